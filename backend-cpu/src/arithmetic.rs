@@ -1,0 +1,148 @@
+//! The IR's operations on encoded values, for many items at once and in place.
+
+use anabranch_ir::{BinaryOp, Scalar, ScalarType, UnaryOp};
+
+/// A value for each of some items, or a single one that they all have.
+pub(crate) type Values = Vec<u64>;
+
+/// Evaluates `$body` with `$get` as the function that decodes a value of the float type `$ty`.
+macro_rules! with_float {
+    ($ty:expr, $get:ident => $body:expr) => {
+        if $ty == ScalarType::F32 {
+            let $get = |bits: u64| f32::from_bits(bits as u32);
+            $body
+        } else {
+            let $get = f64::from_bits;
+            $body
+        }
+    };
+}
+
+/// The same for integers and `bool`, as the 64-bit type of their signedness.
+macro_rules! with_integer {
+    ($ty:expr, $get:ident => $body:expr) => {
+        if $ty.is_signed() {
+            let $get = u64::cast_signed;
+            $body
+        } else {
+            let $get = |bits: u64| bits;
+            $body
+        }
+    };
+}
+
+fn map<R: Scalar>(a: &mut [u64], f: impl Fn(u64) -> R) {
+    a.iter_mut().for_each(|a| *a = f(*a).encode());
+}
+
+fn zip<R: Scalar>(a: &mut Values, b: &[u64], f: impl Fn(u64, u64) -> R) {
+    if let [b] = *b {
+        return map(a, |a| f(a, b));
+    }
+    a.resize(b.len(), a[0]);
+    a.iter_mut().zip(b).for_each(|(a, b)| *a = f(*a, *b).encode());
+}
+
+fn zip3<R: Scalar>(a: &mut Values, b: &[u64], c: &[u64], f: impl Fn(u64, u64, u64) -> R) {
+    a.resize(a.len().max(b.len()).max(c.len()), a[0]);
+    for ((a, b), c) in a.iter_mut().zip(b.iter().cycle()).zip(c.iter().cycle()) {
+        *a = f(*a, *b, *c).encode();
+    }
+}
+
+fn wrap(ty: ScalarType, a: &mut [u64]) {
+    if ty.size() < 8 {
+        map(a, |bits| ty.wrap(bits));
+    }
+}
+
+pub(crate) fn unary(op: UnaryOp, ty: ScalarType, a: &mut [u64]) {
+    match op {
+        UnaryOp::Not if ty == ScalarType::Bool => map(a, |a| a == 0),
+        UnaryOp::Not => map(a, |a| ty.wrap(!a)),
+        UnaryOp::Neg if !ty.is_float() => map(a, |a| ty.wrap(a.wrapping_neg())),
+        UnaryOp::Neg => with_float!(ty, get => map(a, |a| -get(a))),
+        UnaryOp::Abs => with_float!(ty, get => map(a, |a| get(a).abs())),
+        UnaryOp::Sqrt => with_float!(ty, get => map(a, |a| get(a).sqrt())),
+        UnaryOp::Floor => with_float!(ty, get => map(a, |a| get(a).floor())),
+        UnaryOp::Ceil => with_float!(ty, get => map(a, |a| get(a).ceil())),
+    }
+}
+
+pub(crate) fn binary(op: BinaryOp, ty: ScalarType, a: &mut Values, b: &[u64]) {
+    macro_rules! on_floats {
+        (|$x:ident, $y:ident| $result:expr) => {
+            with_float!(ty, get => zip(a, b, |x, y| { let ($x, $y) = (get(x), get(y)); $result }))
+        };
+    }
+    macro_rules! on_integers {
+        (|$x:ident, $y:ident| $result:expr) => {
+            with_integer!(ty, get => zip(a, b, |x, y| { let ($x, $y) = (get(x), get(y)); $result }))
+        };
+    }
+    macro_rules! on_either {
+        ($($operation:tt)*) => {
+            if ty.is_float() { on_floats!($($operation)*) } else { on_integers!($($operation)*) }
+        };
+    }
+    let amount = |bits: u64| bits as u32 & (ty.width() - 1);
+    match op {
+        BinaryOp::Add if ty.is_float() => on_floats!(|x, y| x + y),
+        BinaryOp::Sub if ty.is_float() => on_floats!(|x, y| x - y),
+        BinaryOp::Mul if ty.is_float() => on_floats!(|x, y| x * y),
+        BinaryOp::Div if ty.is_float() => on_floats!(|x, y| x / y),
+        BinaryOp::Rem if ty.is_float() => on_floats!(|x, y| x % y),
+        BinaryOp::Add => zip(a, b, u64::wrapping_add),
+        BinaryOp::Sub => zip(a, b, u64::wrapping_sub),
+        BinaryOp::Mul => zip(a, b, u64::wrapping_mul),
+        // Both sides of a selection are evaluated, so a divisor may be one that was checked for.
+        BinaryOp::Div => on_integers!(|x, y| x.checked_div(y).unwrap_or(0)),
+        BinaryOp::Rem => on_integers!(|x, y| x.checked_rem(y).unwrap_or(0)),
+        BinaryOp::BitAnd => zip(a, b, |x, y| x & y),
+        BinaryOp::BitOr => zip(a, b, |x, y| x | y),
+        BinaryOp::BitXor => zip(a, b, |x, y| x ^ y),
+        BinaryOp::Shl => zip(a, b, |x, y| x << amount(y)),
+        BinaryOp::Shr => with_integer!(ty, get => zip(a, b, |x, y| get(x) >> amount(y))),
+        BinaryOp::Min => on_either!(|x, y| x.min(y)),
+        BinaryOp::Max => on_either!(|x, y| x.max(y)),
+        BinaryOp::Eq => on_either!(|x, y| x == y),
+        BinaryOp::Ne => on_either!(|x, y| x != y),
+        BinaryOp::Lt => on_either!(|x, y| x < y),
+        BinaryOp::Le => on_either!(|x, y| x <= y),
+        BinaryOp::Gt => on_either!(|x, y| x > y),
+        BinaryOp::Ge => on_either!(|x, y| x >= y),
+    }
+    if matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Shl) && !ty.is_float()
+    {
+        wrap(ty, a);
+    }
+}
+
+pub(crate) fn cast(from: ScalarType, to: ScalarType, a: &mut [u64]) {
+    match to {
+        ScalarType::F32 if from.is_float() => {
+            with_float!(from, get => map(a, |a| get(a) as f64 as f32))
+        }
+        ScalarType::F64 if from.is_float() => with_float!(from, get => map(a, |a| get(a) as f64)),
+        ScalarType::F32 => with_integer!(from, get => map(a, |a| get(a) as f32)),
+        ScalarType::F64 => with_integer!(from, get => map(a, |a| get(a) as f64)),
+        _ if from.is_float() => {
+            let (least, greatest) = to.bounds();
+            with_float!(from, get => map(a, |a| (get(a) as i128).clamp(least, greatest) as u64));
+        }
+        _ => wrap(to, a),
+    }
+}
+
+pub(crate) fn select(condition: &mut Values, then: &[u64], otherwise: &[u64]) {
+    zip3(
+        condition,
+        then,
+        otherwise,
+        |condition, then, otherwise| if condition != 0 { then } else { otherwise },
+    );
+}
+
+pub(crate) fn mul_add(ty: ScalarType, a: &mut Values, b: &[u64], c: &[u64]) {
+    with_float!(ty, get => zip3(a, b, c, |a, b, c| get(a).mul_add(get(b), get(c))));
+}

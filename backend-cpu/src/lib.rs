@@ -1,0 +1,94 @@
+//! Anabranch's CPU backend: each stream is a thread, which interprets kernels a group at a time.
+//!
+//! It needs nothing installed and is the reference in tests. It is not fast; for speed on a CPU,
+//! install an OpenCL driver such as PoCL.
+
+mod arithmetic;
+mod group;
+mod launch;
+mod memory;
+mod stream;
+
+use std::sync::Arc;
+
+use anabranch_core::backend::{
+    Block, Description, Discovery, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program,
+    Stream, StreamOptions, host_memory,
+};
+use anabranch_core::{Capability, DeviceKind};
+use anabranch_ir::Kernel;
+
+use stream::{CpuStream, Signal};
+
+const MAX_GROUP_SIZE: usize = 1024;
+
+/// Two devices, so that code for several runs anywhere.
+pub fn discover() -> Discovery {
+    Ok(vec![Box::new(Cpu), Box::new(Cpu)])
+}
+
+struct Cpu;
+
+/// # Safety
+/// `event` is a live event of this backend.
+unsafe fn signal<'a>(event: NativeEvent) -> &'a Signal {
+    // SAFETY: a live event is a pointer from `Arc::into_raw`.
+    unsafe { &*event.handle.0.cast() }
+}
+
+// SAFETY: blocks come from the heap with the right alignment, a stream's thread does one thing
+// after another, and a signal publishes its effects through a lock.
+unsafe impl Driver for Cpu {
+    fn describe(&self) -> Description {
+        Description {
+            name: "Anabranch's interpreter".to_owned(),
+            driver: format!("built in, version {}", env!("CARGO_PKG_VERSION")),
+            kind: DeviceKind::Cpu,
+            memory: host_memory(),
+            max_allocation: host_memory(),
+            max_group_size: MAX_GROUP_SIZE,
+            max_group_extent: [MAX_GROUP_SIZE, MAX_GROUP_SIZE, 64],
+            shared_memory: 48 << 10,
+            capabilities: vec![Capability::F64, Capability::ConcurrentSlices],
+        }
+    }
+
+    fn allocate(&self, _: MemoryKind, size: usize) -> DriverResult<Block> {
+        Block::on_heap(size)
+    }
+
+    unsafe fn free(&self, _: MemoryKind, block: Block) {
+        // SAFETY: the block came from `allocate`, and is idle.
+        unsafe { block.free_on_heap() };
+    }
+
+    fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
+        let handle = Handle(Box::into_raw(Box::new(kernel.clone())).cast());
+        Ok(Program { handle, max_group_size: MAX_GROUP_SIZE })
+    }
+
+    fn stream(&'static self, _: StreamOptions) -> DriverResult<Box<dyn Stream>> {
+        Ok(Box::new(CpuStream::start()?))
+    }
+
+    unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
+        // SAFETY: the event is live.
+        unsafe { signal(event) }.query()
+    }
+
+    unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
+        // SAFETY: the event is live.
+        unsafe { signal(event) }.wait().map(drop)
+    }
+
+    unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        // SAFETY: the events are live.
+        let (start, end) = unsafe { (signal(start).wait()?, signal(end).wait()?) };
+        Ok((end - start).as_secs_f64() - (start - end).as_secs_f64())
+    }
+
+    unsafe fn release(&self, event: NativeEvent) {
+        // SAFETY: a live event is a pointer from `Arc::into_raw`, and this is its last use.
+        drop(unsafe { Arc::<Signal>::from_raw(event.handle.0.cast()) });
+    }
+}

@@ -1,0 +1,139 @@
+//! A non-blocking CUDA stream, which never synchronises with the default one.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+use anabranch_core::Priority;
+use anabranch_core::backend::{
+    Address, Arg, DriverResult, Grid, Handle, NativeEvent, Op, Pattern, Stream, take_host_faults,
+};
+use anabranch_ir::SiteId;
+use cudarc::driver::sys::CUstream_flags;
+use smallvec::SmallVec;
+
+use crate::context::Context;
+use crate::library::cuda;
+
+pub(crate) struct CudaStream {
+    context: &'static Context,
+    stream: Handle,
+    faults: Handle,
+}
+
+fn pointer(address: Address) -> u64 {
+    (address.block.0.addr() + address.offset) as u64
+}
+
+impl CudaStream {
+    pub(crate) fn new(context: &'static Context, priority: Priority) -> DriverResult<Self> {
+        context.enter()?;
+        let faults = context.fault_slots()?;
+        let (mut stream, mut highest) = (null_mut(), 0);
+        // SAFETY: the pointers are to locals, or null where that is allowed.
+        unsafe {
+            cuda!(cuCtxGetStreamPriorityRange(null_mut(), &raw mut highest))?;
+            let priority = if priority == Priority::High { highest } else { 0 };
+            cuda!(cuStreamCreateWithPriority(
+                &raw mut stream,
+                CUstream_flags::CU_STREAM_NON_BLOCKING as u32,
+                priority
+            ))?;
+        }
+        Ok(Self { context, stream: Handle(stream.cast()), faults })
+    }
+
+    /// # Safety
+    /// As for [`Stream::submit`].
+    unsafe fn launch(
+        &self,
+        function: Handle,
+        grid: Grid,
+        args: &[Arg],
+        slot: u32,
+    ) -> DriverResult<()> {
+        // The driver reads as many bytes of each word as the parameter has.
+        let mut words = SmallVec::<[u64; 24]>::new();
+        for arg in args {
+            match *arg {
+                Arg::Scalar { bits, .. } => words.push(bits),
+                Arg::Buffer { start, len } => words.extend_from_slice(&[pointer(start), len]),
+            }
+        }
+        words.extend_from_slice(&grid.items);
+        words.extend_from_slice(&[self.faults.0.addr() as u64, slot.into()]);
+        let mut params: SmallVec<[*mut c_void; 24]> =
+            words.iter_mut().map(|word| (&raw mut *word).cast()).collect();
+        let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
+        let (function, stream) = (function.0.cast(), self.stream.0.cast());
+        // SAFETY: the words follow the printer's calling convention, and are copied during the call.
+        unsafe {
+            cuda!(cuLaunchKernel(
+                function,
+                gx,
+                gy,
+                gz,
+                x,
+                y,
+                z,
+                0,
+                stream,
+                params.as_mut_ptr(),
+                null_mut()
+            ))
+        }
+    }
+}
+
+impl Stream for CudaStream {
+    unsafe fn submit(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: bool,
+    ) -> DriverResult<Option<NativeEvent>> {
+        self.context.enter()?;
+        let stream = self.stream.0.cast();
+        // SAFETY: the caller vouches for the events and the memory.
+        unsafe {
+            for event in waits {
+                cuda!(cuStreamWaitEvent(stream, event.handle.0.cast(), 0))?;
+            }
+            match op {
+                Op::Nothing | Op::Timestamp => Ok(()),
+                Op::Launch { program, grid, args, slot } => self.launch(program, grid, args, slot),
+                Op::Fill { to, size, pattern } => match pattern {
+                    Pattern::U8(value) => cuda!(cuMemsetD8Async(pointer(to), value, size, stream)),
+                    Pattern::U16(value) => {
+                        cuda!(cuMemsetD16Async(pointer(to), value, size / 2, stream))
+                    }
+                    Pattern::U32(value) => {
+                        cuda!(cuMemsetD32Async(pointer(to), value, size / 4, stream))
+                    }
+                },
+                Op::Copy { from, to, size } => {
+                    cuda!(cuMemcpyDtoDAsync_v2(pointer(to), pointer(from), size, stream))
+                }
+                Op::Upload { from, to, size } => {
+                    cuda!(cuMemcpyHtoDAsync_v2(pointer(to), from.0, size, stream))
+                }
+                Op::Download { from, to, size } => {
+                    cuda!(cuMemcpyDtoHAsync_v2(to.0, pointer(from), size, stream))
+                }
+            }?;
+        }
+        if !signal {
+            return Ok(None);
+        }
+        let event = self.context.event(matches!(op, Op::Timestamp))?;
+        // SAFETY: the event and the stream are of the current context.
+        unsafe { cuda!(cuEventRecord(event.handle.0.cast(), stream)) }
+            .inspect_err(|_| self.context.recycle(event))?;
+        Ok(Some(event))
+    }
+
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
+        // SAFETY: the slots are never freed, and no operation in flight uses these.
+        Ok(unsafe { take_host_faults(self.faults.0.cast(), slots) })
+    }
+}

@@ -1,0 +1,140 @@
+//! A device's context, with the queues that are not streams of their own.
+
+use std::ptr::{null, null_mut};
+
+use anabranch_core::backend::{Block, DriverResult, Handle};
+use cl3::command_queue::{
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, create_command_queue, enqueue_map_buffer,
+};
+use cl3::memory::{
+    CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, create_buffer,
+};
+use cl3::types::{CL_BLOCKING, cl_command_queue_properties};
+use parking_lot::Mutex;
+
+use crate::exit;
+use crate::library::{cl, failed};
+
+pub(crate) struct Context {
+    pub(crate) device: Handle,
+    pub(crate) handle: Handle,
+    /// Whether the device is the host's own processor.
+    pub(crate) is_host: bool,
+    /// For blocking calls that must not wait behind users' work.
+    pub(crate) service: Handle,
+    out_of_order: Mutex<Option<Handle>>,
+}
+
+impl Context {
+    pub(crate) fn new(device: Handle, is_host: bool) -> DriverResult<Self> {
+        let handle = cl3::context::create_context(&[device.0], null(), None, null_mut())
+            .map_err(failed("clCreateContext"))?;
+        let mut context = Self {
+            device,
+            handle: Handle(handle),
+            is_host,
+            service: Handle::NULL,
+            out_of_order: Mutex::new(None),
+        };
+        context.service = context.queue(0)?;
+        Ok(context)
+    }
+
+    /// A new queue, which is never released.
+    pub(crate) fn queue(&self, properties: cl_command_queue_properties) -> DriverResult<Handle> {
+        // SAFETY: the device is the context's.
+        let queue = unsafe { create_command_queue(self.handle.0, self.device.0, properties) };
+        let queue = Handle(queue.map_err(failed("clCreateCommandQueue"))?);
+        if self.is_host {
+            exit::finish_at_exit(queue);
+        }
+        Ok(queue)
+    }
+
+    /// The driver's own out-of-order queue, which all streams that ask for it share.
+    pub(crate) fn out_of_order_queue(&self) -> DriverResult<Handle> {
+        match &mut *self.out_of_order.lock() {
+            Some(queue) => Ok(*queue),
+            none => {
+                self.queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE).map(|queue| *none.insert(queue))
+            }
+        }
+    }
+
+    fn buffer(&self, flags: u64, size: usize) -> DriverResult<Block> {
+        // SAFETY: no host pointer is involved.
+        let buffer =
+            unsafe { create_buffer(self.handle.0, CL_MEM_READ_WRITE | flags, size, null_mut()) };
+        Ok(Block {
+            handle: Handle(buffer.map_err(failed("clCreateBuffer"))?),
+            host: Handle::NULL,
+            size,
+        })
+    }
+
+    pub(crate) fn allocate(&self, size: usize) -> DriverResult<Block> {
+        let block = self.buffer(0, size)?;
+        if !self.is_host {
+            // GPU drivers allocate on first use. This is the time to learn that they cannot.
+            self.write(block.handle, 0, &[0]).inspect_err(|_| self.free(block))?;
+        }
+        Ok(block)
+    }
+
+    /// A mapped buffer is the only memory that GPU drivers copy at full speed without blocking.
+    pub(crate) fn pin(&self, size: usize) -> DriverResult<Block> {
+        let mut block = self.buffer(CL_MEM_ALLOC_HOST_PTR, size)?;
+        let (flags, mut host) = (CL_MAP_READ | CL_MAP_WRITE, null_mut());
+        // SAFETY: the buffer is new and this large.
+        let mapped = unsafe {
+            enqueue_map_buffer(
+                self.service.0,
+                block.handle.0,
+                CL_BLOCKING,
+                flags,
+                0,
+                size,
+                &mut host,
+                0,
+                null(),
+            )
+        };
+        let event =
+            mapped.map_err(failed("clEnqueueMapBuffer")).inspect_err(|_| self.free(block))?;
+        let _ = cl!(clReleaseEvent(event));
+        block.host = Handle(host);
+        Ok(block)
+    }
+
+    /// Frees an idle block from [`Context::allocate`] or [`Context::pin`].
+    pub(crate) fn free(&self, block: Block) {
+        if block.host != Handle::NULL {
+            let _ = cl!(clEnqueueUnmapMemObject(
+                self.service.0,
+                block.handle.0,
+                block.host.0,
+                0,
+                null(),
+                null_mut()
+            ));
+            let _ = cl!(clFinish(self.service.0));
+        }
+        let _ = cl!(clReleaseMemObject(block.handle.0));
+    }
+
+    /// Blocks until `data` is in `buffer`, at `offset` bytes.
+    pub(crate) fn write(&self, buffer: Handle, offset: usize, data: &[u8]) -> DriverResult<()> {
+        let (size, data) = (data.len(), data.as_ptr().cast());
+        cl!(clEnqueueWriteBuffer(
+            self.service.0,
+            buffer.0,
+            CL_BLOCKING,
+            offset,
+            size,
+            data,
+            0,
+            null(),
+            null_mut()
+        ))
+    }
+}

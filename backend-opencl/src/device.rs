@@ -1,0 +1,184 @@
+//! One OpenCL device: its limits, memory, kernels and events.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use anabranch_core::backend::{
+    Block, Description, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program, Stream,
+    StreamOptions,
+};
+use anabranch_core::{Capability, DeviceKind};
+use anabranch_ir::Kernel;
+use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+use cl3::device::{
+    CL_DEVICE_SVM_FINE_GRAIN_BUFFER, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+};
+use cl3::event::{
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, get_event_info,
+    get_event_profiling_info,
+};
+use cl3::types::cl_device_id;
+use opencl3::device::Device;
+use opencl3::error_codes::ClError;
+use opencl3::platform::Platform;
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::library::{cl, failed};
+use crate::program;
+use crate::stream::OpenClStream;
+
+/// The specification leaves writing one buffer from two queues undefined, even in disjoint ranges.
+/// On these platforms the conformance suite shows that it works.
+const CONCURRENT_SLICES: [&str; 2] = ["Portable Computing Language", "NVIDIA CUDA"];
+
+/// As on GPUs, although drivers for CPUs offer more.
+const MAX_GROUP_SIZE: usize = 1024;
+
+pub(crate) struct OpenClDevice {
+    id: Handle,
+    description: Description,
+    options: &'static CStr,
+    /// Whether the device is the host, and kernels can write to the host's memory as they run.
+    shares_memory: bool,
+    /// Made on first use, because a GPU's context takes hundreds of megabytes.
+    context: OnceLock<Context>,
+    opening: Mutex<()>,
+}
+
+impl OpenClDevice {
+    /// The device, or why it cannot be used.
+    pub(crate) fn new(platform: Platform, id: cl_device_id) -> Result<Self, String> {
+        let device = Device::new(id);
+        let description = describe(platform, device)
+            .map_err(|error| format!("a device cannot be queried: {error}"))?;
+        let usable = device.available().and_then(|available| {
+            Ok(available && device.compiler_available()? && device.endian_little()?)
+        });
+        let outdated = device.version().is_ok_and(|version| {
+            ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old))
+        });
+        if !usable.unwrap_or(false) || outdated {
+            return Err(format!(
+                "{} is unavailable, big-endian, older than 1.2 or without a compiler",
+                description.name
+            ));
+        }
+        let exact = device
+            .single_fp_config()
+            .is_ok_and(|config| config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0);
+        let options = if exact { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+        let shares_memory = description.kind == DeviceKind::Cpu
+            && device.svm_mem_capability() & CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0;
+        Ok(Self {
+            id: Handle(id),
+            description,
+            options,
+            shares_memory,
+            context: OnceLock::new(),
+            opening: Mutex::new(()),
+        })
+    }
+
+    fn is_host(&self) -> bool {
+        self.description.kind == DeviceKind::Cpu
+    }
+
+    fn context(&self) -> DriverResult<&Context> {
+        let _opening = self.opening.lock();
+        match self.context.get() {
+            Some(context) => Ok(context),
+            None => Context::new(self.id, self.is_host())
+                .map(|context| self.context.get_or_init(|| context)),
+        }
+    }
+}
+
+fn describe(platform: Platform, device: Device) -> Result<Description, ClError> {
+    let platform = platform.name()?;
+    let extents = device.max_work_item_sizes()?;
+    let has_f64 = device.extensions()?.split(' ').any(|extension| extension == "cl_khr_fp64");
+    let has_out_of_order =
+        device.queue_on_host_properties()? & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
+    let capabilities = [
+        (Capability::F64, has_f64),
+        (Capability::NativeOutOfOrder, has_out_of_order),
+        (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),
+    ];
+    Ok(Description {
+        name: device.name()?.trim().to_owned(),
+        driver: format!("{platform} {}", device.driver_version()?),
+        kind: if device.dev_type()? & CL_DEVICE_TYPE_CPU == 0 {
+            DeviceKind::Gpu
+        } else {
+            DeviceKind::Cpu
+        },
+        memory: device.global_mem_size()? as usize,
+        max_allocation: device.max_mem_alloc_size()? as usize,
+        max_group_size: device.max_work_group_size()?.min(MAX_GROUP_SIZE),
+        max_group_extent: [0, 1, 2]
+            .map(|axis| extents.get(axis).map_or(1, |&n| n.min(MAX_GROUP_SIZE))),
+        shared_memory: device.local_mem_size()? as usize,
+        capabilities: capabilities
+            .into_iter()
+            .filter_map(|(capability, has)| has.then_some(capability))
+            .collect(),
+    })
+}
+
+// SAFETY: OpenCL aligns buffers to at least 128 bytes and is thread-safe but for a kernel's
+// arguments, which are locked. A stream's operations are ordered by its queue or by their events.
+unsafe impl Driver for OpenClDevice {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
+        match kind {
+            MemoryKind::Device => self.context()?.allocate(size),
+            MemoryKind::Pinned if self.is_host() => Block::on_heap(size),
+            MemoryKind::Pinned => self.context()?.pin(size),
+        }
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, block: Block) {
+        if kind == MemoryKind::Pinned && self.is_host() {
+            // SAFETY: `allocate` took the block from the heap, and it is idle.
+            unsafe { block.free_on_heap() };
+        } else if let Some(context) = self.context.get() {
+            context.free(block);
+        }
+    }
+
+    fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
+        program::compile(self.context()?, kernel, self.options)
+    }
+
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
+        Ok(Box::new(OpenClStream::new(self.context()?, options, self.shares_memory)?))
+    }
+
+    unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
+        match get_event_info(event.handle.0, CL_EVENT_COMMAND_EXECUTION_STATUS).map(i32::from) {
+            Ok(status) if status >= 0 => Ok(status == CL_COMPLETE),
+            Ok(code) | Err(code) => Err(failed("clGetEventInfo")(code)),
+        }
+    }
+
+    unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
+        cl!(clWaitForEvents(1, &raw const event.handle.0))
+    }
+
+    unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        let nanoseconds = |event: NativeEvent| {
+            get_event_profiling_info(event.handle.0, CL_PROFILING_COMMAND_END)
+                .map(u64::from)
+                .map_err(failed("clGetEventProfilingInfo"))
+        };
+        Ok(nanoseconds(end)?.wrapping_sub(nanoseconds(start)?).cast_signed() as f64 / 1e9)
+    }
+
+    unsafe fn release(&self, event: NativeEvent) {
+        let _ = cl!(clReleaseEvent(event.handle.0));
+    }
+}

@@ -1,0 +1,47 @@
+//! Anabranch's OpenCL backend, for version 1.2 and later. Each device has a context of its own.
+//!
+//! The OpenCL loader is loaded at run time, so building needs no SDK.
+
+mod context;
+mod device;
+mod exit;
+mod faults;
+mod library;
+mod program;
+mod stream;
+
+use anabranch_core::DeviceKind;
+use anabranch_core::backend::{Discovery, Driver};
+use opencl3::device::CL_DEVICE_TYPE_ALL;
+use opencl3::platform::get_platforms;
+
+use device::OpenClDevice;
+
+/// The devices of every platform, GPUs first.
+///
+/// Call it on one thread at a time: PoCL's first discovery is not thread-safe.
+pub fn discover() -> Discovery {
+    const DRIVERS: &str = "your GPU's OpenCL driver, or PoCL for the CPU (Debian: pocl-opencl-icd)";
+    if !cl3::is_opencl_runtime_available() {
+        return Err(format!(
+            "the OpenCL loader (libOpenCL) was not found; install it (Debian: ocl-icd-libopencl1) and {DRIVERS}"
+        ));
+    }
+    let mut devices = Vec::new();
+    let mut problems = String::new();
+    for platform in get_platforms().unwrap_or_default() {
+        for id in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default() {
+            match OpenClDevice::new(platform, id) {
+                Ok(device) => devices.push(Box::new(device) as Box<dyn Driver>),
+                Err(problem) => problems += &format!(" ({problem})"),
+            }
+        }
+    }
+    if devices.is_empty() {
+        return Err(format!(
+            "the OpenCL loader found no usable device{problems}; install {DRIVERS}"
+        ));
+    }
+    devices.sort_by_key(|device| device.describe().kind != DeviceKind::Gpu);
+    Ok(devices)
+}

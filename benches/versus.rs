@@ -1,0 +1,158 @@
+//! Measures Anabranch beside the raw CUDA driver, in one process and in alternating rounds.
+
+use std::error::Error;
+use std::ffi::c_void;
+use std::time::Instant;
+
+use anabranch::prelude::*;
+use anabranch_cuda::Nvrtc;
+use clap::Parser;
+use cudarc::driver::result::{self as raw, stream::StreamKind};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const ITEMS: usize = 32;
+const LAUNCHES: usize = 20_000;
+const ROUNDS: usize = 15;
+
+/// Measures Anabranch beside the raw CUDA driver.
+#[derive(Parser)]
+struct Arguments {
+    /// A CUDA device
+    #[arg(long, value_name = "SPEC", default_value = "cuda:0")]
+    device: String,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[kernel]
+fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+    let i = global_id();
+    y[i] += a * x[i];
+}
+
+const SAXPY: &str = r#"extern "C" __global__ void saxpy(float a, const float *x, float *y) {
+    y[threadIdx.x] += a * x[threadIdx.x];
+}"#;
+
+fn main() -> Result<()> {
+    let device = Device::open(&Arguments::parse().device)?;
+    if device.spec().backend() != "cuda" {
+        return Err(format!("the baselines call CUDA, so {device} cannot be measured").into());
+    }
+    println!("{device}, {}", device.info().driver());
+    println!("{:<18}{:>10}{:>12}{:>8}", "µs a launch", "ours", "baseline", "ratio");
+    for (name, order) in [("launch", Order::InOrder), ("launch_unordered", Order::OutOfOrder)] {
+        let queue = device.queue(order)?;
+        let (x, y) = (queue.upload(&[1.0; ITEMS])?, queue.zeros(ITEMS)?);
+        let ours = || {
+            for _ in 0..LAUNCHES {
+                queue.launch(saxpy(1.0, &x, &y).over(ITEMS))?;
+            }
+            Ok(queue.finish()?)
+        };
+        let baseline = Baseline::new(device.spec().index() as i32, order == Order::OutOfOrder)?;
+        let [ours, theirs] = medians([&ours, &|| baseline.round()])?;
+        let expected = [((ROUNDS + 1) * LAUNCHES) as f32; ITEMS];
+        if queue.read(&y)? != expected || baseline.result()? != expected {
+            return Err(format!("{name} computed a wrong result").into());
+        }
+        println!("{name:<18}{ours:>10.2}{theirs:>12.2}{:>7.2}x", ours / theirs);
+    }
+    Ok(())
+}
+
+/// The median time of a launch in each contender's rounds, after one to warm up.
+fn medians(contenders: [&dyn Fn() -> Result<()>; 2]) -> Result<[f64; 2]> {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..=ROUNDS {
+        for (round, times) in contenders.iter().zip(&mut times) {
+            let start = Instant::now();
+            round()?;
+            times.push(start.elapsed().as_secs_f64() * 1e6 / LAUNCHES as f64);
+        }
+    }
+    Ok(times.map(|mut times| {
+        times[1..].sort_by(f64::total_cmp);
+        times[1 + ROUNDS / 2]
+    }))
+}
+
+/// The same kernel with no checks, launched by `cuLaunchKernel`.
+struct Baseline {
+    function: sys::CUfunction,
+    stream: sys::CUstream,
+    buffers: [sys::CUdeviceptr; 2],
+    /// Recorded after each launch, for a caller that would order other streams by it.
+    event: Option<sys::CUevent>,
+}
+
+impl Baseline {
+    fn new(ordinal: i32, with_event: bool) -> Result<Self> {
+        let device = raw::device::get(ordinal)?;
+        // SAFETY: each call gets what the one before it made, and the buffers hold `ITEMS` floats.
+        unsafe {
+            raw::ctx::set_current(raw::primary_ctx::retain(device)?)?;
+            let mut version = 0;
+            sys::cuDriverGetVersion(&raw mut version).result()?;
+            let major = raw::device::get_attribute(
+                device,
+                Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            )?;
+            let minor = raw::device::get_attribute(
+                device,
+                Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )?;
+            let cubin = Nvrtc::load(version / 1000)?.cubin(SAXPY, 10 * major + minor)?;
+            let function = raw::module::get_function(
+                raw::module::load_data(cubin.as_ptr().cast())?,
+                c"saxpy".into(),
+            )?;
+            let buffers = [raw::malloc_sync(4 * ITEMS)?, raw::malloc_sync(4 * ITEMS)?];
+            raw::memcpy_htod_sync(buffers[0], &[1f32; ITEMS])?;
+            raw::memcpy_htod_sync(buffers[1], &[0f32; ITEMS])?;
+            raw::ctx::synchronize()?;
+            let event = with_event
+                .then(|| raw::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING))
+                .transpose()?;
+            Ok(Self {
+                function,
+                stream: raw::stream::create(StreamKind::NonBlocking)?,
+                buffers,
+                event,
+            })
+        }
+    }
+
+    fn round(&self) -> Result<()> {
+        let (mut a, [mut x, mut y]) = (1f32, self.buffers);
+        let mut params: [*mut c_void; 3] =
+            [(&raw mut a).cast(), (&raw mut x).cast(), (&raw mut y).cast()];
+        // SAFETY: the parameters are the kernel's, and the block has as many threads as the buffers have floats.
+        unsafe {
+            for _ in 0..LAUNCHES {
+                raw::launch_kernel(
+                    self.function,
+                    (1, 1, 1),
+                    (ITEMS as u32, 1, 1),
+                    0,
+                    self.stream,
+                    &mut params,
+                )?;
+                if let Some(event) = self.event {
+                    raw::event::record(event, self.stream)?;
+                }
+            }
+            Ok(raw::stream::synchronize(self.stream)?)
+        }
+    }
+
+    fn result(&self) -> Result<[f32; ITEMS]> {
+        let mut y = [0.0; ITEMS];
+        // SAFETY: the buffer holds `ITEMS` floats, and is idle.
+        unsafe { raw::memcpy_dtoh_sync(&mut y, self.buffers[1]) }?;
+        Ok(y)
+    }
+}

@@ -1,0 +1,163 @@
+//! Memory as handles and commands share it: whoever drops it last gives it back to the pool.
+
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::backend::{ALIGNMENT, Address, Handle, MemoryKind};
+use crate::error::{Error, LayoutProblem, Result};
+use crate::order::{Mode, Place, Tracker};
+use crate::pool::{Lease, Pool};
+
+pub(crate) struct Allocation {
+    pub(crate) pool: &'static Pool,
+    /// Absent if the allocation is empty.
+    lease: Option<Lease>,
+    pub(crate) tracker: Mutex<Tracker>,
+    /// On a device whose streams cannot share an allocation: each stream's last read and write.
+    pub(crate) last_uses: Mutex<Vec<(Place, Mode)>>,
+    abandoned: AtomicBool,
+}
+
+impl Allocation {
+    /// Whether only commands still hold this.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Relaxed)
+    }
+
+    fn size(&self) -> usize {
+        self.lease.as_ref().map_or(0, |lease| lease.block.size)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.pool.abandoned.fetch_sub(self.size(), Relaxed);
+    }
+}
+
+/// The users' share in an allocation.
+struct Owner(Arc<Allocation>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.pool.abandoned.fetch_add(self.0.size(), Relaxed);
+        self.0.abandoned.store(true, Relaxed);
+    }
+}
+
+/// Where some bytes start, in the terms of a backend.
+#[derive(Clone, Copy)]
+pub(crate) enum Location {
+    Device(Address),
+    Host(Handle),
+}
+
+impl Location {
+    pub(crate) fn add(self, bytes: usize) -> Self {
+        match self {
+            Self::Device(start) => Self::Device(Address { offset: start.offset + bytes, ..start }),
+            Self::Host(start) => Self::Host(Handle(start.0.wrapping_byte_add(bytes))),
+        }
+    }
+}
+
+/// The bytes that a `Buffer` or a `Pinned` refers to.
+#[derive(Clone)]
+pub struct Region {
+    owner: Arc<Owner>,
+    pub(crate) bytes: Range<usize>,
+}
+
+impl Region {
+    pub(crate) fn new(pool: &'static Pool, lease: Option<Lease>, size: usize) -> Self {
+        let (tracker, last_uses, abandoned) = Default::default();
+        let allocation = Arc::new(Allocation { pool, lease, tracker, last_uses, abandoned });
+        Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
+    }
+
+    pub(crate) fn allocation(&self) -> &Allocation {
+        &self.owner.0
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        match self.allocation().pool.kind {
+            MemoryKind::Device => Location::Device(self.address()),
+            MemoryKind::Pinned => Location::Host(self.host_address()),
+        }
+    }
+
+    /// Where device memory starts.
+    pub(crate) fn address(&self) -> Address {
+        let block =
+            self.allocation().lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle);
+        Address { block, offset: self.bytes.start }
+    }
+
+    /// Where pinned memory starts. It is aligned and not null, even if the allocation is empty.
+    pub(crate) fn host_address(&self) -> Handle {
+        let dangling = std::ptr::without_provenance_mut(ALIGNMENT);
+        let start = self.allocation().lease.as_ref().map_or(dangling, |lease| lease.block.host.0);
+        Handle(start.wrapping_byte_add(self.bytes.start))
+    }
+
+    /// The number of elements, for a type that [`check_layout`] has passed.
+    pub(crate) fn len<T>(&self) -> usize {
+        self.bytes.len() / size_of::<T>()
+    }
+
+    pub(crate) fn slice<T>(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let len = self.len::<T>();
+        let start = match range.start_bound() {
+            Bound::Included(start) => *start,
+            Bound::Excluded(start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(end) => end.saturating_add(1),
+            Bound::Excluded(end) => *end,
+            Bound::Unbounded => len,
+        };
+        if start > end || end > len {
+            return Err(Error::OutOfRange { start, end, len });
+        }
+        let at = |element: usize| self.bytes.start + element * size_of::<T>();
+        Ok(Self { owner: Arc::clone(&self.owner), bytes: at(start)..at(end) })
+    }
+
+    pub(crate) fn access<T>(&self, name: &'static str, mode: Mode) -> Access {
+        let allocation = Arc::clone(&self.owner.0);
+        Access { allocation, bytes: self.bytes.clone(), mode, name, element_size: size_of::<T>() }
+    }
+}
+
+/// Checks that these bytes of an allocation can be elements of type `T`.
+pub(crate) fn check_layout<T>(bytes: &Range<usize>) -> Result<()> {
+    let problem = if size_of::<T>() == 0 {
+        LayoutProblem::ZeroSized
+    } else if !bytes.len().is_multiple_of(size_of::<T>()) {
+        LayoutProblem::Size
+    } else if align_of::<T>() > ALIGNMENT || !bytes.start.is_multiple_of(align_of::<T>()) {
+        LayoutProblem::Alignment
+    } else {
+        return Ok(());
+    };
+    Err(Error::Layout { element: std::any::type_name::<T>(), problem })
+}
+
+/// A command's use of some bytes. It keeps them alive.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub(crate) allocation: Arc<Allocation>,
+    pub(crate) bytes: Range<usize>,
+    pub(crate) mode: Mode,
+    /// The argument's name, for messages.
+    pub(crate) name: &'static str,
+    pub(crate) element_size: usize,
+}
+
+pub(crate) type Accesses = SmallVec<[Access; 2]>;

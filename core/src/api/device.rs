@@ -1,0 +1,41 @@
+//! An open device. The facade, which knows the backends, wraps it and adds discovery.
+
+use bytemuck::Pod;
+
+use super::pinned::Pinned;
+use super::queue::QueueBuilder;
+use crate::backend::Driver;
+use crate::error::Result;
+use crate::exec::Context;
+use crate::info::{DeviceInfo, DeviceSpec, Order};
+
+/// An open device, which stays open until the process ends.
+#[derive(Clone, Copy)]
+pub struct Device(&'static Context);
+
+impl Device {
+    /// Opens `driver` as the device `backend:index`.
+    pub fn new(backend: &'static str, index: usize, driver: Box<dyn Driver>) -> Self {
+        Self(Context::open(DeviceSpec { backend, index }, driver))
+    }
+
+    /// Its name and limits.
+    pub fn info(self) -> &'static DeviceInfo {
+        &self.0.info
+    }
+
+    /// Starts to describe a new queue.
+    pub fn queue_builder(self, order: Order) -> QueueBuilder {
+        QueueBuilder::new(self.0, order)
+    }
+
+    /// Zeroed page-locked memory.
+    pub fn pinned<T: Pod>(self, len: usize) -> Result<Pinned<T>> {
+        Pinned::zeroed(self.0, len)
+    }
+
+    /// Gives the memory that its pools keep for reuse back to the driver.
+    pub fn free_idle_memory(self) {
+        self.0.free_idle_memory();
+    }
+}

@@ -1,0 +1,132 @@
+//! Handles on commands, and events that the host signals.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::error::{CallSite, Error, Result};
+use crate::exec::wait;
+use crate::order::{Command, Epoch, Health, Milestone, Role, Stamp, wake};
+
+/// The completion of a command. Dropping it changes nothing about the command.
+pub struct Event(pub(super) Arc<Command>);
+
+impl Event {
+    /// Blocks until the command has completed, and returns its failure if it failed.
+    pub fn wait(&self) -> Result<()> {
+        wait::block(&self.0)?;
+        self.settle(true).map(drop)
+    }
+
+    /// Like [`Event::wait`], but returns false if the command is not complete after `timeout`.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
+        self.settle(wait::block_until(&self.0, Instant::now().checked_add(timeout))?)
+    }
+
+    /// Whether the command has completed, without blocking; or its failure, once it has.
+    pub fn is_complete(&self) -> Result<bool> {
+        self.settle(wait::poll(&self.0)?)
+    }
+
+    /// Tells the program what a wait found, after which strict queues may count on it.
+    fn settle(&self, done: bool) -> Result<bool> {
+        if done {
+            self.0.stamp.observe();
+            self.0.outcome()?;
+        }
+        Ok(done)
+    }
+}
+
+impl Clone for Event {
+    fn clone(&self) -> Self {
+        self.0.handles.fetch_add(1, Relaxed);
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        self.0.handles.fetch_sub(1, Relaxed);
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Event({})", self.0.site)
+    }
+}
+
+/// An event that the host completes or fails. The first signal wins.
+///
+/// Commands that wait for it stay in the library, where they hold up nothing else. Dropping its
+/// last clone without a signal fails it, so that they cannot wait for ever.
+#[derive(Clone, Debug)]
+pub struct UserEvent(Arc<Signal>);
+
+#[derive(Debug)]
+struct Signal {
+    event: Event,
+    sent: AtomicBool,
+}
+
+impl UserEvent {
+    /// An event that has not been signalled.
+    #[track_caller]
+    pub fn new() -> Self {
+        let stamp = Stamp::new(Arc::default(), 1, true, None);
+        let command = Command::new(
+            CallSite::here("user event"),
+            Role::Plain,
+            stamp,
+            Epoch::new(None),
+            Health::host(),
+        );
+        Self(Arc::new(Signal { event: Event(command), sent: AtomicBool::new(false) }))
+    }
+
+    /// The event to put in wait lists.
+    pub fn event(&self) -> Event {
+        self.0.event.clone()
+    }
+
+    /// Completes the event. This thread submits the commands that waited only for it.
+    pub fn complete(&self) {
+        self.0.send(None);
+    }
+
+    /// Fails the event. The commands that have it in their wait lists never run, and report `reason`.
+    pub fn fail(&self, reason: impl fmt::Display) {
+        self.0.send(Some(&reason.to_string()));
+    }
+}
+
+impl Default for UserEvent {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Signal {
+    fn send(&self, failure: Option<&str>) {
+        if self.sent.swap(true, AcqRel) {
+            return;
+        }
+        let command = &self.event.0;
+        if let Some(reason) = failure {
+            command.fail(Error::UserEventFailed { event: command.site, reason: reason.into() });
+        }
+        let mut due = Vec::new();
+        command.reach(Milestone::Done, &mut due);
+        wake::all(due);
+    }
+}
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        self.send(Some("it was dropped without a signal"));
+    }
+}

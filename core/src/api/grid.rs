@@ -1,0 +1,111 @@
+//! Turns the size of a launch into groups that the device allows.
+
+use crate::backend::Grid;
+use crate::error::{CallSite, Error, Limit, Result};
+use crate::exec::Compiled;
+use crate::info::DeviceInfo;
+
+mod sealed {
+    pub trait Sealed {
+        fn axes(self) -> [usize; 3];
+    }
+}
+
+/// A size along one, two or three axes: a `usize`, `[usize; 2]` or `[usize; 3]`.
+pub trait Extent: sealed::Sealed {}
+
+impl Extent for usize {}
+impl Extent for [usize; 2] {}
+impl Extent for [usize; 3] {}
+
+impl sealed::Sealed for usize {
+    fn axes(self) -> [usize; 3] {
+        [self, 1, 1]
+    }
+}
+
+impl sealed::Sealed for [usize; 2] {
+    fn axes(self) -> [usize; 3] {
+        [self[0], self[1], 1]
+    }
+}
+
+impl sealed::Sealed for [usize; 3] {
+    fn axes(self) -> [usize; 3] {
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shape {
+    Items([usize; 3]),
+    Groups { count: [usize; 3], size: [usize; 3] },
+}
+
+impl Shape {
+    /// The grid to launch, or `None` if it has no items.
+    pub(super) fn grid(
+        self,
+        compiled: &Compiled,
+        info: &DeviceInfo,
+        command: CallSite,
+    ) -> Result<Option<Grid>> {
+        let max_size = compiled.program.max_group_size.min(info.max_group_size());
+        let (count, size) = match self {
+            Self::Items(_) if compiled.uses_groups => return Err(Error::NeedsGroups { command }),
+            Self::Items(items) => {
+                let size = choose_group(items, max_size, info);
+                ([0, 1, 2].map(|axis| items[axis].div_ceil(size[axis])), size)
+            }
+            Self::Groups { size, .. } if size.contains(&0) => {
+                return Err(Error::EmptyGroup { command });
+            }
+            Self::Groups { count, size } => (count, size),
+        };
+        let product =
+            |axes: [usize; 3]| axes.into_iter().map(|n| n as u128).fold(1, u128::saturating_mul);
+        let device = info.spec();
+        Limit::GroupSize.check(device, product(size), max_size)?;
+        if count.contains(&0) {
+            return Ok(None);
+        }
+        for axis in 0..3 {
+            Limit::GroupExtent(axis).check(
+                device,
+                size[axis] as u128,
+                info.max_group_extent()[axis],
+            )?;
+            Limit::GroupCount(axis).check(
+                device,
+                count[axis] as u128,
+                info.max_group_count()[axis],
+            )?;
+        }
+        Limit::Groups.check(device, product(count), info.max_group_count()[0])?;
+        let items = match self {
+            Self::Items(items) => items,
+            Self::Groups { .. } => [0, 1, 2].map(|axis| count[axis] * size[axis]),
+        };
+        Ok(Some(Grid {
+            groups: count.map(|n| n as u32),
+            group_size: size.map(|n| n as u32),
+            items: items.map(|n| n as u64),
+        }))
+    }
+}
+
+/// One of few shapes, since some drivers compile a kernel again for each.
+fn choose_group(items: [usize; 3], max_size: usize, info: &DeviceInfo) -> [usize; 3] {
+    let budget = 1 << max_size.clamp(1, 256).ilog2();
+    let fits =
+        |axis: usize, size: usize| items[axis].div_ceil(size) <= info.max_group_count()[axis];
+    let rows = 8.min(budget);
+    let size = match items {
+        [_, 1, 1] => [budget, 1, 1],
+        _ if !fits(2, 1) => [1, (budget / 64).max(1), budget.min(64)],
+        _ if !fits(1, rows) => [1, budget, 1],
+        [_, 1, _] => [budget, 1, 1],
+        _ => [budget / rows, rows, 1],
+    };
+    [0, 1, 2].map(|axis| size[axis].min(info.max_group_extent()[axis]).max(1))
+}

@@ -1,0 +1,172 @@
+//! Page-locked host memory, and the guards through which the host takes its turn with it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, RangeBounds};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::buffer::{Storage, sealed};
+use crate::allocation::Region;
+use crate::error::{CallSite, Result};
+use crate::exec::{Context, wait};
+use crate::order::{Guard, Mode};
+
+/// Host memory that a device copies to and from while the host and its kernels do other work.
+///
+/// Clones and slices share the memory. The host reaches it through guards, which wait for the
+/// commands that conflict with them. While a guard lives, a conflicting command or guard is an error.
+pub struct Pinned<T> {
+    region: Region,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> Pinned<T> {
+    pub(super) fn zeroed(context: &'static Context, len: usize) -> Result<Self> {
+        let region = context.allocate::<T>(&context.pinned, len)?;
+        // SAFETY: the memory is idle, ours alone, and this long.
+        unsafe { region.host_address().0.cast::<u8>().write_bytes(0, region.bytes.len()) };
+        Ok(Self { region, element: PhantomData })
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.region.len::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.region.bytes.is_empty()
+    }
+
+    /// Some of the elements. Slices that do not overlap are used and guarded independently.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        Ok(Self { region: self.region.slice::<T>(range)?, element: PhantomData })
+    }
+
+    /// Waits for the commands that write these elements, and lends them out for reading.
+    ///
+    /// If one of those commands failed, so does this, with its error.
+    #[track_caller]
+    pub fn read(&self) -> Result<ReadGuard<T>> {
+        Borrow::new(&self.region, Mode::Read, CallSite::here("read guard")).map(ReadGuard)
+    }
+
+    /// Waits for the commands that use these elements, and lends them out for writing.
+    ///
+    /// The elements then no longer count as failed, whatever happened to them before.
+    #[track_caller]
+    pub fn write(&self) -> Result<WriteGuard<T>> {
+        Borrow::new(&self.region, Mode::Write, CallSite::here("write guard")).map(WriteGuard)
+    }
+}
+
+impl<T> Clone for Pinned<T> {
+    fn clone(&self) -> Self {
+        Self { region: self.region.clone(), element: PhantomData }
+    }
+}
+
+impl<T: Pod> fmt::Debug for Pinned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let device = self.region.allocation().pool.device;
+        write!(f, "Pinned<{}>({} for {device})", std::any::type_name::<T>(), self.len())
+    }
+}
+
+impl<T> sealed::Sealed for Pinned<T> {
+    fn region(&self) -> &Region {
+        &self.region
+    }
+}
+
+impl<T> Storage<T> for Pinned<T> {}
+
+/// A guard's entry in its allocation's tracker. Once made, no conflicting use is in progress.
+struct Borrow<T> {
+    region: Region,
+    guard: Guard,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Borrow<T> {
+    fn new(region: &Region, mode: Mode, site: CallSite) -> Result<Self> {
+        let (allocation, bytes) = (region.allocation(), &region.bytes);
+        let guard = Guard { bytes: bytes.clone(), mode, site };
+        let mut earlier = Vec::new();
+        let mut tracker = allocation.tracker.lock();
+        tracker.check_guards(bytes, mode, site)?;
+        tracker.conflicts(bytes, mode, |found| {
+            earlier.push((Arc::clone(found.command), found.remembered))
+        });
+        tracker.guards.push(guard.clone());
+        drop(tracker);
+        let borrow = Self { region: region.clone(), guard, element: PhantomData };
+
+        for (command, remembered) in &earlier {
+            wait::block(command)?;
+            if *remembered {
+                command.stamp.observe();
+            }
+        }
+        allocation.pool.health.check()?;
+        if mode.writes() {
+            allocation.tracker.lock().forget(bytes);
+        } else {
+            earlier.iter().rev().try_for_each(|(writer, _)| writer.outcome())?;
+        }
+        Ok(borrow)
+    }
+
+    fn elements(&self) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(
+            self.region.host_address().0.cast(),
+            self.region.len::<T>(),
+        )
+    }
+}
+
+impl<T> Drop for Borrow<T> {
+    fn drop(&mut self) {
+        let guards = &mut self.region.allocation().tracker.lock().guards;
+        if let Some(index) = guards.iter().position(|guard| *guard == self.guard) {
+            guards.swap_remove(index);
+        }
+    }
+}
+
+/// Pinned memory that the host is reading. It dereferences to a slice.
+pub struct ReadGuard<T>(Borrow<T>);
+
+/// Pinned memory that the host is writing. It dereferences to a mutable slice.
+pub struct WriteGuard<T>(Borrow<T>);
+
+macro_rules! readable {
+    ($($guard:ident)*) => {$(
+        impl<T: Pod> Deref for $guard<T> {
+            type Target = [T];
+
+            fn deref(&self) -> &[T] {
+                // SAFETY: the region keeps the elements alive and aligned, they were zeroed, and
+                // any bytes are a valid `T`. The tracker lets nothing else write while this lives.
+                unsafe { &*self.0.elements() }
+            }
+        }
+
+        impl<T: Pod + fmt::Debug> fmt::Debug for $guard<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    )*};
+}
+
+readable!(ReadGuard WriteGuard);
+
+impl<T: Pod> DerefMut for WriteGuard<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `deref`, and the tracker lets nothing else read while this lives either.
+        unsafe { &mut *self.0.elements() }
+    }
+}

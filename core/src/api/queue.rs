@@ -1,0 +1,215 @@
+//! Queues, and how they are built.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::after::After;
+use super::buffer::{Buffer, Storage};
+use super::event::Event;
+use super::launch::Launch;
+use super::timestamp::Timestamp;
+use crate::backend::StreamOptions;
+use crate::error::{CallSite, Error, Result};
+use crate::exec::{Context, Lanes, wait};
+use crate::info::{Capability, DeviceInfo, Order, Priority};
+use crate::order::Role;
+use crate::sequencer::Sequencer;
+
+/// Takes commands for one device.
+///
+/// Whatever its [`Order`], two commands that touch the same bytes, one of them writing, run in the
+/// order in which they were enqueued, also across queues. Clones are the same queue, and dropping
+/// it neither waits for its commands nor cancels them.
+///
+/// An error from enqueueing means that the command was refused and changed nothing. What goes wrong
+/// later is reported by its event, by [`Queue::finish`], and by whatever reads its results.
+#[derive(Clone)]
+pub struct Queue {
+    sequencer: Arc<Sequencer>,
+    lanes: Arc<Lanes>,
+}
+
+impl Queue {
+    /// The queue's device.
+    pub fn device(&self) -> &DeviceInfo {
+        &self.lanes.context.info
+    }
+
+    /// Whether its commands wait for those before them.
+    pub fn order(&self) -> Order {
+        self.sequencer.order
+    }
+
+    /// Gives one command a wait list: `queue.after([&a, &b]).launch(..)`.
+    ///
+    /// The events may be of any queue and any device.
+    #[inline]
+    pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> After<'_> {
+        let waits = events.into_iter().map(|event| Arc::clone(&event.0)).collect();
+        After { sequencer: &self.sequencer, lanes: &self.lanes, waits }
+    }
+
+    /// Runs a kernel: `queue.launch(saxpy(2.0, &x, &y).over(n))`.
+    ///
+    /// The first launch of a kernel on a device compiles it, on this thread.
+    #[track_caller]
+    #[inline]
+    pub fn launch(&self, launch: Launch) -> Result<Event> {
+        self.after([]).launch(launch)
+    }
+
+    /// Copies between any two of [`Buffer`] and `Pinned`, of equal length and of this device.
+    #[track_caller]
+    pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
+        self.after([]).copy(from, to)
+    }
+
+    /// Sets every element of a buffer to `value`.
+    #[track_caller]
+    pub fn fill<T: Pod>(&self, buffer: &Buffer<T>, value: T) -> Result<Event> {
+        self.after([]).fill(buffer, value)
+    }
+
+    /// Copies a slice into a buffer of equal length, and is done with the slice on return.
+    ///
+    /// It may wait for the device, but never for a user event: behind one it copies to the heap.
+    #[track_caller]
+    pub fn write<T: Pod>(&self, buffer: &Buffer<T>, data: &[T]) -> Result<Event> {
+        self.after([]).write(buffer, data)
+    }
+
+    /// A new buffer with a copy of `data`, made as [`Queue::write`] makes it.
+    #[track_caller]
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        self.after([]).upload(data)
+    }
+
+    /// A new buffer of `len` zeroed elements.
+    #[track_caller]
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.after([]).zeros(len)
+    }
+
+    /// Blocks until a buffer's elements can be returned. Fails if what wrote them failed.
+    #[track_caller]
+    pub fn read<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.after([]).read(buffer)
+    }
+
+    /// Like [`Queue::read`], into a slice of equal length. On failure that may be partly written.
+    #[track_caller]
+    pub fn read_into<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
+        self.after([]).read_into(buffer, into)
+    }
+
+    /// An event for all that was enqueued here before. It carries what `finish` would return.
+    #[track_caller]
+    pub fn marker(&self) -> Result<Event> {
+        self.after([]).marker()
+    }
+
+    /// Makes all that is enqueued here later wait for `events`.
+    ///
+    /// That is queue order, which carries no failure. If one of `events` fails, the returned event
+    /// and [`Queue::finish`] report it, and later commands still run.
+    #[track_caller]
+    pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
+        self.after(events).empty(CallSite::here("wait_for"), Role::Gate)
+    }
+
+    /// Notes the device's time once all that was enqueued here before has completed.
+    ///
+    /// On an out-of-order queue, later commands do not wait for it.
+    #[track_caller]
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        self.after([]).timestamp()
+    }
+
+    /// Fails if the device is lost. There is nothing else to do, since commands start by themselves.
+    pub fn flush(&self) -> Result<()> {
+        self.lanes.context.health.check()
+    }
+
+    /// Blocks until all that was enqueued here has completed.
+    ///
+    /// Returns the failure of the earliest command that failed since the last `finish`.
+    pub fn finish(&self) -> Result<()> {
+        self.sequencer.finish(wait::block)
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({:?} on {})", self.order(), self.device().spec())
+    }
+}
+
+/// Describes a queue, from `Device::queue_builder`.
+#[derive(Clone)]
+#[must_use = "call `build` to get the queue"]
+pub struct QueueBuilder {
+    context: &'static Context,
+    order: Order,
+    strict: bool,
+    name: Option<Arc<str>>,
+    options: StreamOptions,
+}
+
+impl QueueBuilder {
+    pub(super) fn new(context: &'static Context, order: Order) -> Self {
+        Self { context, order, strict: false, name: None, options: StreamOptions::default() }
+    }
+
+    /// Refuses, with [`Error::Hazard`], a command that only its data would order after another.
+    ///
+    /// This is for programs that place their own events and want a missing one named.
+    pub fn strict(self) -> Self {
+        Self { strict: true, ..self }
+    }
+
+    /// What errors call the queue.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into().into()), ..self }
+    }
+
+    /// Whose work a busy device takes up first. A backend without priorities ignores it.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.options.priority = priority;
+        self
+    }
+
+    /// Runs on the driver's own out-of-order queue rather than on several in-order ones.
+    ///
+    /// The queue's meaning stays the same, for either [`Order`]. The device must support
+    /// [`Capability::NativeOutOfOrder`]. Some drivers overlap nothing on such a queue.
+    pub fn native_out_of_order(mut self) -> Self {
+        self.options.native_out_of_order = true;
+        self
+    }
+
+    /// Makes the queue.
+    pub fn build(self) -> Result<Queue> {
+        let (info, capability) = (&self.context.info, Capability::NativeOutOfOrder);
+        if self.options.native_out_of_order && !info.supports(capability) {
+            return Err(Error::Unsupported { device: info.spec(), capability });
+        }
+        let lanes = Lanes::new(self.context, self.order, self.options)?;
+        Ok(Queue {
+            sequencer: Arc::new(Sequencer::new(
+                self.context.health,
+                self.order,
+                self.strict,
+                self.name,
+            )),
+            lanes,
+        })
+    }
+}
+
+impl fmt::Debug for QueueBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "QueueBuilder({:?} on {})", self.order, self.context.info.spec())
+    }
+}

@@ -1,0 +1,281 @@
+//! What a backend supplies: memory, compiled kernels, events and in-order streams.
+//!
+//! A backend checks nothing and tracks nothing. The core calls it only with handles that the same
+//! [`Driver`] made and that are still live, with sizes above zero and ranges in bounds, and keeps
+//! all memory that an operation uses alive and free of conflicts until it has completed.
+
+use std::alloc::Layout;
+use std::ffi::c_void;
+use std::ops::Range;
+
+use anabranch_ir::{Kernel, SiteId};
+
+pub use crate::error::DriverError;
+pub use crate::info::Description;
+use crate::info::Priority;
+
+/// The result of a driver call.
+pub type DriverResult<T> = Result<T, DriverError>;
+
+/// A backend's devices; or, if it has none, why not and what to install.
+pub type Discovery = Result<Vec<Box<dyn Driver>>, String>;
+
+/// The number of fault slots in a stream, and so the most operations that it has in flight.
+pub const FAULT_SLOTS: usize = 512;
+
+/// The alignment of every [`Block`], in bytes.
+pub const ALIGNMENT: usize = 128;
+
+/// A pointer that only its backend understands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(pub *mut c_void);
+
+// SAFETY: a handle is inert. Using one takes `unsafe`, and `Driver` requires that any thread may.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// The handle of no object, which stands for the memory of an empty buffer.
+    pub const NULL: Self = Self(std::ptr::null_mut());
+}
+
+/// Where a [`Block`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// On the device.
+    Device,
+    /// On the host, where the device can copy to and from it without blocking a thread.
+    Pinned,
+}
+
+/// An allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    /// The driver's object.
+    pub handle: Handle,
+    /// For pinned memory, its address on the host.
+    pub host: Handle,
+    /// Its size in bytes.
+    pub size: usize,
+}
+
+impl Block {
+    /// Allocates ordinary, zeroed memory, for a device that is the host's own processor.
+    pub fn on_heap(size: usize) -> DriverResult<Self> {
+        let address = Layout::from_size_align(size.max(1), ALIGNMENT).map_or(
+            std::ptr::null_mut(),
+            |layout| {
+                // SAFETY: the layout's size is not zero.
+                unsafe { std::alloc::alloc_zeroed(layout) }
+            },
+        );
+        if address.is_null() {
+            return Err(
+                DriverError::new("alloc", 0, "the host is out of memory").out_of_memory(true)
+            );
+        }
+        let handle = Handle(address.cast());
+        Ok(Self { handle, host: handle, size })
+    }
+
+    /// Frees memory from [`Block::on_heap`].
+    ///
+    /// # Safety
+    /// The block came from there, and nothing uses it again.
+    pub unsafe fn free_on_heap(self) {
+        // SAFETY: `on_heap` allocated the block with this layout, which it found valid.
+        unsafe {
+            let layout = Layout::from_size_align_unchecked(self.size.max(1), ALIGNMENT);
+            std::alloc::dealloc(self.host.0.cast(), layout);
+        }
+    }
+}
+
+/// A position in device memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    /// The [`Block::handle`].
+    pub block: Handle,
+    /// Bytes from its start.
+    pub offset: usize,
+}
+
+/// A point in a stream.
+#[derive(Clone, Copy, Debug)]
+pub struct NativeEvent {
+    /// The driver's object.
+    pub handle: Handle,
+    /// Whether an [`Op::Timestamp`] made it.
+    pub timed: bool,
+}
+
+/// A compiled kernel, which lives as long as its driver.
+#[derive(Clone, Copy, Debug)]
+pub struct Program {
+    /// The driver's object.
+    pub handle: Handle,
+    /// The most items in one of its groups.
+    pub max_group_size: usize,
+}
+
+/// A kernel's argument.
+#[derive(Clone, Copy, Debug)]
+pub enum Arg {
+    /// A scalar, whose value is the first `size` bytes of `bits`.
+    #[expect(missing_docs, reason = "described above")]
+    Scalar { bits: u64, size: usize },
+    /// `len` elements that begin at `start`. An empty buffer's block may be [`Handle::NULL`].
+    #[expect(missing_docs, reason = "described above")]
+    Buffer { start: Address, len: u64 },
+}
+
+/// How the items of a launch are laid out, along x, y and z.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    /// The number of groups.
+    pub groups: [u32; 3],
+    /// The number of items in a group.
+    pub group_size: [u32; 3],
+    /// The number of items that run. The last groups may have some to spare.
+    pub items: [u64; 3],
+}
+
+/// A repeating value of 1, 2 or 4 bytes.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the types say it all")]
+pub enum Pattern {
+    U8(u8),
+    U16(u16),
+    U32(u32),
+}
+
+/// One step of a stream. Host addresses lie in pinned blocks; sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Op<'a> {
+    /// Only waits and signals.
+    Nothing,
+    /// Notes the device's time in the event that it signals, which it is always asked for.
+    Timestamp,
+    /// Runs a kernel, whose faulting items write to the stream's fault slot with index `slot`.
+    Launch { program: Handle, grid: Grid, args: &'a [Arg], slot: u32 },
+    /// Repeats a pattern. The address and the size are multiples of the pattern's size.
+    Fill { to: Address, size: usize, pattern: Pattern },
+    /// Copies between ranges of device memory that do not overlap.
+    Copy { from: Address, to: Address, size: usize },
+    /// Copies from the host.
+    Upload { from: Handle, to: Address, size: usize },
+    /// Copies to the host.
+    Download { from: Address, to: Handle, size: usize },
+}
+
+/// What kind of stream to make.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StreamOptions {
+    /// A hint, which a backend may ignore.
+    pub priority: Priority,
+    /// Build the stream on the driver's out-of-order queue. Asked only of a device that has one.
+    pub native_out_of_order: bool,
+}
+
+/// One device of a backend. It lives until the process ends.
+///
+/// # Safety
+/// Blocks are distinct, aligned to [`ALIGNMENT`] and as large as asked. A kernel does what its IR
+/// says. An event completes only after all that its stream did before it, and then the host and
+/// other streams see the effects. Every method and handle works on every thread.
+pub unsafe trait Driver: Send + Sync + 'static {
+    /// The device's name and limits.
+    fn describe(&self) -> Description;
+
+    /// Allocates memory, with any contents.
+    fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block>;
+
+    /// Frees memory. A failure is ignored, since nobody could act on it.
+    ///
+    /// # Safety
+    /// [`Driver::allocate`] gave this block for this kind, and nothing uses it again.
+    unsafe fn free(&self, kind: MemoryKind, block: Block);
+
+    /// Compiles a kernel. If the compiler refuses it, the error's message is the log.
+    fn compile(&self, kernel: &Kernel) -> DriverResult<Program>;
+
+    /// Makes a stream, with its fault slots zeroed. It is never dropped.
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>>;
+
+    /// Whether an event has completed. An error means that the device is lost.
+    ///
+    /// # Safety
+    /// The event is one of this driver's, and has not been released.
+    unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool>;
+
+    /// Blocks until an event has completed. An error means that the device is lost.
+    ///
+    /// # Safety
+    /// As for [`Driver::query`].
+    unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()>;
+
+    /// The seconds from one timed event to another, which are negative if `end` came first.
+    ///
+    /// # Safety
+    /// As for [`Driver::query`]; and both events are timed and have completed.
+    unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64>;
+
+    /// Gives up an event, which has completed unless the device is lost.
+    ///
+    /// # Safety
+    /// As for [`Driver::query`]; and nothing uses the event again.
+    unsafe fn release(&self, event: NativeEvent);
+}
+
+/// Runs operations one after another, without the host's help or any flush.
+pub trait Stream: Send {
+    /// Appends `op`, to start after `waits`. Returns an event for its end if `signal` is set.
+    ///
+    /// # Safety
+    /// The guarantees in this module's documentation hold. A launch's arguments match its kernel's
+    /// parameters, and its grid is within the limits of the device and the program.
+    unsafe fn submit(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: bool,
+    ) -> DriverResult<Option<NativeEvent>>;
+
+    /// Returns the fault slots in `slots` that are set, and clears them. It does not wait for
+    /// operations that are in flight, none of which uses these slots.
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>>;
+}
+
+/// Implements [`Stream::take_faults`] for slots in host memory.
+///
+/// # Safety
+/// `first` points to [`FAULT_SLOTS`] live slots, and no device is using those in `slots`.
+pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, SiteId)> {
+    let take = |slot: usize| {
+        // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
+        unsafe {
+            let site = first.add(slot).read_volatile();
+            (site != 0).then(|| {
+                first.add(slot).write_volatile(0);
+                (slot, SiteId(site))
+            })
+        }
+    };
+    (slots.start..slots.end.min(FAULT_SLOTS)).filter_map(take).collect()
+}
+
+/// The host's physical memory in bytes, or a guess where that cannot be read.
+pub fn host_memory() -> usize {
+    cfg_if::cfg_if! {
+        if #[cfg(unix)] {
+            // SAFETY: `sysconf` has no preconditions.
+            let read = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
+            let known = read(libc::_SC_PHYS_PAGES).zip(read(libc::_SC_PAGESIZE));
+        } else {
+            let known: Option<(usize, usize)> = None;
+        }
+    }
+    known.map_or(16 << 30, |(pages, size)| pages.saturating_mul(size))
+}

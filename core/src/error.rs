@@ -1,0 +1,345 @@
+//! Everything that can go wrong.
+
+use std::fmt;
+use std::ops::Range;
+use std::panic::Location;
+use std::sync::Arc;
+
+use anabranch_ir::FaultKind;
+
+use crate::info::{Capability, DeviceSpec};
+
+/// A result whose error is Anabranch's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused or a command failed.
+///
+/// A command that fails because another did reports that command's error unchanged. `Debug` prints
+/// the message too, so that it is what `main` and `unwrap` show.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not a device spec.
+    #[error("{spec:?} names no device; write cuda:N, hip:N, opencl:N or cpu:N")]
+    #[non_exhaustive]
+    InvalidSpec {
+        /// The text.
+        spec: String,
+    },
+    /// This machine has no such device.
+    #[error("there is no device {spec}: {reason}")]
+    #[non_exhaustive]
+    NoDevice {
+        /// What was asked for.
+        spec: String,
+        /// Why it is not there, and what to install if that would help.
+        reason: String,
+    },
+    /// A slice does not lie within its buffer.
+    #[error("the range {start}..{end} is out of range for a length of {len}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The range's first element.
+        start: usize,
+        /// The element after its last.
+        end: usize,
+        /// The buffer's length.
+        len: usize,
+    },
+    /// A copy, write or read between memory of different lengths.
+    #[error(
+        "{command}: the lengths differ, {from} elements in the source and {to} in the destination; slice the longer one"
+    )]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The refused command.
+        command: CallSite,
+        /// The source's length.
+        from: usize,
+        /// The destination's length.
+        to: usize,
+    },
+    /// Memory cannot hold elements of a type.
+    #[error("this memory cannot hold `{element}`: {problem}")]
+    #[non_exhaustive]
+    Layout {
+        /// The type's name.
+        element: &'static str,
+        /// What does not fit.
+        problem: LayoutProblem,
+    },
+    /// Two arguments of one command overlap, and it writes one of them.
+    #[error(
+        "{command}: the arguments `{first}` and `{second}` alias, and one is written; pass slices that do not overlap"
+    )]
+    #[non_exhaustive]
+    Aliased {
+        /// The refused command.
+        command: CallSite,
+        /// One argument's name.
+        first: &'static str,
+        /// The other's.
+        second: &'static str,
+    },
+    /// Something of one device was used on another.
+    #[error("{command}: `{argument}` belongs to device {owner}, not to {device}")]
+    #[non_exhaustive]
+    WrongDevice {
+        /// The refused call.
+        command: CallSite,
+        /// The argument's name.
+        argument: &'static str,
+        /// The argument's device.
+        owner: DeviceSpec,
+        /// The device that it was used on.
+        device: DeviceSpec,
+    },
+    /// A request is beyond what a device can ever do.
+    #[error("{requested} {limit} is more than the limit of {max} on {device}")]
+    #[non_exhaustive]
+    LimitExceeded {
+        /// The device.
+        device: DeviceSpec,
+        /// What is limited.
+        limit: Limit,
+        /// How much was asked for.
+        requested: u128,
+        /// The most that can be had.
+        max: usize,
+    },
+    /// A launch's groups have no items.
+    #[error("{command}: a group needs at least one item along each axis")]
+    #[non_exhaustive]
+    EmptyGroup {
+        /// The refused launch.
+        command: CallSite,
+    },
+    /// A kernel that uses barriers or shared memory was launched with `over`.
+    #[error(
+        "{command} uses group operations, so it needs whole groups; launch it with `.groups(count, size)`"
+    )]
+    #[non_exhaustive]
+    NeedsGroups {
+        /// The refused launch.
+        command: CallSite,
+    },
+    /// A strict queue refused a command that would race with an earlier one.
+    #[error("{command} {conflict}; add that event to the wait list")]
+    #[non_exhaustive]
+    Hazard {
+        /// The refused command.
+        command: CallSite,
+        /// The command that it has not been ordered after.
+        earlier: CallSite,
+        /// What both touch, counted from the start of the whole buffer.
+        bytes: Range<usize>,
+        /// The same in words.
+        conflict: Arc<str>,
+    },
+    /// A command or a guard conflicts with a live guard of pinned memory.
+    #[error(
+        "{command} needs bytes {bytes:?} of pinned memory, which the {guard} still holds; drop that guard first"
+    )]
+    #[non_exhaustive]
+    Guarded {
+        /// The refused command or guard.
+        command: CallSite,
+        /// The live guard.
+        guard: CallSite,
+        /// What both touch, counted from the start of the whole allocation.
+        bytes: Range<usize>,
+    },
+    /// An item of a kernel did something for which Rust would panic.
+    #[error("{command} faulted at {file}:{line}: {kind}")]
+    #[non_exhaustive]
+    KernelFault {
+        /// The launch.
+        command: CallSite,
+        /// What the item did.
+        kind: FaultKind,
+        /// The file of the kernel's source in which it did so.
+        file: &'static str,
+        /// The line in that file.
+        line: u32,
+    },
+    /// A user event was failed, or dropped without a signal.
+    #[error("the {event} failed: {reason}")]
+    #[non_exhaustive]
+    UserEventFailed {
+        /// Where the event was made.
+        event: CallSite,
+        /// What was passed to `fail`.
+        reason: Arc<str>,
+    },
+    /// There is not enough free memory.
+    #[error("{device} is out of memory: {bytes} more bytes could not be allocated")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device.
+        device: DeviceSpec,
+        /// The size of the allocation.
+        bytes: usize,
+    },
+    /// The device lacks a capability.
+    #[error("{device} does not support {capability}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The device.
+        device: DeviceSpec,
+        /// What it lacks.
+        capability: Capability,
+    },
+    /// A kernel could not be compiled.
+    #[error("kernel {kernel} does not compile for {device}: {log}")]
+    #[non_exhaustive]
+    Compile {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The device.
+        device: DeviceSpec,
+        /// What the compiler said.
+        log: Arc<str>,
+    },
+    /// A driver refused a call. The device still works.
+    #[error("{device}: {cause}")]
+    #[non_exhaustive]
+    Driver {
+        /// The device.
+        device: DeviceSpec,
+        /// What the driver said.
+        cause: DriverError,
+    },
+    /// The device has stopped working, and stays so until the process ends.
+    #[error("device {device} is lost: {cause}")]
+    #[non_exhaustive]
+    DeviceLost {
+        /// The device.
+        device: DeviceSpec,
+        /// What the driver said.
+        cause: DriverError,
+    },
+}
+
+/// For the facade, which cannot build a variant that may grow.
+#[doc(hidden)]
+impl Error {
+    pub fn invalid_spec(spec: &str) -> Self {
+        Self::InvalidSpec { spec: spec.to_owned() }
+    }
+
+    pub fn no_device(spec: &str, reason: &str) -> Self {
+        Self::NoDevice { spec: spec.to_owned(), reason: reason.to_owned() }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A command, and where the program asked for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallSite {
+    /// The kernel's name, or the method's, such as `fill`.
+    pub name: &'static str,
+    /// The call.
+    pub location: &'static Location<'static>,
+}
+
+impl CallSite {
+    #[track_caller]
+    pub(crate) fn here(name: &'static str) -> Self {
+        Self { name, location: Location::caller() }
+    }
+}
+
+impl fmt::Display for CallSite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}:{})", self.name, self.location.file(), self.location.line())
+    }
+}
+
+/// Why memory cannot hold elements of a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LayoutProblem {
+    /// The type's size is zero.
+    #[error("the type has a size of zero")]
+    ZeroSized,
+    /// The memory's size is not a multiple of the type's.
+    #[error("its size in bytes is not a multiple of the type's")]
+    Size,
+    /// The memory does not start at a multiple of the type's alignment, or that is over 128.
+    #[error("it is not aligned for the type")]
+    Alignment,
+}
+
+/// Something of which a device allows only so much.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Bytes in one allocation.
+    #[error("bytes of memory in one allocation")]
+    Allocation,
+    /// Items in a group.
+    #[error("items in a group")]
+    GroupSize,
+    /// Items in a group along the axis with this index.
+    #[error("items in a group along {}", axis(*.0))]
+    GroupExtent(usize),
+    /// Groups in a launch.
+    #[error("groups in a launch")]
+    Groups,
+    /// Groups in a launch along the axis with this index.
+    #[error("groups in a launch along {}", axis(*.0))]
+    GroupCount(usize),
+    /// Bytes of shared memory in a kernel.
+    #[error("bytes of shared memory")]
+    SharedMemory,
+    /// Bytes of local arrays in a kernel.
+    #[error("bytes of local arrays")]
+    LocalMemory,
+}
+
+impl Limit {
+    pub(crate) fn check(self, device: DeviceSpec, requested: u128, max: usize) -> Result<()> {
+        if requested <= max as u128 {
+            return Ok(());
+        }
+        Err(Error::LimitExceeded { device, limit: self, requested, max })
+    }
+}
+
+fn axis(index: usize) -> &'static str {
+    ["x", "y", "z"].get(index).unwrap_or(&"?")
+}
+
+/// A driver's own report of a failure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{call} failed with code {code}: {message}")]
+#[non_exhaustive]
+pub struct DriverError {
+    /// The driver's function.
+    pub call: &'static str,
+    /// What it returned.
+    pub code: i32,
+    /// The meaning of that code, or a compiler's log.
+    pub message: Arc<str>,
+    pub(crate) out_of_memory: bool,
+}
+
+impl DriverError {
+    #[doc(hidden)]
+    pub fn new(call: &'static str, code: i32, message: &str) -> Self {
+        Self { call, code, message: message.into(), out_of_memory: false }
+    }
+
+    /// Says whether the call might succeed once memory has been freed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn out_of_memory(self, out_of_memory: bool) -> Self {
+        Self { out_of_memory, ..self }
+    }
+}

@@ -1,0 +1,150 @@
+//! An open device: its memory pools, streams and compiled kernels.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::kernels::{Compiled, KernelSource, Kernels};
+use super::stream::{Entry, Stream};
+use crate::allocation::{Region, check_layout};
+use crate::backend::{Driver, MemoryKind, StreamOptions};
+use crate::error::{Error, Limit, Result};
+use crate::info::{DeviceInfo, DeviceSpec};
+use crate::order::Health;
+use crate::pool::{Lease, Pool};
+
+/// An allocation waits for the device rather than let dropped but busy memory grow beyond this,
+/// or beyond twice its own size if that is more.
+const ABANDONED_ALLOWANCE: usize = 256 << 20;
+
+/// Up to this many streams of dropped queues may still be busy before a new queue shares one.
+const MAX_BUSY_SPARES: usize = 32;
+
+/// Lives until the process ends, so that no handle's drop has to tear down a driver.
+pub(crate) struct Context {
+    driver: &'static dyn Driver,
+    pub(crate) info: DeviceInfo,
+    pub(crate) health: &'static Health,
+    pub(crate) memory: Pool,
+    pub(crate) pinned: Pool,
+    pub(super) staging: Pool,
+    /// Held across a submission on a device whose streams cannot share an allocation.
+    pub(super) exclusive: Mutex<()>,
+    streams: Mutex<Vec<&'static Stream>>,
+    /// The streams that no queue has, longest unused first.
+    spare: Mutex<Vec<&'static Stream>>,
+    kernels: Kernels,
+}
+
+impl Context {
+    pub(crate) fn open(spec: DeviceSpec, driver: Box<dyn Driver>) -> &'static Self {
+        let driver = Box::leak(driver);
+        let info = DeviceInfo { spec, description: driver.describe() };
+        let health: &Health = Box::leak(Box::default());
+        let [memory, pinned, staging] =
+            [MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Pinned]
+                .map(|kind| Pool::new(driver, &info, health, kind));
+        let (exclusive, streams, spare, kernels) = Default::default();
+        Box::leak(Box::new(Self {
+            driver,
+            info,
+            health,
+            memory,
+            pinned,
+            staging,
+            exclusive,
+            streams,
+            spare,
+            kernels,
+        }))
+    }
+
+    pub(crate) fn kernel(&self, source: &KernelSource) -> Result<&'static Compiled> {
+        self.health.check()?;
+        self.kernels.get(source, self.driver, &self.info)
+    }
+
+    /// Room for `len` elements in one of this device's pools, idle and with any contents.
+    pub(crate) fn allocate<T>(&self, pool: &'static Pool, len: usize) -> Result<Region> {
+        self.health.check()?;
+        check_layout::<T>(&(0..0))?;
+        Limit::Allocation.check(
+            self.info.spec(),
+            len as u128 * size_of::<T>() as u128,
+            pool.max_block,
+        )?;
+        let size = len * size_of::<T>();
+        let lease = (size > 0).then(|| self.lease(pool, size)).transpose()?;
+        Ok(Region::new(pool, lease, size))
+    }
+
+    fn lease(&self, pool: &'static Pool, size: usize) -> Result<Lease> {
+        let abandoned = || pool.abandoned.load(Relaxed);
+        let mut polled = false;
+        loop {
+            let idle = pool.reuse(size);
+            // Checked afterwards: a lost device gives back blocks that it may not have let go of.
+            self.health.check()?;
+            if let Some(lease) = idle {
+                return Ok(lease);
+            }
+            if abandoned() > 0 && !std::mem::replace(&mut polled, true) {
+                self.poll();
+            } else if abandoned() <= ABANDONED_ALLOWANCE.max(2 * size)
+                || !self.wait_for_abandoned(pool)
+            {
+                match pool.grow(size) {
+                    Err(Error::OutOfMemory { .. }) if self.wait_for_abandoned(pool) => {}
+                    result => return result,
+                }
+            }
+        }
+    }
+
+    /// Retires all that has completed, which frees the memory that only it held.
+    fn poll(&self) {
+        let streams = self.streams.lock().clone();
+        streams.into_iter().for_each(Stream::poll);
+    }
+
+    /// Waits for one submitted command that holds dropped memory of `pool`, if there is any.
+    fn wait_for_abandoned(&self, pool: &Pool) -> bool {
+        let holds = |entry: &Entry| {
+            entry.accesses.iter().any(|access| {
+                std::ptr::eq(access.allocation.pool, pool) && access.allocation.is_abandoned()
+            })
+        };
+        let streams = self.streams.lock().clone();
+        streams.into_iter().any(|stream| stream.find(holds).map(|seq| stream.wait(seq)).is_some())
+    }
+
+    pub(crate) fn free_idle_memory(&self) {
+        self.poll();
+        for pool in [&self.memory, &self.pinned, &self.staging] {
+            pool.free_idle();
+        }
+    }
+
+    /// A stream for a queue's own use, until [`Context::return_streams`].
+    pub(super) fn take_stream(&self, options: StreamOptions) -> Result<&'static Stream> {
+        self.health.check()?;
+        let mut spare = self.spare.lock();
+        let suitable = || (0..spare.len()).filter(|&i| spare[i].options == options);
+        let crowded = suitable().count() >= MAX_BUSY_SPARES;
+        if let Some(index) =
+            suitable().find(|&i| spare[i].is_idle()).or(suitable().next().filter(|_| crowded))
+        {
+            return Ok(spare.remove(index));
+        }
+        drop(spare);
+        let device = self.info.spec();
+        let stream = Stream::create(self.driver, device, self.health, options)
+            .map_err(|cause| Error::Driver { device, cause })?;
+        self.streams.lock().push(stream);
+        Ok(stream)
+    }
+
+    pub(super) fn return_streams(&self, streams: impl Iterator<Item = &'static Stream>) {
+        self.spare.lock().extend(streams);
+    }
+}

@@ -1,0 +1,87 @@
+//! The streams of one queue, and the choice between them that makes it out-of-order.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::stream::Stream;
+use crate::backend::StreamOptions;
+use crate::error::Result;
+use crate::info::Order;
+use crate::order::Edge;
+
+/// Kinds of work that a GPU does with separate engines, and that so get separate streams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Engine {
+    Compute,
+    Upload,
+    Download,
+}
+
+impl Engine {
+    /// Copies one way share their link, and need several streams only so that one that has to
+    /// wait does not hold up the rest.
+    fn max_streams(self) -> usize {
+        if self == Self::Compute { 8 } else { 4 }
+    }
+}
+
+pub(crate) struct Lanes {
+    pub(crate) context: &'static Context,
+    pub(super) order: Order,
+    /// The only stream of an in-order queue, and the last resort of an out-of-order one.
+    first: &'static Stream,
+    /// For each engine, least recently used first.
+    streams: Mutex<[Vec<&'static Stream>; 3]>,
+    /// The weight of this queue's held commands.
+    pub(super) backlog: AtomicUsize,
+}
+
+impl Lanes {
+    pub(crate) fn new(
+        context: &'static Context,
+        order: Order,
+        options: StreamOptions,
+    ) -> Result<Arc<Self>> {
+        let first = context.take_stream(options)?;
+        let streams = Mutex::new([vec![first], Vec::new(), Vec::new()]);
+        Ok(Arc::new(Self { context, order, first, streams, backlog: AtomicUsize::new(0) }))
+    }
+
+    /// The stream on which a command has to wait for the least that it does not depend on: one that
+    /// ends with a predecessor, else an idle one, else a new one, else the least recently used.
+    pub(super) fn choose(&self, engine: Engine, edges: &[Edge]) -> &'static Stream {
+        if self.order == Order::InOrder {
+            return self.first;
+        }
+        let lanes = &mut self.streams.lock()[engine as usize];
+        let ends_with_predecessor = |lane: &&Stream| {
+            let mut places = edges.iter().filter_map(|edge| edge.from.place());
+            places.any(|place| place.stream == lane.id && place.seq == lane.submitted())
+        };
+        let found = lanes
+            .iter()
+            .rposition(ends_with_predecessor)
+            .or_else(|| lanes.iter().position(|lane| lane.finished() >= lane.submitted()))
+            .or_else(|| lanes.iter().position(|lane| lane.is_idle()));
+        if found.is_none()
+            && lanes.len() < engine.max_streams()
+            && let Ok(new) = self.context.take_stream(self.first.options)
+        {
+            lanes.push(new);
+        } else if let Some(from_chosen) =
+            lanes.get_mut(found.unwrap_or(0)..).filter(|rest| !rest.is_empty())
+        {
+            from_chosen.rotate_left(1);
+        }
+        lanes.last().copied().unwrap_or(self.first)
+    }
+}
+
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        self.context.return_streams(self.streams.get_mut().iter().flatten().copied());
+    }
+}

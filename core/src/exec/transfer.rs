@@ -1,0 +1,169 @@
+//! Builds fills, copies, writes and reads from the few operations that every backend has.
+//!
+//! A user's slice never reaches a driver, where a copy from pageable memory may block the stream's
+//! lock. It passes through pinned staging memory in chunks, a few of them in flight at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::run::Run;
+use super::stream::Entry;
+use crate::allocation::Location;
+use crate::backend::{Address, Op, Pattern};
+use crate::pool::{Lease, Pool};
+
+const CHUNK: usize = 4 << 20;
+
+/// The most chunks that one transfer has in flight.
+const WINDOW: usize = 4;
+
+/// With more staging memory than this in use, a transfer first waits for its own stream.
+const STAGING_ALLOWANCE: usize = 64 << 20;
+
+/// The operation that copies `size` bytes, unless both sides are on the host.
+fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
+    match (from, to) {
+        (Location::Device(from), Location::Device(to)) => Op::Copy { from, to, size },
+        (Location::Host(from), Location::Device(to)) => Op::Upload { from, to, size },
+        (Location::Device(from), Location::Host(to)) => Op::Download { from, to, size },
+        (Location::Host(_), Location::Host(_)) => Op::Nothing,
+    }
+}
+
+/// A block of `pool` for the command's own use. If there is none, the command fails.
+fn scratch(run: &Run, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
+    let lease = pool.reuse(size).map(Ok).unwrap_or_else(|| {
+        if run.context.staging.leased_bytes() > STAGING_ALLOWANCE {
+            run.stream.wait(run.stream.submitted());
+        } else {
+            run.stream.poll();
+        }
+        pool.reuse(size).map_or_else(|| pool.grow(size), Ok)
+    });
+    lease.map_err(|error| run.command.fail(error)).ok().filter(|_| run.is_sound()).map(Arc::new)
+}
+
+fn end(run: Run) {
+    // SAFETY: the operation touches nothing.
+    unsafe { run.end(Op::Nothing, Entry::default()) };
+}
+
+/// # Safety
+/// The command reads `size` bytes at `from`, and writes as many others at `to`.
+pub(super) unsafe fn copy(mut run: Run, from: Location, to: Location, size: usize) {
+    if !matches!((from, to), (Location::Host(_), Location::Host(_))) {
+        // SAFETY: passed on to the caller.
+        return unsafe { run.end(native_copy(from, to, size), Entry::default()) };
+    }
+    // Drivers copy from host to host only by blocking the caller, so go by way of the device.
+    if let Some(bounce) = scratch(&run, &run.context.memory, size.min(CHUNK)) {
+        let via = Location::Device(Address { block: bounce.block.handle, offset: 0 });
+        for at in (0..size).step_by(CHUNK) {
+            let part = CHUNK.min(size - at);
+            for op in [native_copy(from.add(at), via, part), native_copy(via, to.add(at), part)] {
+                if run.is_sound() {
+                    // SAFETY: `part` fits the scratch block, and lies within both accesses.
+                    unsafe { run.step(op, Some(Arc::clone(&bounce))) };
+                }
+            }
+        }
+    }
+    end(run);
+}
+
+/// # Safety
+/// The command writes `data.len()` bytes at `to`.
+pub(super) unsafe fn write(mut run: Run, to: Address, data: &[u8]) {
+    // SAFETY: passed on to the caller.
+    unsafe { upload(&mut run, Location::Device(to), data) };
+    end(run);
+}
+
+/// # Safety
+/// As for [`write`].
+unsafe fn upload(run: &mut Run, to: Location, data: &[u8]) {
+    let mut in_flight = VecDeque::new();
+    for (i, chunk) in data.chunks(CHUNK).enumerate() {
+        for oldest in in_flight.drain(..usize::from(in_flight.len() == WINDOW)) {
+            run.stream.wait(oldest);
+        }
+        let Some(staging) = scratch(run, &run.context.staging, chunk.len()) else { return };
+        let from = Location::Host(staging.block.host);
+        // SAFETY: the block is idle, ours alone and large enough; the chunk lies within the access.
+        unsafe {
+            staging.block.host.0.cast::<u8>().copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
+            in_flight.push_back(
+                run.step(native_copy(from, to.add(i * CHUNK), chunk.len()), Some(staging)),
+            );
+        }
+    }
+}
+
+/// Returns when `into` is filled, or the command has failed. It may not be retired yet.
+///
+/// # Safety
+/// The command reads `into.len()` bytes at `from`.
+pub(super) unsafe fn read(mut run: Run, from: Address, into: &mut [u8]) {
+    let (stream, command) = (run.stream, Arc::clone(&run.command));
+    let collect = |(seq, staging, chunk): (u64, Arc<Lease>, &mut [u8])| {
+        stream.wait(seq);
+        if !command.has_failed() && command.device.loss().is_none() {
+            // SAFETY: the download has completed and filled this much of a block that is ours alone.
+            unsafe {
+                staging
+                    .block
+                    .host
+                    .0
+                    .cast::<u8>()
+                    .copy_to_nonoverlapping(chunk.as_mut_ptr(), chunk.len())
+            };
+        }
+    };
+    let mut in_flight = VecDeque::new();
+    for (i, chunk) in into.chunks_mut(CHUNK).enumerate() {
+        in_flight.drain(..usize::from(in_flight.len() == WINDOW)).for_each(collect);
+        let Some(staging) = scratch(&run, &run.context.staging, chunk.len()) else { break };
+        let to = Location::Host(staging.block.host);
+        let op = native_copy(Location::Device(from).add(i * CHUNK), to, chunk.len());
+        // SAFETY: the block is idle and large enough; the chunk lies within the access.
+        in_flight.push_back((unsafe { run.step(op, Some(Arc::clone(&staging))) }, staging, chunk));
+    }
+    end(run);
+    in_flight.into_iter().for_each(collect);
+}
+
+/// # Safety
+/// The command writes `size` bytes at `to`, which is a multiple of `element.len()`.
+pub(super) unsafe fn fill(mut run: Run, to: Address, size: usize, element: &[u8]) {
+    if let Some(pattern) = native_pattern(element, to.offset) {
+        // SAFETY: the pattern divides the element and the offset; the caller vouches for the rest.
+        return unsafe { run.end(Op::Fill { to, size, pattern }, Entry::default()) };
+    }
+    // Upload the first elements, and then double what is there.
+    let start = Location::Device(to);
+    let seed = element.repeat(((64 << 10) / element.len()).clamp(1, size / element.len()));
+    // SAFETY: the seed is no longer than the access.
+    unsafe { upload(&mut run, start, &seed) };
+    let mut filled = seed.len();
+    while filled < size && run.is_sound() {
+        let part = filled.min(size - filled);
+        // SAFETY: both ranges lie within the access, and `part` is too short for them to overlap.
+        unsafe { run.step(native_copy(start, start.add(filled), part), None) };
+        filled += part;
+    }
+    end(run);
+}
+
+/// The pattern that repeats to give `element`, if a driver can fill with one from `offset`.
+fn native_pattern(element: &[u8], offset: usize) -> Option<Pattern> {
+    let repeats = |period: usize| {
+        offset.is_multiple_of(period)
+            && element.chunks(period).all(|part| part.len() == period && element.starts_with(part))
+    };
+    match *element {
+        [a, ..] if repeats(1) => Some(Pattern::U8(a)),
+        [a, b, ..] if repeats(2) => Some(Pattern::U16(u16::from_ne_bytes([a, b]))),
+        [a, b, c, d, ..] if repeats(4) => Some(Pattern::U32(u32::from_ne_bytes([a, b, c, d]))),
+        _ => None,
+    }
+}

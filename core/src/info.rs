@@ -1,0 +1,162 @@
+//! Plain descriptions of devices and queues.
+
+use std::fmt;
+
+/// A device's name in the form that `Device::open` takes, such as `cuda:0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DeviceSpec {
+    pub(crate) backend: &'static str,
+    pub(crate) index: usize,
+}
+
+impl DeviceSpec {
+    /// The part before the colon.
+    pub fn backend(&self) -> &'static str {
+        self.backend
+    }
+
+    /// The part after the colon.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+}
+
+impl fmt::Display for DeviceSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:{}", self.backend, self.index))
+    }
+}
+
+/// What runs a device's kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A GPU or another accelerator.
+    Gpu,
+    /// The host's processor.
+    Cpu,
+}
+
+/// Something that only some devices can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Capability {
+    /// Kernels that compute with `f64`.
+    F64,
+    /// The driver's own out-of-order queue; see `QueueBuilder::native_out_of_order`.
+    NativeOutOfOrder,
+    /// Commands that run at once on disjoint slices of one buffer, one of them writing. Without it
+    /// they give the same results, one after another.
+    ConcurrentSlices,
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F64 => "f64",
+            Self::NativeOutOfOrder => "native out-of-order queues",
+            Self::ConcurrentSlices => "concurrent slices",
+        })
+    }
+}
+
+/// What a backend says about a device. [`DeviceInfo`] documents the fields that users see.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "documented once, on DeviceInfo")]
+pub struct Description {
+    pub name: String,
+    pub driver: String,
+    pub kind: DeviceKind,
+    pub memory: usize,
+    pub max_allocation: usize,
+    pub max_group_size: usize,
+    pub max_group_extent: [usize; 3],
+    pub shared_memory: usize,
+    pub capabilities: Vec<Capability>,
+}
+
+/// A device's name and limits.
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    pub(crate) spec: DeviceSpec,
+    pub(crate) description: Description,
+}
+
+impl DeviceInfo {
+    /// What opens the device, such as `cuda:0`.
+    pub fn spec(&self) -> DeviceSpec {
+        self.spec
+    }
+
+    /// The name that its maker gave it.
+    pub fn name(&self) -> &str {
+        &self.description.name
+    }
+
+    /// The driver and its version, for people to read.
+    pub fn driver(&self) -> &str {
+        &self.description.driver
+    }
+
+    /// What runs its kernels.
+    pub fn kind(&self) -> DeviceKind {
+        self.description.kind
+    }
+
+    /// Its memory, in bytes.
+    pub fn memory(&self) -> usize {
+        self.description.memory
+    }
+
+    /// The size of the largest buffer, in bytes.
+    pub fn max_allocation(&self) -> usize {
+        self.description.max_allocation
+    }
+
+    /// The most items in a group. A kernel that needs many registers may allow fewer.
+    pub fn max_group_size(&self) -> usize {
+        self.description.max_group_size
+    }
+
+    /// The most items in a group along x, y and z.
+    pub fn max_group_extent(&self) -> [usize; 3] {
+        self.description.max_group_extent
+    }
+
+    /// The most groups in a launch along x, y and z. The figure for x also limits their product.
+    pub fn max_group_count(&self) -> [usize; 3] {
+        // The limits of GPUs hold everywhere, so that a launch that works on one device ports.
+        [i32::MAX as usize, 65_535, 65_535]
+    }
+
+    /// The most shared memory that a kernel can declare, in bytes.
+    pub fn shared_memory(&self) -> usize {
+        // The printer keeps a few words for its own flags.
+        self.description.shared_memory.saturating_sub(64)
+    }
+
+    /// Whether the device has `capability`.
+    pub fn supports(&self, capability: Capability) -> bool {
+        self.description.capabilities.contains(&capability)
+    }
+}
+
+/// Whether a queue's commands wait for those before them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Each command starts after the one before it has completed.
+    InOrder,
+    /// A command waits only for its wait list and for the data that it touches.
+    OutOfOrder,
+}
+
+/// A hint on whose work a busy device takes up first. It never changes a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Priority {
+    /// The driver's default.
+    #[default]
+    Normal,
+    /// Ahead of normal queues, where the driver has priorities.
+    High,
+}

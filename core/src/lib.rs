@@ -1,0 +1,37 @@
+//! All of Anabranch that is the same on every backend.
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
+//!
+//! Each layer imports only from those below it:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `api` | The handles that users hold. Validates what they ask for. |
+//! | `exec` | Holds a command or submits it to a stream, and retires it. |
+//! | `sequencer` | Gives a command its place in a queue and its predecessors. |
+//! | `allocation`, `pool` | Memory, and who keeps it alive. |
+//! | `order` | Commands, and what is known about their order. Calls no driver. |
+//! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
+//!
+//! # Lock order
+//!
+//! To enqueue: a sequencer, then trackers by address. Both are released before any driver call.
+//! To submit: a queue's lanes or a device's `exclusive` lock, then one stream at a time. The locks
+//! of a command, a pool and a device's health are leaves. No waker runs under any lock.
+
+mod allocation;
+mod api;
+pub mod backend;
+mod error;
+mod exec;
+mod info;
+mod order;
+mod pool;
+mod sequencer;
+
+pub use api::{
+    After, Argument, Buffer, Call, Device, Event, Extent, Launch, Pinned, Queue, QueueBuilder,
+    ReadGuard, Storage, Timestamp, UserEvent, WriteGuard, call,
+};
+pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, Result};
+pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};

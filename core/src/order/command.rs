@@ -1,0 +1,256 @@
+//! What lasts of a command: who it is, how far it has got, and whether it failed.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::health::Health;
+use super::history::Stamp;
+use crate::error::{CallSite, Error, Result};
+
+/// Identifies a stream in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamId(pub(crate) usize);
+
+/// An operation in a stream, numbered from one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(crate) stream: StreamId,
+    pub(crate) seq: u64,
+}
+
+/// How a command relates to the others of its queue, beyond the data that it touches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Plain,
+    /// Gives a new buffer its contents, for which a strict queue needs no wait.
+    FirstContents,
+    /// Follows all before it.
+    Timestamp,
+    /// Follows all before it, and carries their earliest failure.
+    Marker,
+    /// All after it follow it.
+    Gate,
+}
+
+/// Why one command follows another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    QueueOrder,
+    WaitList,
+    ReadAfterWrite,
+    WriteAfterRead,
+    WriteAfterWrite,
+}
+
+impl Reason {
+    pub(crate) fn carries_failure(self) -> bool {
+        matches!(self, Self::WaitList | Self::ReadAfterWrite)
+    }
+}
+
+pub(crate) struct Edge {
+    pub(crate) from: Arc<Command>,
+    pub(crate) reason: Reason,
+}
+
+/// A command's predecessors.
+pub(crate) type Edges = SmallVec<[Edge; 2]>;
+
+/// The commands of one queue between two calls of `finish`.
+pub(crate) struct Epoch {
+    pub(crate) queue_name: Option<Arc<str>>,
+    earliest_failure: Mutex<Option<(u64, Error)>>,
+}
+
+impl Epoch {
+    pub(crate) fn new(queue_name: Option<Arc<str>>) -> Arc<Self> {
+        Arc::new(Self { queue_name, earliest_failure: Mutex::new(None) })
+    }
+
+    pub(crate) fn failure_before(&self, seq: u64) -> Option<Error> {
+        self.earliest_failure
+            .lock()
+            .as_ref()
+            .filter(|(at, _)| *at < seq)
+            .map(|(_, error)| error.clone())
+    }
+}
+
+/// How far a command has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Milestone {
+    /// It is in a stream, where its device's other streams can wait for it.
+    Submitted = 1,
+    /// It and all its predecessors have completed, and whether it failed is final.
+    Done = 2,
+}
+
+/// What few commands ever need.
+#[derive(Default)]
+struct Rare {
+    failure: Option<Error>,
+    wakers: Vec<(Milestone, Waker)>,
+}
+
+pub(crate) struct Command {
+    pub(crate) site: CallSite,
+    pub(crate) role: Role,
+    pub(crate) stamp: Stamp,
+    pub(crate) epoch: Arc<Epoch>,
+    pub(crate) device: &'static Health,
+    /// The number of `Event`s that name it. It starts with one.
+    pub(crate) handles: AtomicUsize,
+    progress: AtomicU8,
+    failed: AtomicBool,
+    watched: AtomicBool,
+    place: OnceLock<Place>,
+    rare: Mutex<Option<Box<Rare>>>,
+}
+
+impl Command {
+    pub(crate) fn new(
+        site: CallSite,
+        role: Role,
+        stamp: Stamp,
+        epoch: Arc<Epoch>,
+        device: &'static Health,
+    ) -> Arc<Self> {
+        let (progress, failed, watched, place, rare) = Default::default();
+        let handles = AtomicUsize::new(1);
+        Arc::new(Self {
+            site,
+            role,
+            stamp,
+            epoch,
+            device,
+            handles,
+            progress,
+            failed,
+            watched,
+            place,
+            rare,
+        })
+    }
+
+    pub(crate) fn has_handles(&self) -> bool {
+        self.handles.load(Relaxed) > 0
+    }
+
+    pub(crate) fn has_reached(&self, milestone: Milestone) -> bool {
+        self.progress.load(Acquire) >= milestone as u8
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.has_reached(Milestone::Done)
+    }
+
+    pub(crate) fn place(&self) -> Option<Place> {
+        self.place.get().copied()
+    }
+
+    /// Returns true to the first caller only.
+    pub(crate) fn start_watching(&self) -> bool {
+        !self.watched.swap(true, AcqRel)
+    }
+
+    /// Arranges for `waker` to run at `milestone`, or returns false if that has been reached.
+    pub(crate) fn notify(&self, milestone: Milestone, waker: &Waker) -> bool {
+        let mut rare = self.rare.lock();
+        if self.has_reached(milestone) {
+            return false;
+        }
+        let wakers = &mut rare.get_or_insert_default().wakers;
+        // A thread that polls with a timeout must not add itself every time.
+        let is_host = waker.will_wake(&self.device.waker());
+        if !(is_host
+            && wakers.iter().rev().any(|(at, known)| *at == milestone && known.will_wake(waker)))
+        {
+            wakers.push((milestone, waker.clone()));
+        }
+        true
+    }
+
+    /// Marks the command as submitted, and adds what waited for that to `due`.
+    pub(crate) fn submitted(&self, place: Place, due: &mut Vec<Waker>) {
+        self.place.get_or_init(|| place);
+        self.reach(Milestone::Submitted, due);
+    }
+
+    /// Adds what waited for `milestone` to `due`, for the caller to wake once it holds no lock.
+    pub(crate) fn reach(&self, milestone: Milestone, due: &mut Vec<Waker>) {
+        let mut rare = self.rare.lock();
+        self.progress.store(milestone as u8, Release);
+        if let Some(rare) = rare.as_mut() {
+            let reached = rare.wakers.extract_if(.., |(at, _)| *at as u8 <= milestone as u8);
+            due.extend(reached.map(|(_, waker)| waker));
+            rare.wakers.shrink_to_fit();
+        }
+    }
+
+    /// Fails the command. Until it is done, a better account of the cause may replace this one.
+    pub(crate) fn fail(&self, error: Error) {
+        let mut earliest = self.epoch.earliest_failure.lock();
+        if earliest.as_ref().is_none_or(|(at, _)| self.stamp.seq <= *at) {
+            *earliest = Some((self.stamp.seq, error.clone()));
+        }
+        drop(earliest);
+        self.rare.lock().get_or_insert_default().failure = Some(error);
+        self.failed.store(true, Release);
+    }
+
+    /// Fails the command if a failure is known that `edges`, or a marker's queue, carry to it.
+    pub(crate) fn inherit_failure(&self, edges: &[Edge]) {
+        let of_queue = if self.role == Role::Marker {
+            self.epoch.failure_before(self.stamp.seq)
+        } else {
+            None
+        };
+        let mut carriers =
+            edges.iter().filter(|edge| edge.reason.carries_failure() && edge.from.has_failed());
+        if let Some(cause) = of_queue.or_else(|| carriers.next()?.from.outcome().err()) {
+            self.fail(cause);
+        }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failed.load(Acquire)
+    }
+
+    pub(crate) fn outcome(&self) -> Result<()> {
+        if !self.has_failed() {
+            return Ok(());
+        }
+        self.rare.lock().as_ref().and_then(|rare| rare.failure.clone()).map_or(Ok(()), Err)
+    }
+}
+
+/// Commands that may not be done. Those that are drop out, at a constant cost per push.
+#[derive(Clone, Default)]
+pub(crate) struct Pending {
+    commands: Vec<Arc<Command>>,
+    sweep_at: usize,
+}
+
+impl Pending {
+    pub(crate) fn push(&mut self, command: Arc<Command>) {
+        if self.commands.len() >= self.sweep_at {
+            self.commands.retain(|command| !command.is_done());
+            self.sweep_at = (2 * self.commands.len()).max(16);
+        }
+        self.commands.push(command);
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.commands.clear();
+        self.sweep_at = 16;
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Command>> {
+        self.commands.iter().filter(|command| !command.is_done())
+    }
+}

@@ -1,0 +1,15 @@
+//! Commands, and what is known about their order. Nothing here calls a driver.
+
+mod command;
+mod health;
+mod history;
+mod readers;
+mod tracker;
+pub(crate) mod wake;
+
+pub(crate) use command::{
+    Command, Edge, Edges, Epoch, Milestone, Pending, Place, Reason, Role, StreamId,
+};
+pub(crate) use health::Health;
+pub(crate) use history::{Chain, History, Reach, Stamp};
+pub(crate) use tracker::{Conflict, Guard, Mode, Tracker, overlap};

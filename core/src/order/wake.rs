@@ -1,0 +1,33 @@
+//! Runs wakers in a loop rather than by recursion, however long a chain of held commands is.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+use std::task::Waker;
+
+thread_local! {
+    /// The wakers still to run, while this thread is deferring them. It has no destructor, so it
+    /// works while the thread's other locals are dropped, and one of those may be a user event.
+    static DUE: RefCell<Option<ManuallyDrop<VecDeque<Waker>>>> = const { RefCell::new(None) };
+}
+
+/// Runs `wakers`: now, or if this thread is inside a waker or [`deferred`], when that returns.
+pub(crate) fn all(wakers: Vec<Waker>) {
+    if !wakers.is_empty() {
+        deferred(|| DUE.with_borrow_mut(|due| due.get_or_insert_default().extend(wakers)));
+    }
+}
+
+/// Runs `work`, and only then the wakers that it sets off.
+pub(crate) fn deferred<T>(work: impl FnOnce() -> T) -> T {
+    if DUE.with_borrow(Option::is_some) {
+        return work();
+    }
+    DUE.set(Some(ManuallyDrop::default()));
+    let result = work();
+    while let Some(waker) = DUE.with_borrow_mut(|due| due.as_mut()?.pop_front()) {
+        waker.wake();
+    }
+    drop(DUE.take().map(ManuallyDrop::into_inner));
+    result
+}

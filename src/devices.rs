@@ -1,0 +1,135 @@
+//! Finds and opens devices.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use anabranch_core::backend::Driver;
+use anabranch_core::{DeviceInfo, DeviceSpec, Error, Order, Pinned, Queue, QueueBuilder, Result};
+use bytemuck::Pod;
+
+use crate::backends::Backend;
+
+/// A GPU or CPU that runs kernels. Once opened, it stays open until the process ends.
+#[derive(Clone)]
+pub struct Device(anabranch_core::Device);
+
+impl Device {
+    /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`].
+    pub fn best() -> Result<Self> {
+        let chosen = std::env::var_os("ANABRANCH_DEVICE").unwrap_or_default();
+        match chosen.to_string_lossy().trim() {
+            "" => Self::found().next().ok_or_else(|| {
+                let reason = |backend: &Backend| {
+                    format!("{}: {}", backend.name(), backend.unavailable().unwrap_or_default())
+                };
+                Error::no_device(
+                    "at all",
+                    &Backend::all().iter().map(reason).collect::<Vec<_>>().join("; "),
+                )
+            }),
+            spec => Self::open(spec),
+        }
+    }
+
+    /// The device `cuda:N`, `hip:N`, `opencl:N` or `cpu:N`.
+    ///
+    /// Letter case and outer spaces do not matter, and `:0` may be left out. Opening a device twice
+    /// gives the same one. With the `cpu` feature, `cpu:0` and `cpu:1` always open.
+    pub fn open(spec: &str) -> Result<Self> {
+        let (name, index) = spec.trim().split_once(':').unwrap_or((spec.trim(), "0"));
+        let backend =
+            Backend::all().iter().find(|backend| backend.name().eq_ignore_ascii_case(name));
+        let index = index.parse::<usize>().ok().filter(|_| !index.starts_with('+'));
+        let (backend, index) = backend.zip(index).ok_or_else(|| Error::invalid_spec(spec))?;
+        let missing =
+            |reason: &str| Error::no_device(&format!("{}:{index}", backend.name()), reason);
+        let devices = backend.devices().map_err(missing)?;
+        devices.get(index).copied().map(Self).ok_or_else(|| {
+            let specs: Vec<String> =
+                devices.iter().map(|device| device.info().spec().to_string()).collect();
+            missing(&format!("this machine has {}", specs.join(", ")))
+        })
+    }
+
+    /// Every device: those of CUDA, then OpenCL's GPUs and its CPUs, then the interpreter's two.
+    ///
+    /// A GPU appears once for each backend that reaches it. [`Backend::unavailable`] says why a
+    /// backend has none.
+    pub fn all() -> Vec<Self> {
+        Self::found().collect()
+    }
+
+    /// Opens a driver that is not one of the backends', for tests that wrap one.
+    #[doc(hidden)]
+    pub fn from_driver(backend: &'static str, driver: Box<dyn Driver>) -> Self {
+        Self(anabranch_core::Device::new(backend, 0, driver))
+    }
+
+    /// Lazy, so that no driver is loaded beyond the first that is needed.
+    fn found() -> impl Iterator<Item = Self> {
+        Backend::all()
+            .iter()
+            .flat_map(|backend| backend.devices().unwrap_or_default())
+            .copied()
+            .map(Self)
+    }
+
+    /// What opens this device, such as `cuda:0`.
+    pub fn spec(&self) -> DeviceSpec {
+        self.info().spec()
+    }
+
+    /// Its name and limits.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.info()
+    }
+
+    /// A new queue.
+    pub fn queue(&self, order: Order) -> Result<Queue> {
+        self.queue_builder(order).build()
+    }
+
+    /// Starts to describe a new queue that is strict, or has a name or a priority.
+    pub fn queue_builder(&self, order: Order) -> QueueBuilder {
+        self.0.queue_builder(order)
+    }
+
+    /// `len` zeroed elements of page-locked host memory, for copies that overlap other work.
+    pub fn pinned<T: Pod>(&self, len: usize) -> Result<Pinned<T>> {
+        self.0.pinned(len)
+    }
+
+    /// Gives the driver back the memory of dropped buffers, which is otherwise kept for reuse.
+    ///
+    /// This is for sharing the device with other code. Anabranch does it by itself before it runs out.
+    pub fn free_idle_memory(&self) {
+        self.0.free_idle_memory();
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.spec() == other.spec()
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.spec().hash(state);
+    }
+}
+
+/// The spec and the name: `cuda:0 (NVIDIA H100)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{} ({})", self.spec(), self.info().name()))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.spec())
+    }
+}

@@ -1,0 +1,63 @@
+//! GPU kernels in plain Rust, ordered by the data that they touch.
+//!
+//! ```
+//! use anabranch::prelude::*;
+//!
+//! #[kernel]
+//! fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+//!     let i = global_id();
+//!     y[i] += a * x[i];
+//! }
+//!
+//! fn main() -> anabranch::Result<()> {
+//!     let queue = Device::best()?.queue(Order::OutOfOrder)?;
+//!     let (x, y) = (queue.upload(&[1.0, 2.0])?, queue.zeros(2)?);
+//!     queue.launch(saxpy(3.0, &x, &y).over(2))?;
+//!     assert_eq!(queue.read(&y)?, [3.0, 6.0]);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start at [`Device`], which makes a [`Queue`], which takes commands and gives an [`Event`] for
+//! each. Kernels are written with [`kernel`], [`device`] and what is in [`lang`].
+//!
+//! The features `cuda`, `opencl` and `cpu`, all on by default, each add a backend. Drivers are
+//! loaded at run time, so a program builds with no toolkit and starts with no driver.
+
+#![forbid(unsafe_code)]
+
+mod backends;
+mod devices;
+
+pub use anabranch_core::{
+    After, Buffer, Call, CallSite, Capability, DeviceInfo, DeviceKind, DeviceSpec, DriverError,
+    Error, Event, Extent, Launch, LayoutProblem, Limit, Order, Pinned, Priority, Queue,
+    QueueBuilder, ReadGuard, Result, Storage, Timestamp, UserEvent, WriteGuard,
+};
+pub use anabranch_ir::{FaultKind, Scalar, lang};
+pub use anabranch_macros::{device, kernel};
+pub use bytemuck::Pod;
+
+pub use crate::backends::Backend;
+pub use crate::devices::Device;
+
+/// What most programs need: `use anabranch::prelude::*`.
+pub mod prelude {
+    pub use crate::lang::*;
+    pub use crate::{
+        Buffer, Device, Event, Order, Pinned, Priority, Queue, Timestamp, UserEvent, device, kernel,
+    };
+}
+
+/// What the macros' output refers to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use anabranch_core::{Argument, call};
+    pub use anabranch_ir::syntax::*;
+    pub use anabranch_ir::witness::*;
+    pub use anabranch_ir::{BinaryOp, Scalar, UnaryOp};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

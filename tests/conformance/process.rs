@@ -1,0 +1,175 @@
+//! Cases that need a process of their own, which is this binary started again.
+
+use std::process::{Command, ExitCode};
+use std::sync::{Barrier, OnceLock};
+
+use anabranch::prelude::*;
+use anabranch::{Error, Result};
+use cudarc::driver::result as cuda;
+
+use crate::rig::{LEN, ORDERS, Rig, add};
+
+cases![
+    eight_threads_discover_the_same_devices if by_spec,
+    leaving_main_with_work_pending_is_clean if by_spec,
+    exiting_with_work_pending_is_clean if by_spec,
+    a_million_commands_take_bounded_memory if |rig| {
+        by_spec(rig).and(cfg!(target_os = "linux").then_some(()).ok_or("it reads /proc".into()))
+    },
+    real_device_fault_fails_every_wait if |rig| {
+        (rig.device.spec().backend() == "cuda").then_some(()).ok_or("only CUDA can be made to fault safely".into())
+    },
+];
+
+const CHILD: &str = "ANABRANCH_TEST_CHILD";
+
+fn by_spec(rig: &Rig) -> std::result::Result<(), String> {
+    let opens = Device::open(&rig.device.spec().to_string()).is_ok() && !rig.native;
+    opens.then_some(()).ok_or("a child process runs the plain devices".into())
+}
+
+/// Runs a part of a case in a child whose best device is the rig's, and returns what it printed.
+fn child(rig: &Rig, part: &str) -> String {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    // With no cache, PoCL is still compiling when the child exits.
+    command
+        .env(CHILD, part)
+        .env("ANABRANCH_DEVICE", rig.device.spec().to_string())
+        .env("POCL_KERNEL_CACHE", "0");
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{part}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub(crate) fn run_as_child() -> Option<ExitCode> {
+    let outcome = match std::env::var(CHILD).ok()?.as_str() {
+        "discover" => discover(),
+        "leave" => start_work(),
+        "exit" => {
+            std::thread::spawn(|| start_work().map(|()| std::process::exit(0))).join().unwrap()
+        }
+        "million" => million(),
+        "trap" => trap(),
+        other => panic!("there is no part {other}"),
+    };
+    Some(outcome.map_or_else(|error| panic!("{error}"), |()| ExitCode::SUCCESS))
+}
+
+fn eight_threads_discover_the_same_devices(rig: &Rig) -> Result<()> {
+    assert_eq!(child(rig, "discover"), format!("{:?}\n", Device::all()).repeat(8));
+    Ok(())
+}
+
+fn discover() -> Result<()> {
+    let start = Barrier::new(8);
+    let list = || {
+        start.wait();
+        println!("{:?}", Device::all());
+    };
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(list))));
+    Device::best().map(drop)
+}
+
+fn leaving_main_with_work_pending_is_clean(rig: &Rig) -> Result<()> {
+    assert_eq!(child(rig, "leave"), "pending\n");
+    Ok(())
+}
+
+fn exiting_with_work_pending_is_clean(rig: &Rig) -> Result<()> {
+    assert_eq!(child(rig, "exit"), "pending\n");
+    Ok(())
+}
+
+fn start_work() -> Result<()> {
+    static HANDLES: OnceLock<(Queue, Buffer<u32>, UserEvent)> = OnceLock::new();
+    let queue = Device::best()?.queue(Order::OutOfOrder)?;
+    let (values, gate) = (queue.zeros(1 << 18)?, UserEvent::new());
+    for round in 0..100 {
+        queue.launch(add(1, &values).groups(1 << 10, 64 << (round % 3)))?;
+        // Leave when the driver is in the middle of things, not before it has begun.
+        std::thread::sleep(std::time::Duration::from_micros(200));
+    }
+    queue.after([&gate.event()]).fill(&values, 0)?;
+    HANDLES.get_or_init(|| (queue, values, gate));
+    println!("pending");
+    Ok(())
+}
+
+fn a_million_commands_take_bounded_memory(rig: &Rig) -> Result<()> {
+    let grown: i64 = child(rig, "million").trim().parse().unwrap();
+    assert!(grown < 8 << 10, "the process grew by {grown} KiB");
+    Ok(())
+}
+
+/// Each command reads one buffer that is never written. Some have wait lists, and none is waited for.
+fn million() -> Result<()> {
+    #[kernel]
+    fn count(step: &[u32], counter: &mut [u32]) {
+        counter[0] += step[0];
+    }
+    let resident = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        status
+            .lines()
+            .find_map(|line| {
+                line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<i64>().ok()
+            })
+            .unwrap()
+    };
+    let device = Device::best()?;
+    let queues = [device.queue(ORDERS[0])?, device.queue(ORDERS[1])?];
+    let (step, counter) = (queues[0].upload(&[1])?, queues[0].zeros(1)?);
+    let (mut last, mut warm) = (queues[0].marker()?, 0);
+    for i in 0..1_000_000 {
+        last = queues[i / 20_000 % 2]
+            .after((i / 10_000 % 2 == 1).then_some(&last))
+            .launch(count(&step, &counter).over(1))?;
+        if i == 100_000 {
+            warm = resident();
+        }
+    }
+    println!("{}", resident() - warm);
+    assert_eq!(queues[0].read(&counter)?, [1_000_000]);
+    Ok(())
+}
+
+fn real_device_fault_fails_every_wait(rig: &Rig) -> Result<()> {
+    assert_eq!(child(rig, "trap"), "lost\n");
+    Ok(())
+}
+
+/// Kills the primary context from outside the library, whose own kernels cannot.
+fn trap() -> Result<()> {
+    const TRAP: &std::ffi::CStr =
+        c".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry die() { trap; }";
+    let (device, gate) = (Device::best()?, UserEvent::new());
+    let (queue, pinned) = (device.queue(Order::OutOfOrder)?, device.pinned::<u32>(LEN)?);
+    let (a, b) = (queue.zeros(LEN)?, queue.zeros(LEN)?);
+    queue.launch(add(1, &a).over(LEN))?.wait()?;
+    let held = queue.after([&gate.event()]).fill(&b, 1u32)?;
+    let waiter = std::thread::spawn(move || held.wait());
+    // SAFETY: the library has made its context current, and the kernel touches no memory.
+    unsafe {
+        let die = cuda::module::get_function(
+            cuda::module::load_data(TRAP.as_ptr().cast()).unwrap(),
+            c"die".into(),
+        )
+        .unwrap();
+        cuda::launch_kernel(die, (1, 1, 1), (1, 1, 1), 0, cuda::stream::null(), &mut []).unwrap();
+        cuda::ctx::synchronize().unwrap_err();
+    }
+    assert_error!(
+        queue.launch(add(1, &a).over(LEN)).and_then(|event| event.wait()),
+        Error::DeviceLost { .. }
+    );
+    assert_error!(waiter.join().unwrap(), Error::DeviceLost { .. });
+    assert_error!(queue.finish(), Error::DeviceLost { .. });
+    assert_error!(pinned.read(), Error::DeviceLost { .. });
+    println!("lost");
+    Ok(())
+}

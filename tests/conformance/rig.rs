@@ -1,0 +1,143 @@
+//! What every case is given: a device, its queues, and kernels that force an order.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anabranch::prelude::*;
+use anabranch::{Capability, Launch, QueueBuilder, Result};
+
+pub(crate) const ORDERS: [Order; 2] = [Order::InOrder, Order::OutOfOrder];
+
+/// The length of the buffers that slow kernels work on. It is one group, which takes one core.
+pub(crate) const LEN: usize = 16;
+
+pub(crate) struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) run: fn(&Rig) -> Result<()>,
+    /// Why the case cannot run on a device, if it cannot.
+    pub(crate) needs: fn(&Rig) -> std::result::Result<(), String>,
+}
+
+/// Lists a module's cases, each with `if` and its `needs` unless it runs everywhere.
+macro_rules! cases {
+    ($($name:ident $(if $needs:expr)?),* $(,)?) => {
+        pub(crate) const CASES: &[$crate::rig::Case] = &[$($crate::rig::Case {
+            name: stringify!($name),
+            run: $name,
+            needs: cases!(@needs $($needs)?),
+        }),*];
+    };
+    (@needs) => { |_| Ok(()) };
+    (@needs $needs:expr) => { $needs };
+}
+
+/// Asserts that a result is an error that matches a pattern, and whose message has some texts.
+macro_rules! assert_error {
+    ($result:expr, $pattern:pat $(if $guard:expr)? $(, $text:expr)* $(,)?) => {
+        match $result.map(drop) {
+            Err(ref error @ $pattern) $(if $guard)? => {
+                let _message = error.to_string();
+                $(assert!(_message.contains(&$text.to_string()), "{_message:?} lacks {:?}", $text);)*
+            }
+            other => panic!("expected {}, but got {other:?}", stringify!($pattern)),
+        }
+    };
+}
+
+#[kernel]
+pub(crate) fn add(amount: u32, values: &mut [u32]) {
+    values[global_id()] += amount;
+}
+
+/// `to = from`, read only after `rounds` steps of a generator that never gives zero.
+#[kernel]
+fn late_copy(rounds: u32, from: &[u32], to: &mut [u32]) {
+    let mut state = global_id() as u32 + 1;
+    for _ in 0..rounds {
+        state ^= state << 13;
+        state ^= state >> 17;
+        state ^= state << 5;
+    }
+    to[global_id()] = from[global_id() + usize::from(state == 0)];
+}
+
+#[derive(Clone)]
+pub(crate) struct Rig {
+    pub(crate) device: Device,
+    /// Whether queues are built on the driver's own out-of-order queue.
+    pub(crate) native: bool,
+    rounds_per_millisecond: Arc<OnceLock<u32>>,
+}
+
+impl Rig {
+    pub(crate) fn new(device: Device, native: bool) -> Self {
+        Self { device, native, rounds_per_millisecond: Arc::default() }
+    }
+
+    pub(crate) fn has(&self, capability: Capability) -> std::result::Result<(), String> {
+        self.device
+            .info()
+            .supports(capability)
+            .then_some(())
+            .ok_or_else(|| format!("no {capability}"))
+    }
+
+    pub(crate) fn builder(&self, order: Order) -> QueueBuilder {
+        let builder = self.device.queue_builder(order);
+        if self.native { builder.native_out_of_order() } else { builder }
+    }
+
+    pub(crate) fn queue(&self, order: Order) -> Result<Queue> {
+        self.builder(order).build()
+    }
+
+    pub(crate) fn queues<const N: usize>(&self, order: Order) -> Result<[Queue; N]> {
+        let queues: Vec<Queue> = (0..N).map(|_| self.queue(order)).collect::<Result<_>>()?;
+        Ok(queues.try_into().expect("there are N"))
+    }
+
+    /// Idle buffers of [`LEN`] elements, each filled with one of `values`.
+    pub(crate) fn buffers<const N: usize>(&self, values: [u32; N]) -> Result<[Buffer<u32>; N]> {
+        let queue = self.queue(Order::InOrder)?;
+        let buffers: Vec<_> =
+            values.iter().map(|&value| queue.upload(&[value; LEN])).collect::<Result<_>>()?;
+        queue.finish()?;
+        Ok(buffers.try_into().expect("there are N"))
+    }
+
+    /// A copy that takes long enough for anything that fails to wait for it to get ahead.
+    pub(crate) fn slow_copy(&self, from: &Buffer<u32>, to: &Buffer<u32>) -> Launch {
+        self.copy_taking(30, from, to)
+    }
+
+    /// A copy of [`LEN`] elements that reads its source after about this many milliseconds.
+    pub(crate) fn copy_taking(
+        &self,
+        milliseconds: u32,
+        from: &Buffer<u32>,
+        to: &Buffer<u32>,
+    ) -> Launch {
+        let speed = self
+            .rounds_per_millisecond
+            .get_or_init(|| self.calibrate().expect("the slow kernel runs"));
+        late_copy(milliseconds * speed, from, to).over(LEN)
+    }
+
+    /// Also compiles both kernels, which might otherwise wait for a slow one that is running.
+    fn calibrate(&self) -> Result<u32> {
+        let (queue, [from, to]) = (self.queue(Order::InOrder)?, self.buffers([0, 0])?);
+        queue.launch(add(0, &to).over(LEN))?;
+        let time = |rounds: u32| {
+            let start = Instant::now();
+            queue.launch(late_copy(rounds, &from, &to).over(LEN))?.wait().map(|()| start.elapsed())
+        };
+        let mut rounds = 256;
+        loop {
+            let fastest = time(rounds)?.min(time(rounds)?).min(time(rounds)?);
+            if fastest > Duration::from_millis(5) {
+                return Ok((f64::from(rounds) / fastest.as_secs_f64() / 1e3) as u32 + 1);
+            }
+            rounds *= 2;
+        }
+    }
+}

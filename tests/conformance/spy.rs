@@ -1,0 +1,139 @@
+//! A driver that wraps the CPU backend, counts what the core asks of it, and misbehaves on demand.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use anabranch::{Capability, Device};
+use anabranch_core::backend::{
+    Block, Description, Driver, DriverError, DriverResult, MemoryKind, NativeEvent, Op, Program,
+    Stream, StreamOptions,
+};
+use anabranch_cuda::Nvrtc;
+use anabranch_ir::{Dialect, Kernel, SiteId, print};
+
+#[derive(Default)]
+pub(crate) struct Probes {
+    pub(crate) allocations: AtomicUsize,
+    pub(crate) events: AtomicUsize,
+    pub(crate) released_events: AtomicUsize,
+    pub(crate) waits: AtomicUsize,
+    pub(crate) refuse_launches: AtomicBool,
+    pub(crate) dead: AtomicBool,
+}
+
+impl Probes {
+    fn alive(&self) -> DriverResult<()> {
+        if self.dead.load(SeqCst) { Err(DriverError::new("spy", 1, "unplugged")) } else { Ok(()) }
+    }
+}
+
+struct Spy {
+    cpu: Box<dyn Driver>,
+    description: Description,
+    nvrtc: Option<Nvrtc>,
+    probes: Arc<Probes>,
+}
+
+/// A new device, whose description `adjust` may change.
+pub(crate) fn open(adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes>) {
+    open_with(None, adjust)
+}
+
+/// Stands in for an OpenCL platform that is not known to write one buffer from two queues.
+pub(crate) fn without_concurrent_slices() -> Device {
+    open(|description| description.capabilities.retain(|&it| it != Capability::ConcurrentSlices)).0
+}
+
+/// Interprets each kernel, once NVRTC has compiled its CUDA form. That needs no GPU.
+pub(crate) fn compiling_with_nvrtc() -> Result<Device, String> {
+    Nvrtc::load(13).map(|nvrtc| open_with(Some(nvrtc), |_| {}).0)
+}
+
+fn open_with(nvrtc: Option<Nvrtc>, adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes>) {
+    let cpu = anabranch_cpu::discover().unwrap().remove(0);
+    let (mut description, probes) = (cpu.describe(), Arc::<Probes>::default());
+    adjust(&mut description);
+    (
+        Device::from_driver(
+            "spy",
+            Box::new(Spy { cpu, description, nvrtc, probes: Arc::clone(&probes) }),
+        ),
+        probes,
+    )
+}
+
+// SAFETY: every method passes its arguments on to the CPU backend, or fails.
+unsafe impl Driver for Spy {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
+        self.probes.allocations.fetch_add(1, SeqCst);
+        self.cpu.allocate(kind, size)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, block: Block) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.cpu.free(kind, block) }
+    }
+
+    fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
+        if let Some(nvrtc) = &self.nvrtc {
+            nvrtc.cubin(&print(kernel, Dialect::Cuda).text, 90)?;
+        }
+        self.cpu.compile(kernel)
+    }
+
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
+        Ok(Box::new(SpyStream(self.cpu.stream(options)?, &self.probes)))
+    }
+
+    unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
+        // SAFETY: passed on to the caller.
+        self.probes.alive().and_then(|()| unsafe { self.cpu.query(event) })
+    }
+
+    unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        self.probes.alive().and_then(|()| unsafe { self.cpu.wait(event) })
+    }
+
+    unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.cpu.elapsed(start, end) }
+    }
+
+    unsafe fn release(&self, event: NativeEvent) {
+        self.probes.released_events.fetch_add(1, SeqCst);
+        // SAFETY: passed on to the caller.
+        unsafe { self.cpu.release(event) }
+    }
+}
+
+struct SpyStream(Box<dyn Stream>, &'static Probes);
+
+impl Stream for SpyStream {
+    unsafe fn submit(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: bool,
+    ) -> DriverResult<Option<NativeEvent>> {
+        let Self(cpu, probes) = self;
+        probes.alive()?;
+        if matches!(op, Op::Launch { .. }) && probes.refuse_launches.load(SeqCst) {
+            return Err(DriverError::new("spy", 2, "no launches today"));
+        }
+        probes.waits.fetch_add(waits.len(), SeqCst);
+        probes.events.fetch_add(signal.into(), SeqCst);
+        // SAFETY: passed on to the caller.
+        unsafe { cpu.submit(op, waits, signal) }
+    }
+
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
+        self.0.take_faults(slots)
+    }
+}
