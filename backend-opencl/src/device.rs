@@ -1,6 +1,5 @@
 //! One OpenCL device: its limits, memory, kernels and events.
 
-use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use anabranch_core::backend::{
@@ -38,7 +37,7 @@ const MAX_GROUP_SIZE: usize = 1024;
 pub(crate) struct OpenClDevice {
     id: Handle,
     description: Description,
-    options: &'static CStr,
+    options: &'static str,
     /// Whether the device is the host, and kernels can write to the host's memory as they run.
     shares_memory: bool,
     /// Made on first use, because a GPU's context takes hundreds of megabytes.
@@ -67,7 +66,7 @@ impl OpenClDevice {
         let exact = device
             .single_fp_config()
             .is_ok_and(|config| config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0);
-        let options = if exact { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+        let options = if exact { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
         let shares_memory = description.kind == DeviceKind::Cpu
             && device.svm_mem_capability() & CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0;
         Ok(Self {

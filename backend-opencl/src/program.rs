@@ -1,6 +1,6 @@
 //! Compiles a kernel, and sets its arguments.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 
 use anabranch_core::backend::{Arg, DriverError, DriverResult, Grid, Handle, Program};
 use anabranch_ir::{Dialect, Kernel, print};
@@ -22,14 +22,16 @@ const HOST_STACK_ALLOWANCE: usize = 1 << 20;
 /// and enqueueing it is one critical section.
 pub(crate) type KernelObject = Mutex<Handle>;
 
-pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &CStr) -> DriverResult<Program> {
+pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
     let source = print(kernel, Dialect::OpenCl);
     let device = context.device.0;
+    let target = if context.is_host { "-D ON_CPU" } else { "" };
+    let options = CString::new(format!("{options} {target}")).unwrap_or_default();
     exit::stop_if_exiting();
     let program = create_program_with_source(context.handle.0, &[&source.text])
         .map_err(failed("clCreateProgramWithSource"))?;
     let built =
-        build_program(program, &[device], options, None, std::ptr::null_mut()).map_err(|code| {
+        build_program(program, &[device], &options, None, std::ptr::null_mut()).map_err(|code| {
             let log =
                 get_program_build_info(program, device, CL_PROGRAM_BUILD_LOG).map(String::from);
             DriverError::new("clBuildProgram", code, &log.unwrap_or_default())

@@ -54,7 +54,7 @@ impl Dialect {
                 restrict: "restrict",
                 long: "long",
                 long_suffix: "l",
-                barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+                barrier: "BARRIER()",
                 fetch_add: "atomic_add",
                 f32_from_bits: "as_float",
                 f64_from_bits: "as_double",

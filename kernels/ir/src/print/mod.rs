@@ -14,6 +14,15 @@ use crate::converge::converge;
 use crate::kernel::{ArrayId, Axis, Geometry, Kernel, Param, Space, VarId};
 use crate::scalar::ScalarType;
 
+/// PoCL takes a branch that directly follows a barrier to be the same for the whole group, and
+/// aborts if it is not. A volatile store on each side keeps branches away.
+const OPENCL_BARRIER: &str = "\
+#ifdef ON_CPU
+#define BARRIER() { volatile u32 spacer = 0; barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); spacer = 1; }
+#else
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif";
+
 /// A kernel as C.
 ///
 /// Its entry point takes each scalar by value, a `bool` as one byte. It takes each buffer as a
@@ -24,7 +33,7 @@ use crate::scalar::ScalarType;
 pub struct Source {
     /// The entry point's name, in ASCII.
     pub entry: String,
-    /// The translation unit, in ASCII.
+    /// The translation unit, in ASCII. Compile it with `ON_CPU` defined for an OpenCL CPU device.
     pub text: String,
 }
 
@@ -40,6 +49,9 @@ pub fn print(kernel: &Kernel, dialect: Dialect) -> Source {
     let mut locals = Vec::new();
     let params = parameters(&exprs, &mut locals, &mut declared);
     let mut unit = type_names(kernel, dialect);
+    if converged.is_some() && dialect == Dialect::OpenCl {
+        unit.push(OPENCL_BARRIER.to_owned());
+    }
     unit.extend(exprs.helpers.values().cloned());
     arrays(&exprs, &mut unit, &mut locals);
     for var in (0..kernel.vars.len()).map(VarId).filter(|var| !declared.contains(var)) {
