@@ -6,6 +6,8 @@ use std::process::{Command, ExitCode};
 use anabranch::{Backend, Device};
 use libtest_mimic::{Arguments, Trial};
 
+type Case = (&'static str, fn(&Path));
+
 const CHILD: &str = "ANABRANCH_TEST_CHILD";
 
 /// The functions of a CUDA driver that discovery calls. They find one GPU.
@@ -32,7 +34,7 @@ fn main() -> ExitCode {
         );
         return ExitCode::SUCCESS;
     }
-    let cases: [(&str, fn(&Path)); 5] = [
+    let cases: [Case; 5] = [
         ("no_cuda_driver_says_what_to_install", |folder| {
             expect(folder, "cuda", "(libcuda) was not found; install")
         }),
@@ -56,7 +58,7 @@ fn main() -> ExitCode {
         .is_none_or(|reason| !reason.contains("(libcuda) was not found"));
     let unsuitable = real_driver || !cfg!(target_os = "linux");
     let reason = if unsuitable { " (needs Linux without an NVIDIA driver)" } else { "" };
-    let trial = |(name, case): (&str, fn(&Path))| {
+    let trial = |(name, case): Case| {
         Trial::test(format!("{name}{reason}"), move || {
             Ok(tempfile::tempdir().map(|folder| case(folder.path()))?)
         })

@@ -120,10 +120,9 @@ pub(crate) fn binary(op: BinaryOp, ty: ScalarType, a: &mut Values, b: &[u64]) {
 
 pub(crate) fn cast(from: ScalarType, to: ScalarType, a: &mut [u64]) {
     match to {
-        ScalarType::F32 if from.is_float() => {
-            with_float!(from, get => map(a, |a| get(a) as f64 as f32))
-        }
-        ScalarType::F64 if from.is_float() => with_float!(from, get => map(a, |a| get(a) as f64)),
+        _ if from == to => {}
+        ScalarType::F32 if from.is_float() => map(a, |a| f64::from_bits(a) as f32),
+        ScalarType::F64 if from.is_float() => map(a, |a| f64::from(f32::from_bits(a as u32))),
         ScalarType::F32 => with_integer!(from, get => map(a, |a| get(a) as f32)),
         ScalarType::F64 => with_integer!(from, get => map(a, |a| get(a) as f64)),
         _ if from.is_float() => {

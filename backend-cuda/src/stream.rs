@@ -61,7 +61,7 @@ impl CudaStream {
             }
         }
         words.extend_from_slice(&grid.items);
-        words.extend_from_slice(&[self.faults.0.addr() as u64, slot.into()]);
+        words.extend_from_slice(&[slot.into(), self.faults.0.addr() as u64]);
         let mut params: SmallVec<[*mut c_void; 24]> =
             words.iter_mut().map(|word| (&raw mut *word).cast()).collect();
         let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);

@@ -76,7 +76,8 @@ impl Context {
         let block = self.buffer(0, size)?;
         if !self.is_host {
             // GPU drivers allocate on first use. This is the time to learn that they cannot.
-            self.write(block.handle, 0, &[0]).inspect_err(|_| self.free(block))?;
+            // SAFETY: the block is new, and is freed only if it is not returned.
+            unsafe { self.write(block.handle, 0, &[0]).inspect_err(|_| self.free(block)) }?;
         }
         Ok(block)
     }
@@ -99,42 +100,60 @@ impl Context {
                 null(),
             )
         };
-        let event =
-            mapped.map_err(failed("clEnqueueMapBuffer")).inspect_err(|_| self.free(block))?;
-        let _ = cl!(clReleaseEvent(event));
+        // SAFETY: the block is not returned.
+        let discard = |_: &_| unsafe { self.free(block) };
+        let event = mapped.map_err(failed("clEnqueueMapBuffer")).inspect_err(discard)?;
+        // SAFETY: the event is ours.
+        let _ = unsafe { cl!(clReleaseEvent(event)) };
         block.host = Handle(host);
         Ok(block)
     }
 
-    /// Frees an idle block from [`Context::allocate`] or [`Context::pin`].
-    pub(crate) fn free(&self, block: Block) {
-        if block.host != Handle::NULL {
-            let _ = cl!(clEnqueueUnmapMemObject(
-                self.service.0,
-                block.handle.0,
-                block.host.0,
-                0,
-                null(),
-                null_mut()
-            ));
-            let _ = cl!(clFinish(self.service.0));
+    /// # Safety
+    /// The block is from [`Context::allocate`] or [`Context::pin`], and nothing uses it again.
+    pub(crate) unsafe fn free(&self, block: Block) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if block.host != Handle::NULL {
+                let (queue, buffer) = (self.service.0, block.handle.0);
+                let _ = cl!(clEnqueueUnmapMemObject(
+                    queue,
+                    buffer,
+                    block.host.0,
+                    0,
+                    null(),
+                    null_mut()
+                ));
+                let _ = cl!(clFinish(queue));
+            }
+            let _ = cl!(clReleaseMemObject(block.handle.0));
         }
-        let _ = cl!(clReleaseMemObject(block.handle.0));
     }
 
     /// Blocks until `data` is in `buffer`, at `offset` bytes.
-    pub(crate) fn write(&self, buffer: Handle, offset: usize, data: &[u8]) -> DriverResult<()> {
+    ///
+    /// # Safety
+    /// The buffer is a live one of this context, and nothing else is using those bytes.
+    pub(crate) unsafe fn write(
+        &self,
+        buffer: Handle,
+        offset: usize,
+        data: &[u8],
+    ) -> DriverResult<()> {
         let (size, data) = (data.len(), data.as_ptr().cast());
-        cl!(clEnqueueWriteBuffer(
-            self.service.0,
-            buffer.0,
-            CL_BLOCKING,
-            offset,
-            size,
-            data,
-            0,
-            null(),
-            null_mut()
-        ))
+        // SAFETY: the call blocks, so `data` outlives it; the caller vouches for the buffer.
+        unsafe {
+            cl!(clEnqueueWriteBuffer(
+                self.service.0,
+                buffer.0,
+                CL_BLOCKING,
+                offset,
+                size,
+                data,
+                0,
+                null(),
+                null_mut()
+            ))
+        }
     }
 }

@@ -145,7 +145,8 @@ unsafe impl Driver for OpenClDevice {
             // SAFETY: `allocate` took the block from the heap, and it is idle.
             unsafe { block.free_on_heap() };
         } else if let Some(context) = self.context.get() {
-            context.free(block);
+            // SAFETY: `allocate` took the block from the context, and it is idle.
+            unsafe { context.free(block) };
         }
     }
 
@@ -165,7 +166,8 @@ unsafe impl Driver for OpenClDevice {
     }
 
     unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
-        cl!(clWaitForEvents(1, &raw const event.handle.0))
+        // SAFETY: the event is live.
+        unsafe { cl!(clWaitForEvents(1, &raw const event.handle.0)) }
     }
 
     unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
@@ -178,6 +180,7 @@ unsafe impl Driver for OpenClDevice {
     }
 
     unsafe fn release(&self, event: NativeEvent) {
-        let _ = cl!(clReleaseEvent(event.handle.0));
+        // SAFETY: the event is live, and this is its last use.
+        let _ = unsafe { cl!(clReleaseEvent(event.handle.0)) };
     }
 }

@@ -41,6 +41,7 @@ extern "C" fn drain() {
     IS_EXITING_THREAD.set(true);
     EXITING.store(true, SeqCst);
     for queue in QUEUES.lock().drain(..) {
-        let _ = cl!(clFinish(queue.0));
+        // SAFETY: the queue is never released.
+        let _ = unsafe { cl!(clFinish(queue.0)) };
     }
 }

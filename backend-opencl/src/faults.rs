@@ -26,7 +26,8 @@ impl Faults {
     pub(crate) fn new(context: &Context, shares_memory: bool) -> DriverResult<Self> {
         if !shares_memory {
             let buffer = context.allocate(ZEROES.len())?.handle;
-            return context.write(buffer, 0, ZEROES).map(|()| Self::Buffer(buffer));
+            // SAFETY: the buffer is new.
+            return unsafe { context.write(buffer, 0, ZEROES) }.map(|()| Self::Buffer(buffer));
         }
         let flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
         // SAFETY: the device supports fine-grained buffers, and the new memory is this large.
@@ -39,15 +40,19 @@ impl Faults {
     }
 
     /// Makes the slots argument `index` of `kernel`.
-    pub(crate) fn pass(&self, kernel: Handle, index: u32) -> DriverResult<()> {
-        match self {
-            Self::Shared(slots) => cl!(clSetKernelArgSVMPointer(kernel.0, index, slots.0)),
-            Self::Buffer(buffer) => cl!(clSetKernelArg(
-                kernel.0,
-                index,
-                size_of::<usize>(),
-                (&raw const buffer.0).cast()
-            )),
+    ///
+    /// # Safety
+    /// The kernel is a live one of the same context, and the caller holds its lock.
+    pub(crate) unsafe fn pass(&self, kernel: Handle, index: u32) -> DriverResult<()> {
+        // SAFETY: the slots are never freed; the caller vouches for the kernel.
+        unsafe {
+            match self {
+                Self::Shared(slots) => cl!(clSetKernelArgSVMPointer(kernel.0, index, slots.0)),
+                Self::Buffer(Handle(buffer)) => {
+                    let buffer = std::ptr::from_ref(buffer).cast();
+                    cl!(clSetKernelArg(kernel.0, index, size_of::<usize>(), buffer))
+                }
+            }
         }
     }
 
@@ -64,21 +69,25 @@ impl Faults {
         let mut copy = [0u32; FAULT_SLOTS];
         let (offset, size, into) =
             (slots.start * SLOT, slots.len() * SLOT, copy[slots.clone()].as_mut_ptr().cast());
-        cl!(clEnqueueReadBuffer(
-            context.service.0,
-            buffer.0,
-            CL_BLOCKING,
-            offset,
-            size,
-            into,
-            0,
-            null(),
-            null_mut()
-        ))?;
+        // SAFETY: the call blocks, and `into` has room for `size` bytes.
+        unsafe {
+            cl!(clEnqueueReadBuffer(
+                context.service.0,
+                buffer.0,
+                CL_BLOCKING,
+                offset,
+                size,
+                into,
+                0,
+                null(),
+                null_mut()
+            ))
+        }?;
         // SAFETY: the copy is a local with that many slots.
         let found = unsafe { take_host_faults(copy.as_mut_ptr(), slots) };
         if !found.is_empty() {
-            context.write(buffer, offset, &ZEROES[..size])?;
+            // SAFETY: the buffer is never freed, and no operation in flight uses these slots.
+            unsafe { context.write(buffer, offset, &ZEROES[..size]) }?;
         }
         Ok(found)
     }

@@ -21,8 +21,11 @@ macro_rules! cl {
 
 pub(crate) use cl;
 
+/// # Safety
+/// The arguments of the call were valid. cl3 declares the entry points safe although they take raw
+/// pointers, and this is what makes each use of `cl!` need an `unsafe` block.
 #[inline]
-pub(crate) fn check(call: &'static str, code: Option<i32>) -> DriverResult<()> {
+pub(crate) unsafe fn check(call: &'static str, code: Option<i32>) -> DriverResult<()> {
     match code.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
         CL_SUCCESS => Ok(()),
         code => Err(failed(call)(code)),

@@ -39,8 +39,8 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
     let entry = CString::new(source.entry).unwrap_or_default();
     let object =
         built.and_then(|()| create_kernel(program, &entry).map_err(failed("clCreateKernel")));
-    // The kernel keeps its program alive.
-    let _ = cl!(clReleaseProgram(program));
+    // SAFETY: the program is ours, and a kernel keeps it alive.
+    let _ = unsafe { cl!(clReleaseProgram(program)) };
     let object = object?;
 
     let limit = get_kernel_work_group_info(object, device, CL_KERNEL_WORK_GROUP_SIZE);
@@ -54,7 +54,10 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
 }
 
 /// Sets arguments by the printer's calling convention.
-pub(crate) fn set_arguments(
+///
+/// # Safety
+/// The caller holds the kernel's lock, and the arguments match its parameters.
+pub(crate) unsafe fn set_arguments(
     kernel: Handle,
     args: &[Arg],
     grid: Grid,
@@ -65,7 +68,8 @@ pub(crate) fn set_arguments(
     // The driver reads the first `size` bytes of the word.
     let mut set = |word: u64, size: usize| {
         next += 1;
-        cl!(clSetKernelArg(kernel.0, next - 1, size, (&raw const word).cast()))
+        // SAFETY: no argument is larger than the word; the caller vouches for the kernel.
+        unsafe { cl!(clSetKernelArg(kernel.0, next - 1, size, (&raw const word).cast())) }
     };
     for arg in args {
         match *arg {
@@ -77,6 +81,7 @@ pub(crate) fn set_arguments(
         }
     }
     grid.items.into_iter().try_for_each(|items| set(items, size_of::<u64>()))?;
-    faults.pass(kernel, next)?;
-    cl!(clSetKernelArg(kernel.0, next + 1, size_of::<u32>(), (&raw const slot).cast()))
+    set(slot.into(), size_of::<u32>())?;
+    // SAFETY: passed on to the caller.
+    unsafe { faults.pass(kernel, next) }
 }

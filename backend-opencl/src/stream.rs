@@ -1,8 +1,9 @@
 //! A stream: an in-order queue, or a chain of events on the driver's out-of-order queue.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::ptr::{null, null_mut};
+use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
     DriverResult, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
@@ -19,13 +20,31 @@ use crate::faults::Faults;
 use crate::library::{cl, failed};
 use crate::program::{KernelObject, set_arguments};
 
+/// One reference to an event.
+struct Event(Handle);
+
+impl Clone for Event {
+    fn clone(&self) -> Self {
+        // SAFETY: `self` keeps the event alive.
+        let _ = unsafe { cl!(clRetainEvent(self.0.0)) };
+        Self(self.0)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        let _ = unsafe { cl!(clReleaseEvent(self.0.0)) };
+    }
+}
+
 pub(crate) struct OpenClStream {
     context: &'static Context,
     queue: Handle,
     /// Whether `queue` is out-of-order, so that each operation must name the one before it.
     chained: bool,
-    /// An event of ours that the next operation has to wait for, which `queue` does not see to.
-    previous: Option<Handle>,
+    /// What the next operation has to wait for, if `queue` does not see to that.
+    previous: Option<Event>,
     /// Takes the timestamps. Profiling `queue` itself would triple the cost of a launch.
     profiled: Option<Handle>,
     faults: Faults,
@@ -44,8 +63,9 @@ impl OpenClStream {
         if chained {
             // With an empty wait list, a marker would wait for the other streams of the queue.
             let start = create_user_event(context.handle.0).map_err(failed("clCreateUserEvent"))?;
-            cl!(clSetUserEventStatus(start, CL_COMPLETE))?;
-            previous = Some(Handle(start));
+            previous = Some(Event(Handle(start)));
+            // SAFETY: the event is a new user event.
+            unsafe { cl!(clSetUserEventStatus(start, CL_COMPLETE)) }?;
         }
         Ok(Self { context, queue, chained, previous, profiled: None, faults })
     }
@@ -53,112 +73,67 @@ impl OpenClStream {
     /// Enqueues `op` on `queue` and flushes it, which also lets other queues wait for its event.
     ///
     /// # Safety
-    /// As for [`Stream::submit`]. `event` is null, or receives the operation's event.
+    /// As for [`Stream::submit`].
     unsafe fn enqueue(
         &self,
         queue: Handle,
         op: Op<'_>,
         waits: &[cl_event],
-        event: *mut cl_event,
-    ) -> DriverResult<()> {
-        let (queue, count, waits) =
-            (queue.0, waits.len() as u32, if waits.is_empty() { null() } else { waits.as_ptr() });
-        match op {
-            Op::Nothing | Op::Timestamp => {
-                cl!(clEnqueueMarkerWithWaitList(queue, count, waits, event))
-            }
-            Op::Launch { program, grid, args, slot } => {
-                // SAFETY: a program is a kernel object that `compile` leaked.
-                let kernel = unsafe { &*program.0.cast::<KernelObject>() }.lock();
-                set_arguments(*kernel, args, grid, &self.faults, slot)?;
-                let local = grid.group_size.map(|n| n as usize);
-                let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);
-                cl!(clEnqueueNDRangeKernel(
-                    queue,
-                    kernel.0,
-                    3,
-                    null(),
-                    global.as_ptr(),
-                    local.as_ptr(),
-                    count,
-                    waits,
-                    event
-                ))
-            }
-            Op::Fill { to, size, ref pattern } => {
-                let (value, width): (*const c_void, usize) = match pattern {
-                    Pattern::U8(value) => (std::ptr::from_ref(value).cast(), 1),
-                    Pattern::U16(value) => (std::ptr::from_ref(value).cast(), 2),
-                    Pattern::U32(value) => (std::ptr::from_ref(value).cast(), 4),
-                };
-                cl!(clEnqueueFillBuffer(
-                    queue, to.block.0, value, width, to.offset, size, count, waits, event
-                ))
-            }
-            Op::Copy { from, to, size } => {
-                cl!(clEnqueueCopyBuffer(
-                    queue,
-                    from.block.0,
-                    to.block.0,
-                    from.offset,
-                    to.offset,
-                    size,
-                    count,
-                    waits,
-                    event
-                ))
-            }
-            Op::Upload { from, to, size } => {
-                cl!(clEnqueueWriteBuffer(
-                    queue,
-                    to.block.0,
-                    CL_NON_BLOCKING,
-                    to.offset,
-                    size,
-                    from.0,
-                    count,
-                    waits,
-                    event
-                ))
-            }
-            Op::Download { from, to, size } => {
-                cl!(clEnqueueReadBuffer(
-                    queue,
-                    from.block.0,
-                    CL_NON_BLOCKING,
-                    from.offset,
-                    size,
-                    to.0,
-                    count,
-                    waits,
-                    event
-                ))
-            }
-        }?;
-        // The operation is enqueued whatever this says. If the device is lost, waiting shows it.
-        let _ = cl!(clFlush(queue));
-        Ok(())
+        signal: bool,
+    ) -> DriverResult<Option<Event>> {
+        let mut event = null_mut();
+        let (q, out) = (queue.0, if signal { &raw mut event } else { null_mut() });
+        let (n, list) =
+            (waits.len() as u32, if waits.is_empty() { null() } else { waits.as_ptr() });
+        // SAFETY: the caller vouches for the memory, the events and the arguments. A program is a
+        // kernel object that `compile` leaked. Sizes and patterns are copied during the calls.
+        unsafe {
+            match op {
+                Op::Nothing | Op::Timestamp => cl!(clEnqueueMarkerWithWaitList(q, n, list, out)),
+                Op::Launch { program, grid, args, slot } => {
+                    let kernel = (*program.0.cast::<KernelObject>()).lock();
+                    set_arguments(*kernel, args, grid, &self.faults, slot)?;
+                    let local = grid.group_size.map(|size| size as usize);
+                    let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);
+                    let (k, all, group) = (kernel.0, global.as_ptr(), local.as_ptr());
+                    cl!(clEnqueueNDRangeKernel(q, k, 3, null(), all, group, n, list, out))
+                }
+                Op::Fill { to, size, ref pattern } => {
+                    let (value, width): (*const c_void, usize) = match pattern {
+                        Pattern::U8(value) => (from_ref(value).cast(), 1),
+                        Pattern::U16(value) => (from_ref(value).cast(), 2),
+                        Pattern::U32(value) => (from_ref(value).cast(), 4),
+                    };
+                    let (buffer, at) = (to.block.0, to.offset);
+                    cl!(clEnqueueFillBuffer(q, buffer, value, width, at, size, n, list, out))
+                }
+                Op::Copy { from, to, size } => {
+                    let (a, b) = (from.block.0, to.block.0);
+                    cl!(clEnqueueCopyBuffer(q, a, b, from.offset, to.offset, size, n, list, out))
+                }
+                Op::Upload { from, to, size } => {
+                    let (buffer, at, blocks) = (to.block.0, to.offset, CL_NON_BLOCKING);
+                    cl!(clEnqueueWriteBuffer(q, buffer, blocks, at, size, from.0, n, list, out))
+                }
+                Op::Download { from, to, size } => {
+                    let (buffer, at, blocks) = (from.block.0, from.offset, CL_NON_BLOCKING);
+                    cl!(clEnqueueReadBuffer(q, buffer, blocks, at, size, to.0, n, list, out))
+                }
+            }?;
+            // The operation is enqueued whatever this says. If the device is lost, a wait shows it.
+            let _ = cl!(clFlush(q));
+        }
+        Ok(signal.then(|| Event(Handle(event))))
     }
 
     /// An event with profiling times that follows `reached`.
-    fn timed(&mut self, reached: cl_event) -> DriverResult<cl_event> {
+    fn timed(&mut self, reached: &Event) -> DriverResult<Option<Event>> {
         let queue = match self.profiled {
             Some(queue) => queue,
             None => *self.profiled.insert(self.context.queue(CL_QUEUE_PROFILING_ENABLE)?),
         };
-        let mut event = null_mut();
-        // SAFETY: the operation touches no memory, and the pointer is to a local.
-        unsafe { self.enqueue(queue, Op::Timestamp, &[reached], &raw mut event) }.map(|()| event)
-    }
-
-    /// Makes the next operation wait for `event`, or for nothing more than its queue does.
-    fn follow(&mut self, event: Option<cl_event>) {
-        if let Some(event) = event {
-            let _ = cl!(clRetainEvent(event));
-        }
-        if let Some(previous) = std::mem::replace(&mut self.previous, event.map(Handle)) {
-            let _ = cl!(clReleaseEvent(previous.0));
-        }
+        // SAFETY: the operation touches no memory, and the event is live.
+        unsafe { self.enqueue(queue, Op::Timestamp, &[reached.0.0], true) }
     }
 }
 
@@ -170,28 +145,19 @@ impl Stream for OpenClStream {
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
         exit::stop_if_exiting();
-        let waits: SmallVec<[cl_event; 8]> = waits
-            .iter()
-            .map(|wait| wait.handle)
-            .chain(self.previous)
-            .map(|event| event.0)
-            .collect();
+        let previous = self.previous.as_ref().map(|event| event.0.0);
+        let waits: SmallVec<[cl_event; 8]> =
+            waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
+        // SAFETY: passed on to the caller.
+        let mut event = unsafe { self.enqueue(self.queue, op, &waits, signal || self.chained) }?;
         let timed = matches!(op, Op::Timestamp);
-        let mut event = null_mut();
-        let wanted = if signal || self.chained { &raw mut event } else { null_mut() };
-        // SAFETY: the caller vouches for the operation, and the pointer is to a local.
-        unsafe { self.enqueue(self.queue, op, &waits, wanted) }?;
-        if timed {
-            let reached = event;
-            let later = self.timed(reached);
-            let _ = cl!(clReleaseEvent(reached));
-            event = later?;
+        if let Some(reached) = event.as_ref().filter(|_| timed) {
+            event = self.timed(reached)?;
         }
-        self.follow((self.chained || timed).then_some(event));
-        if self.chained && !signal {
-            let _ = cl!(clReleaseEvent(event));
-        }
-        Ok(signal.then_some(NativeEvent { handle: Handle(event), timed }))
+        self.previous = event.as_ref().filter(|_| self.chained || timed).cloned();
+        Ok(event
+            .filter(|_| signal)
+            .map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {

@@ -146,6 +146,7 @@ fn control_flow_behaves_as_in_rust(rig: &Rig) -> Result<()> {
         n
     }
     #[device]
+    #[expect(clippy::needless_late_init, reason = "what is being tested")]
     fn flow(a: u32, mut b: u32) -> [u32; 7] {
         let mut local = 0;
         'rows: for kernel in 0..a {
@@ -209,6 +210,7 @@ fn arrays_and_references_behave_as_in_rust(rig: &Rig) -> Result<()> {
         *value
     }
     #[device]
+    #[expect(clippy::needless_range_loop, reason = "kernels have no iterators")]
     fn total(values: &[usize]) -> usize {
         let mut total = 0;
         for i in 0..values.len() {

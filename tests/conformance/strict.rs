@@ -16,6 +16,8 @@ cases![
     old_order_is_not_forgotten,
 ];
 
+type Wait<'a> = &'a dyn Fn(&Event) -> Result<()>;
+
 fn strict(rig: &Rig, order: Order) -> Result<Queue> {
     rig.builder(order).strict().build()
 }
@@ -55,7 +57,7 @@ fn each_wait_of_the_host_gives_order(rig: &Rig) -> Result<()> {
     let (first, second, [x]) =
         (rig.queue(Order::OutOfOrder)?, strict(rig, Order::OutOfOrder)?, rig.buffers([0])?);
     let pinned = rig.device.pinned::<u32>(LEN)?;
-    let waits: [&dyn Fn(&Event) -> Result<()>; 7] = [
+    let waits: [Wait<'_>; 7] = [
         &Event::wait,
         &|event| event.wait_timeout(std::time::Duration::MAX).map(drop),
         &|event| {

@@ -27,8 +27,8 @@ const OPENCL_BARRIER: &str = "\
 ///
 /// Its entry point takes each scalar by value, a `bool` as one byte. It takes each buffer as a
 /// pointer and a `u64` length; in OpenCL, which cannot point into a buffer, a `u64` offset in bytes
-/// stands between them. Then come the number of items along x, y and z as three `u64`, a pointer
-/// to the `u32` fault slots, and the `u32` index of this launch's slot.
+/// stands between them. Then come the number of items along x, y and z as three `u64`, the `u32`
+/// index of this launch's fault slot, and a pointer to the `u32` slots.
 #[derive(Clone, Debug)]
 pub struct Source {
     /// The entry point's name, in ASCII.
@@ -125,7 +125,7 @@ fn parameters(
             }
         }
     }
-    params.push(format!("u64 size_x, u64 size_y, u64 size_z, {global}u32 *faults, u32 slot"));
+    params.push(format!("u64 size_x, u64 size_y, u64 size_z, u32 slot, {global}u32 *faults"));
     params
 }
 
