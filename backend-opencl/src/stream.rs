@@ -23,6 +23,12 @@ use crate::program::{KernelObject, set_arguments};
 /// One reference to an event.
 struct Event(Handle);
 
+impl Event {
+    fn into_native(self, timed: bool) -> NativeEvent {
+        NativeEvent { handle: ManuallyDrop::new(self).0, timed }
+    }
+}
+
 impl Clone for Event {
     fn clone(&self) -> Self {
         // SAFETY: `self` keeps the event alive.
@@ -145,6 +151,10 @@ impl Stream for OpenClStream {
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
         exit::stop_if_exiting();
+        if let (Op::Nothing, [], true, Some(previous)) = (op, waits, self.chained, &self.previous) {
+            // On an out-of-order queue, PoCL's markers get slower with every pending command.
+            return Ok(signal.then(|| previous.clone().into_native(false)));
+        }
         let previous = self.previous.as_ref().map(|event| event.0.0);
         let waits: SmallVec<[cl_event; 8]> =
             waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
@@ -155,9 +165,7 @@ impl Stream for OpenClStream {
             event = self.timed(reached)?;
         }
         self.previous = event.as_ref().filter(|_| self.chained || timed).cloned();
-        Ok(event
-            .filter(|_| signal)
-            .map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
+        Ok(event.filter(|_| signal).map(|event| event.into_native(timed)))
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {

@@ -1,7 +1,8 @@
 //! Cases that need a process of their own, which is this binary started again.
 
+use std::ffi::OsString;
 use std::process::{Command, ExitCode};
-use std::sync::{Barrier, OnceLock};
+use std::sync::{Barrier, LazyLock, OnceLock};
 
 use anabranch::prelude::*;
 use anabranch::{Error, Result};
@@ -23,6 +24,10 @@ cases![
 
 const CHILD: &str = "ANABRANCH_TEST_CHILD";
 
+/// As it was at the start: the Khronos OpenCL loader cuts `OCL_ICD_FILENAMES` short as it reads it.
+static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
+    LazyLock::new(|| std::env::vars_os().collect());
+
 fn by_spec(rig: &Rig) -> std::result::Result<(), String> {
     let opens = Device::open(&rig.device.spec().to_string()).is_ok() && !rig.native;
     opens.then_some(()).ok_or("a child process runs the plain devices".into())
@@ -31,6 +36,7 @@ fn by_spec(rig: &Rig) -> std::result::Result<(), String> {
 /// Runs a part of a case in a child whose best device is the rig's, and returns what it printed.
 fn child(rig: &Rig, part: &str) -> String {
     let mut command = Command::new(std::env::current_exe().unwrap());
+    command.envs(ENVIRONMENT.iter().cloned());
     // With no cache, PoCL is still compiling when the child exits.
     command
         .env(CHILD, part)
@@ -47,6 +53,7 @@ fn child(rig: &Rig, part: &str) -> String {
 }
 
 pub(crate) fn run_as_child() -> Option<ExitCode> {
+    LazyLock::force(&ENVIRONMENT);
     let outcome = match std::env::var(CHILD).ok()?.as_str() {
         "discover" => discover(),
         "leave" => start_work(),

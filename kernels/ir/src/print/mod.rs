@@ -15,10 +15,10 @@ use crate::kernel::{ArrayId, Axis, Geometry, Kernel, Param, Space, VarId};
 use crate::scalar::ScalarType;
 
 /// PoCL takes a branch that directly follows a barrier to be the same for the whole group, and
-/// aborts if it is not. A volatile store on each side keeps branches away.
+/// aborts if it is not. A volatile load keeps the two apart; PoCL 5 miscompiles a private one.
 const OPENCL_BARRIER: &str = "\
 #ifdef ON_CPU
-#define BARRIER() { volatile u32 spacer = 0; barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); spacer = 1; }
+#define BARRIER() { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); (void)spacer; }
 #else
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif";
@@ -177,7 +177,7 @@ fn position(dialect: Dialect, whole_groups: bool) -> Vec<String> {
         let ([x, y, z], [width, height, _]) = (local, size);
         lines.push(format!("const u32 rank = {x} + {width} * ({y} + {height} * {z});"));
         if dialect == Dialect::OpenCl {
-            lines.push("__local u32 vote;".to_owned());
+            lines.push("__local u32 vote; __local volatile u32 spacer;".to_owned());
         }
     } else {
         lines.push(
