@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::ptr::null_mut;
+use std::ptr::{null_mut, without_provenance_mut};
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{
@@ -52,36 +52,49 @@ impl CudaStream {
         args: &[Arg],
         slot: u32,
     ) -> DriverResult<()> {
-        // The driver reads as many bytes of each word as the parameter has.
-        let mut words = SmallVec::<[u64; 24]>::new();
+        let mut packed = Packed::default();
         for arg in args {
             match *arg {
-                Arg::Scalar { bits, .. } => words.push(bits),
-                Arg::Buffer { start, len } => words.extend_from_slice(&[pointer(start), len]),
+                Arg::Scalar { bits, size } => packed.push(bits, size),
+                Arg::Buffer { start, len } => {
+                    packed.push(pointer(start), 8);
+                    packed.push(len, 8);
+                }
             }
         }
-        words.extend_from_slice(&grid.items);
-        words.extend_from_slice(&[slot.into(), self.faults.0.addr() as u64]);
-        let mut params: SmallVec<[*mut c_void; 24]> =
-            words.iter_mut().map(|word| (&raw mut *word).cast()).collect();
+        grid.items.into_iter().for_each(|items| packed.push(items, 8));
+        packed.push(slot.into(), 4);
+        packed.push(self.faults.0.addr() as u64, 8);
+        // `CU_LAUNCH_PARAM_BUFFER_POINTER`, `CU_LAUNCH_PARAM_BUFFER_SIZE` and `CU_LAUNCH_PARAM_END`.
+        let [buffer, size, end] =
+            [without_provenance_mut(1), without_provenance_mut(2), null_mut()];
+        let mut extra: [*mut c_void; 5] =
+            [buffer, packed.words.as_mut_ptr().cast(), size, (&raw mut packed.size).cast(), end];
         let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
-        let (function, stream) = (function.0.cast(), self.stream.0.cast());
-        // SAFETY: the words follow the printer's calling convention, and are copied during the call.
-        unsafe {
-            cuda!(cuLaunchKernel(
-                function,
-                gx,
-                gy,
-                gz,
-                x,
-                y,
-                z,
-                0,
-                stream,
-                params.as_mut_ptr(),
-                null_mut()
-            ))
+        let (f, stream, extra) = (function.0.cast(), self.stream.0.cast(), extra.as_mut_ptr());
+        // SAFETY: the buffer follows the printer's calling convention, and is copied in the call.
+        unsafe { cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, 0, stream, null_mut(), extra)) }
+    }
+}
+
+/// A kernel's parameters, laid out as a C struct, which the driver copies in one go.
+#[derive(Default)]
+struct Packed {
+    words: SmallVec<[u64; 24]>,
+    size: usize,
+}
+
+impl Packed {
+    /// Appends the low `size` bytes of `bits`, aligned to that size, which is 1, 2, 4 or 8.
+    #[inline]
+    fn push(&mut self, bits: u64, size: usize) {
+        let at = (self.size + size - 1) & !(size - 1);
+        let bits = bits & (u64::MAX >> (64 - 8 * size));
+        match self.words.get_mut(at / 8) {
+            Some(word) => *word |= bits << (at % 8 * 8),
+            None => self.words.push(bits),
         }
+        self.size = at + size;
     }
 }
 

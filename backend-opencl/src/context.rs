@@ -23,6 +23,8 @@ pub(crate) struct Context {
     /// For blocking calls that must not wait behind users' work.
     pub(crate) service: Handle,
     out_of_order: Mutex<Option<Handle>>,
+    /// The program of a kernel that does nothing, once a timestamp has needed it.
+    pub(crate) idle_kernel: Mutex<Option<Handle>>,
 }
 
 impl Context {
@@ -35,6 +37,7 @@ impl Context {
             is_host,
             service: Handle::NULL,
             out_of_order: Mutex::new(None),
+            idle_kernel: Mutex::new(None),
         };
         context.service = context.queue(0)?;
         Ok(context)

@@ -1,42 +1,47 @@
 //! A stream's fault slots.
 
 use std::ops::Range;
-use std::ptr::{null, null_mut};
+use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{DriverResult, FAULT_SLOTS, Handle, take_host_faults};
 use anabranch_ir::SiteId;
 use cl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER, svm_alloc};
-use cl3::types::CL_BLOCKING;
+use cl3::types::CL_NON_BLOCKING;
 
 use crate::context::Context;
 use crate::library::{cl, failed};
 
 const SLOT: usize = size_of::<u32>();
-const ZEROES: &[u8] = &[0; FAULT_SLOTS * SLOT];
+const SIZE: usize = FAULT_SLOTS * SLOT;
 
-pub(crate) enum Faults {
-    /// In memory that the host reads directly. On a CPU, a read command would have to wait for a
-    /// worker thread, and so for unrelated kernels.
-    Shared(Handle),
-    /// In a buffer, which is read through the service queue.
-    Buffer(Handle),
+/// Nothing here is ever freed, since a stream is not.
+pub(crate) struct Faults {
+    /// The slots in host memory: those that kernels write, or else a pinned copy of them.
+    host: Handle,
+    /// The slots on a device that cannot write to the host's memory. A CPU can, which matters: there
+    /// a read command would have to wait for a worker thread, and so for unrelated kernels.
+    buffer: Option<Handle>,
+}
+
+#[derive(Clone, Copy)]
+enum Towards {
+    Host,
+    Device,
 }
 
 impl Faults {
     pub(crate) fn new(context: &Context, shares_memory: bool) -> DriverResult<Self> {
-        if !shares_memory {
-            let buffer = context.allocate(ZEROES.len())?.handle;
-            // SAFETY: the buffer is new.
-            return unsafe { context.write(buffer, 0, ZEROES) }.map(|()| Self::Buffer(buffer));
-        }
-        let flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
-        // SAFETY: the device supports fine-grained buffers, and the new memory is this large.
-        unsafe {
-            let slots = svm_alloc(context.handle.0, flags, ZEROES.len(), 0)
-                .map_err(failed("clSVMAlloc"))?;
-            slots.cast::<u8>().write_bytes(0, ZEROES.len());
-            Ok(Self::Shared(Handle(slots)))
-        }
+        let faults = if shares_memory {
+            let flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
+            // SAFETY: the device supports fine-grained buffers.
+            let slots = unsafe { svm_alloc(context.handle.0, flags, SIZE, 0) };
+            Self { host: Handle(slots.map_err(failed("clSVMAlloc"))?), buffer: None }
+        } else {
+            Self { host: context.pin(SIZE)?.host, buffer: Some(context.allocate(SIZE)?.handle) }
+        };
+        // SAFETY: the memory is new and this large.
+        unsafe { faults.host.0.cast::<u8>().write_bytes(0, SIZE) };
+        faults.copy(context, 0..FAULT_SLOTS, Towards::Device).map(|()| faults)
     }
 
     /// Makes the slots argument `index` of `kernel`.
@@ -46,12 +51,14 @@ impl Faults {
     pub(crate) unsafe fn pass(&self, kernel: Handle, index: u32) -> DriverResult<()> {
         // SAFETY: the slots are never freed; the caller vouches for the kernel.
         unsafe {
-            match self {
-                Self::Shared(slots) => cl!(clSetKernelArgSVMPointer(kernel.0, index, slots.0)),
-                Self::Buffer(Handle(buffer)) => {
-                    let buffer = std::ptr::from_ref(buffer).cast();
-                    cl!(clSetKernelArg(kernel.0, index, size_of::<usize>(), buffer))
-                }
+            match &self.buffer {
+                None => cl!(clSetKernelArgSVMPointer(kernel.0, index, self.host.0)),
+                Some(Handle(buffer)) => cl!(clSetKernelArg(
+                    kernel.0,
+                    index,
+                    size_of::<usize>(),
+                    from_ref(buffer).cast()
+                )),
             }
         }
     }
@@ -61,34 +68,33 @@ impl Faults {
         context: &Context,
         slots: Range<usize>,
     ) -> DriverResult<Vec<(usize, SiteId)>> {
-        let buffer = match *self {
-            // SAFETY: the slots are never freed, and no operation in flight uses these.
-            Self::Shared(first) => return Ok(unsafe { take_host_faults(first.0.cast(), slots) }),
-            Self::Buffer(buffer) => buffer,
-        };
-        let mut copy = [0u32; FAULT_SLOTS];
-        let (offset, size, into) =
-            (slots.start * SLOT, slots.len() * SLOT, copy[slots.clone()].as_mut_ptr().cast());
-        // SAFETY: the call blocks, and `into` has room for `size` bytes.
-        unsafe {
-            cl!(clEnqueueReadBuffer(
-                context.service.0,
-                buffer.0,
-                CL_BLOCKING,
-                offset,
-                size,
-                into,
-                0,
-                null(),
-                null_mut()
-            ))
-        }?;
-        // SAFETY: the copy is a local with that many slots.
-        let found = unsafe { take_host_faults(copy.as_mut_ptr(), slots) };
+        let slots = slots.start..slots.end.min(FAULT_SLOTS);
+        self.copy(context, slots.clone(), Towards::Host)?;
+        // SAFETY: the slots are never freed, and no operation in flight uses these.
+        let found = unsafe { take_host_faults(self.host.0.cast(), slots.clone()) };
         if !found.is_empty() {
-            // SAFETY: the buffer is never freed, and no operation in flight uses these slots.
-            unsafe { context.write(buffer, offset, &ZEROES[..size]) }?;
+            self.copy(context, slots, Towards::Device)?;
         }
         Ok(found)
+    }
+
+    /// Brings one side up to date with the other, without waiting for the stream.
+    fn copy(&self, context: &Context, slots: Range<usize>, towards: Towards) -> DriverResult<()> {
+        let Some(Handle(buffer)) = self.buffer else { return Ok(()) };
+        let (q, at, size) = (context.service.0, slots.start * SLOT, slots.len() * SLOT);
+        let (host, blocks) = (self.host.0.wrapping_byte_add(at), CL_NON_BLOCKING);
+        let (list, out) = (null(), null_mut());
+        // SAFETY: the range lies within both sides, and the copy ends before this returns.
+        unsafe {
+            match towards {
+                Towards::Host => {
+                    cl!(clEnqueueReadBuffer(q, buffer, blocks, at, size, host, 0, list, out))
+                }
+                Towards::Device => {
+                    cl!(clEnqueueWriteBuffer(q, buffer, blocks, at, size, host, 0, list, out))
+                }
+            }?;
+            cl!(clFinish(q))
+        }
     }
 }

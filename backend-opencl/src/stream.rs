@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverResult, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
+    DriverResult, Grid, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
 };
-use anabranch_ir::SiteId;
+use anabranch_ir::{Kernel, SiteId};
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::event::{CL_COMPLETE, create_user_event};
 use cl3::types::{CL_NON_BLOCKING, cl_event};
@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::exit;
 use crate::faults::Faults;
 use crate::library::{cl, failed};
-use crate::program::{KernelObject, set_arguments};
+use crate::program::{KernelObject, compile, set_arguments};
 
 /// One reference to an event.
 struct Event(Handle);
@@ -138,8 +138,23 @@ impl OpenClStream {
             Some(queue) => queue,
             None => *self.profiled.insert(self.context.queue(CL_QUEUE_PROFILING_ENABLE)?),
         };
+        // NVIDIA's driver gives a marker no times, so a GPU runs a kernel that does nothing.
+        let op = if self.context.is_host {
+            Op::Timestamp
+        } else {
+            let grid = Grid { groups: [1; 3], group_size: [1; 3], items: [1; 3] };
+            Op::Launch { program: self.idle_kernel()?, grid, args: &[], slot: 0 }
+        };
         // SAFETY: the operation touches no memory, and the event is live.
-        unsafe { self.enqueue(queue, Op::Timestamp, &[reached.0.0], true) }
+        unsafe { self.enqueue(queue, op, &[reached.0.0], true) }
+    }
+
+    fn idle_kernel(&self) -> DriverResult<Handle> {
+        match &mut *self.context.idle_kernel.lock() {
+            Some(kernel) => Ok(*kernel),
+            none => compile(self.context, &Kernel::default(), "")
+                .map(|program| *none.insert(program.handle)),
+        }
     }
 }
 

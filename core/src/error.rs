@@ -304,6 +304,7 @@ pub enum Limit {
 }
 
 impl Limit {
+    #[inline]
     pub(crate) fn check(self, device: DeviceSpec, requested: u128, max: usize) -> Result<()> {
         if requested <= max as u128 {
             return Ok(());

@@ -170,11 +170,19 @@ struct Trackers<'a>(SmallVec<[(*const Allocation, MutexGuard<'a, Tracker>); 4]>)
 
 impl<'a> Trackers<'a> {
     fn lock(accesses: &'a [Access]) -> Self {
-        let mut allocations: SmallVec<[&Arc<Allocation>; 4]> =
-            accesses.iter().map(|a| &a.allocation).collect();
-        allocations.sort_unstable_by_key(|allocation| Arc::as_ptr(allocation));
-        allocations.dedup_by_key(|allocation| Arc::as_ptr(allocation));
-        Self(allocations.into_iter().map(|a| (Arc::as_ptr(a), a.tracker.lock())).collect())
+        let mut locked = Self(SmallVec::new());
+        let mut last = std::ptr::null();
+        // A command has few arguments, so finding the next one each time beats sorting them.
+        while let Some(next) = accesses
+            .iter()
+            .map(|access| &access.allocation)
+            .filter(|allocation| Arc::as_ptr(allocation) > last)
+            .min_by_key(|allocation| Arc::as_ptr(allocation))
+        {
+            last = Arc::as_ptr(next);
+            locked.0.push((last, next.tracker.lock()));
+        }
+        locked
     }
 
     fn of(&mut self, access: &Access) -> &mut Tracker {

@@ -30,8 +30,8 @@ pub struct After<'a> {
 impl After<'_> {
     /// Runs a kernel.
     #[track_caller]
-    pub fn launch(&self, launch: Launch) -> Result<Event> {
-        let Launch { mut call, shape } = launch;
+    pub fn launch(&self, mut launch: Launch) -> Result<Event> {
+        let Launch { call, shape } = &mut launch;
         let (context, site) = (self.lanes.context, CallSite::here(call.source.name));
         let compiled = context.kernel(&call.source)?;
         call.bind(compiled, context.info.spec())?;
@@ -41,7 +41,7 @@ impl After<'_> {
         };
         // SAFETY: `bind` has matched the arguments and accesses to the kernel, which checks every
         // index, and `grid` has checked the limits.
-        unsafe { self.enqueue(site, Role::Plain, call.accesses, work) }
+        unsafe { self.enqueue(site, Role::Plain, std::mem::take(&mut call.accesses), work) }
     }
 
     /// Copies between two ranges of equal length.
@@ -208,6 +208,7 @@ impl After<'_> {
         Ok(event)
     }
 
+    #[inline]
     fn accept(
         &self,
         site: CallSite,
@@ -218,7 +219,9 @@ impl After<'_> {
         let health = self.lanes.context.health;
         health.check()?;
         self.check_arguments(site, &accesses)?;
-        accesses.retain(|access| !access.bytes.is_empty());
+        if accesses.iter().any(|access| access.bytes.is_empty()) {
+            accesses.retain(|access| !access.bytes.is_empty());
+        }
         self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
         let request = Request { site, role, waits: &self.waits, accesses: &accesses };
         let (command, edges) = self.sequencer.accept(&request, on_writer)?;

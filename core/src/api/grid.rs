@@ -55,7 +55,7 @@ impl Shape {
             Self::Items(_) if compiled.uses_groups => return Err(Error::NeedsGroups { command }),
             Self::Items(items) => {
                 let size = choose_group(items, max_size, info);
-                ([0, 1, 2].map(|axis| items[axis].div_ceil(size[axis])), size)
+                (each_axis(|axis| items[axis].div_ceil(size[axis])), size)
             }
             Self::Groups { size, .. } if size.contains(&0) => {
                 return Err(Error::EmptyGroup { command });
@@ -84,14 +84,20 @@ impl Shape {
         Limit::Groups.check(device, product(count), info.max_group_count()[0])?;
         let items = match self {
             Self::Items(items) => items,
-            Self::Groups { .. } => [0, 1, 2].map(|axis| count[axis] * size[axis]),
+            Self::Groups { .. } => each_axis(|axis| count[axis] * size[axis]),
         };
         Ok(Some(Grid {
-            groups: count.map(|n| n as u32),
-            group_size: size.map(|n| n as u32),
-            items: items.map(|n| n as u64),
+            groups: each_axis(|axis| count[axis] as u32),
+            group_size: each_axis(|axis| size[axis] as u32),
+            items: each_axis(|axis| items[axis] as u64),
         }))
     }
+}
+
+/// Unlike `array::map`, this is always inlined, which a launch's cost shows.
+#[inline(always)]
+fn each_axis<T>(value: impl Fn(usize) -> T) -> [T; 3] {
+    [value(0), value(1), value(2)]
 }
 
 /// One of few shapes, since some drivers compile a kernel again for each.
@@ -107,5 +113,5 @@ fn choose_group(items: [usize; 3], max_size: usize, info: &DeviceInfo) -> [usize
         [_, 1, _] => [budget, 1, 1],
         _ => [budget / rows, rows, 1],
     };
-    [0, 1, 2].map(|axis| size[axis].min(info.max_group_extent()[axis]).max(1))
+    each_axis(|axis| size[axis].min(info.max_group_extent()[axis]).max(1))
 }

@@ -46,7 +46,9 @@ where
     let mut call = Call { source, args: SmallVec::new(), accesses: Accesses::new() };
     for Argument(arg, access) in arguments {
         call.args.push(arg);
-        call.accesses.extend(access);
+        if let Some(access) = access {
+            call.accesses.push(access);
+        }
     }
     call
 }

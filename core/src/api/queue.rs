@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use smallvec::SmallVec;
 
 use super::after::After;
 use super::buffer::{Buffer, Storage};
@@ -48,7 +49,12 @@ impl Queue {
     #[inline]
     pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> After<'_> {
         let waits = events.into_iter().map(|event| Arc::clone(&event.0)).collect();
-        After { sequencer: &self.sequencer, lanes: &self.lanes, waits }
+        After { waits, ..self.now() }
+    }
+
+    #[inline]
+    fn now(&self) -> After<'_> {
+        After { sequencer: &self.sequencer, lanes: &self.lanes, waits: SmallVec::new() }
     }
 
     /// Runs a kernel: `queue.launch(saxpy(2.0, &x, &y).over(n))`.
@@ -57,19 +63,19 @@ impl Queue {
     #[track_caller]
     #[inline]
     pub fn launch(&self, launch: Launch) -> Result<Event> {
-        self.after([]).launch(launch)
+        self.now().launch(launch)
     }
 
     /// Copies between any two of [`Buffer`] and `Pinned`, of equal length and of this device.
     #[track_caller]
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
-        self.after([]).copy(from, to)
+        self.now().copy(from, to)
     }
 
     /// Sets every element of a buffer to `value`.
     #[track_caller]
     pub fn fill<T: Pod>(&self, buffer: &Buffer<T>, value: T) -> Result<Event> {
-        self.after([]).fill(buffer, value)
+        self.now().fill(buffer, value)
     }
 
     /// Copies a slice into a buffer of equal length, and is done with the slice on return.
@@ -77,37 +83,37 @@ impl Queue {
     /// It may wait for the device, but never for a user event: behind one it copies to the heap.
     #[track_caller]
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, data: &[T]) -> Result<Event> {
-        self.after([]).write(buffer, data)
+        self.now().write(buffer, data)
     }
 
     /// A new buffer with a copy of `data`, made as [`Queue::write`] makes it.
     #[track_caller]
     pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
-        self.after([]).upload(data)
+        self.now().upload(data)
     }
 
     /// A new buffer of `len` zeroed elements.
     #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        self.after([]).zeros(len)
+        self.now().zeros(len)
     }
 
     /// Blocks until a buffer's elements can be returned. Fails if what wrote them failed.
     #[track_caller]
     pub fn read<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
-        self.after([]).read(buffer)
+        self.now().read(buffer)
     }
 
     /// Like [`Queue::read`], into a slice of equal length. On failure that may be partly written.
     #[track_caller]
     pub fn read_into<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
-        self.after([]).read_into(buffer, into)
+        self.now().read_into(buffer, into)
     }
 
     /// An event for all that was enqueued here before. It carries what `finish` would return.
     #[track_caller]
     pub fn marker(&self) -> Result<Event> {
-        self.after([]).marker()
+        self.now().marker()
     }
 
     /// Makes all that is enqueued here later wait for `events`.
@@ -124,7 +130,7 @@ impl Queue {
     /// On an out-of-order queue, later commands do not wait for it.
     #[track_caller]
     pub fn timestamp(&self) -> Result<Timestamp> {
-        self.after([]).timestamp()
+        self.now().timestamp()
     }
 
     /// Fails if the device is lost. There is nothing else to do, since commands start by themselves.

@@ -59,6 +59,7 @@ impl Context {
         }))
     }
 
+    #[inline]
     pub(crate) fn kernel(&self, source: &KernelSource) -> Result<&'static Compiled> {
         self.health.check()?;
         self.kernels.get(source, self.driver, &self.info)

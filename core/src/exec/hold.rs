@@ -29,6 +29,7 @@ fn needed(command: &Command, edge: &Edge) -> Milestone {
 ///
 /// # Safety
 /// As for [`Job::submit`].
+#[inline]
 pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
     let obstacle = |edge: &Edge| {
         let milestone = needed(&job.command, edge);

@@ -57,6 +57,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    #[inline]
     pub(super) fn begin(self, lanes: &Lanes, engine: Engine) -> Run {
         Run::begin(lanes, engine, self.command, self.edges, self.accesses)
     }
@@ -66,6 +67,7 @@ impl Job {
     /// # Safety
     /// `work` touches only the job's accesses, in the ways that they declare. A launch's arguments
     /// match its kernel, and its grid is within the limits.
+    #[inline]
     pub(super) unsafe fn submit(self, lanes: &Lanes, work: &Work<'_>) {
         let run = self.begin(lanes, work.engine());
         // SAFETY: passed on to the caller.

@@ -52,6 +52,7 @@ impl Lanes {
 
     /// The stream on which a command has to wait for the least that it does not depend on: one that
     /// ends with a predecessor, else an idle one, else a new one, else the least recently used.
+    #[inline]
     pub(super) fn choose(&self, engine: Engine, edges: &[Edge]) -> &'static Stream {
         if self.order == Order::InOrder {
             return self.first;

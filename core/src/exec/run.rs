@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::context::Context;
 use super::lanes::{Engine, Lanes};
 use super::stream::{Covering, Entry, Stream, is_news};
@@ -21,12 +19,13 @@ pub(super) struct Run {
     edges: Edges,
     accesses: Accesses,
     /// What the next operation has to wait for: for other streams, their latest predecessor.
-    waits: SmallVec<[Place; 4]>,
+    waits: Vec<Place>,
     out_of_order: bool,
 }
 
 impl Run {
     /// Every predecessor must be done, or submitted to this device, unless that is lost.
+    #[inline]
     pub(super) fn begin(
         lanes: &Lanes,
         engine: Engine,
@@ -35,7 +34,7 @@ impl Run {
         accesses: Accesses,
     ) -> Self {
         let stream = lanes.choose(engine, &edges);
-        let mut waits = SmallVec::new();
+        let mut waits = Vec::new();
         for edge in &edges {
             if let Some(place) = edge.from.place().filter(|place| place.stream != stream.id)
                 && !edge.from.is_done()
@@ -67,6 +66,7 @@ impl Run {
     ///
     /// # Safety
     /// `op` touches only the command's accesses, in the ways that they declare.
+    #[inline]
     pub(super) unsafe fn end(mut self, op: Op<'_>, entry: Entry) {
         let (op, entry) =
             if self.command.has_failed() { (Op::Nothing, Entry::default()) } else { (op, entry) };
@@ -88,7 +88,7 @@ impl Run {
         let context = self.context;
         let push = |run: &mut Self, entry: Entry| {
             let fence = |place: Place| Stream::get(place.stream).fence(place.seq, true);
-            let waits: SmallVec<[Covering; 4]> = run.waits.drain(..).filter_map(fence).collect();
+            let waits: Vec<Covering> = run.waits.drain(..).filter_map(fence).collect();
             // SAFETY: the tracker has ordered the accesses after all that conflicts with them, and
             // the stream now waits for that. The command's last entry keeps them alive.
             unsafe { run.stream.push(&run.command, op, &waits, signal, entry) }

@@ -66,7 +66,7 @@ struct State {
     checked: u64,
     faults: VecDeque<(u64, SiteId)>,
     /// For other streams, the latest operation that this one has waited for.
-    awaited: SmallVec<[Place; 4]>,
+    awaited: Vec<Place>,
     eager: u32,
 }
 
@@ -164,11 +164,9 @@ impl Stream {
         }
         signal |= state.eager > 0 || seq - state.fenced >= BATCH;
         state.eager = state.eager.saturating_sub(1);
-        let waits: SmallVec<[NativeEvent; 4]> = waits
-            .iter()
-            .filter(|wait| is_news(&mut state.awaited, wait.place))
-            .map(|wait| wait.fence.event)
-            .collect();
+        let is_needed = |wait: &&Covering| is_news(&mut state.awaited, wait.place);
+        let waits: Vec<NativeEvent> =
+            waits.iter().filter(is_needed).map(|wait| wait.fence.event).collect();
 
         if matches!(op, Op::Nothing) && waits.is_empty() && state.fenced == seq - 1 {
             self.extend_last_fence(&mut state, seq);
@@ -398,7 +396,7 @@ fn slot_of(seq: u64) -> usize {
 }
 
 /// Raises the entry of `latest` for a place's stream to it, and says whether that changed it.
-pub(super) fn is_news(latest: &mut SmallVec<[Place; 4]>, place: Place) -> bool {
+pub(super) fn is_news(latest: &mut Vec<Place>, place: Place) -> bool {
     match latest.iter_mut().find(|known| known.stream == place.stream) {
         Some(known) if known.seq >= place.seq => return false,
         Some(known) => *known = place,

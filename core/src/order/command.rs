@@ -68,6 +68,7 @@ pub(crate) struct Epoch {
 }
 
 impl Epoch {
+    #[inline]
     pub(crate) fn new(queue_name: Option<Arc<str>>) -> Arc<Self> {
         Arc::new(Self { queue_name, earliest_failure: Mutex::new(None) })
     }
@@ -113,6 +114,7 @@ pub(crate) struct Command {
 }
 
 impl Command {
+    #[inline]
     pub(crate) fn new(
         site: CallSite,
         role: Role,
@@ -204,7 +206,11 @@ impl Command {
     }
 
     /// Fails the command if a failure is known that `edges`, or a marker's queue, carry to it.
+    #[inline]
     pub(crate) fn inherit_failure(&self, edges: &[Edge]) {
+        if self.role != Role::Marker && !edges.iter().any(|edge| edge.from.has_failed()) {
+            return;
+        }
         let of_queue = if self.role == Role::Marker {
             self.epoch.failure_before(self.stamp.seq)
         } else {

@@ -40,10 +40,12 @@ impl Health {
         std::ptr::eq(self, other)
     }
 
+    #[inline]
     pub(crate) fn loss(&self) -> Option<&Error> {
         self.lost.get()
     }
 
+    #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.loss().map_or(Ok(()), |error| Err(error.clone()))
     }

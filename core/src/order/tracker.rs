@@ -112,6 +112,9 @@ impl Tracker {
                 };
                 report(writer, reason, true);
             }
+            if start <= bytes.start {
+                break;
+            }
         }
     }
 

@@ -12,6 +12,7 @@ thread_local! {
 }
 
 /// Runs `wakers`: now, or if this thread is inside a waker or [`deferred`], when that returns.
+#[inline]
 pub(crate) fn all(wakers: Vec<Waker>) {
     if !wakers.is_empty() {
         deferred(|| DUE.with_borrow_mut(|due| due.get_or_insert_default().extend(wakers)));
