@@ -106,8 +106,14 @@ impl Sequencer {
             .chain(outstanding)
             .for_each(|earlier| add_edge(&mut edges, earlier, Reason::QueueOrder));
 
-        let command =
-            Command::new(request.site, request.role, stamp, Arc::clone(&state.epoch), self.device);
+        let command = Command::new(
+            request.site,
+            request.role,
+            stamp,
+            Arc::clone(&state.epoch),
+            self.device,
+            &edges,
+        );
         for access in request.accesses {
             trackers.of(access).record(&access.bytes, access.mode, &command);
         }

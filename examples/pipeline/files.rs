@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Cursor};
+use std::fs::File;
+use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use image::codecs::png::PngEncoder;
@@ -67,8 +68,8 @@ pub(crate) fn encode_png(pixels: &[u8], [width, height]: [usize; 2]) -> Result<V
 /// The folder for results.
 pub(crate) struct Folder {
     path: PathBuf,
-    /// The inputs and the results so far, by every name that replacing a file could reach them by.
-    protected: HashSet<PathBuf>,
+    /// The inputs, and the results so far.
+    protected: HashSet<Identity>,
     /// The inputs' stems, which a result that has to take another name must leave to them.
     stems: HashSet<OsString>,
 }
@@ -76,7 +77,7 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn create(path: &Path, inputs: &[PathBuf]) -> io::Result<Self> {
         std::fs::create_dir_all(path)?;
-        let protected = inputs.iter().flat_map(|input| names_of(input)).collect();
+        let protected = inputs.iter().filter_map(|input| identity(input)).collect();
         Ok(Self {
             path: path.to_owned(),
             protected,
@@ -84,32 +85,45 @@ impl Folder {
         })
     }
 
-    /// Writes `<stem>.png`; or, if an input or an earlier result has that name, `<stem>-2.png` and
-    /// so on. Returns the path if it is not the first.
-    pub(crate) fn write(&mut self, input: &Path, png: &[u8]) -> io::Result<Option<PathBuf>> {
-        let (mut name, mut number) = (stem(input).to_owned(), 1);
+    /// Writes `<stem>.png`; or, if an input or a result of this run has that name, the first of
+    /// `<stem>-2.png` and so on that is free. Returns what the user should be told, if anything.
+    pub(crate) fn write(&mut self, input: &Path, png: &[u8]) -> io::Result<Option<String>> {
+        let holds_other = |path: &Path| {
+            path.symlink_metadata().is_ok() && !std::fs::read(path).is_ok_and(|old| old == png)
+        };
+        let mut number = 1;
         let path = loop {
-            let path = self.path.join(&name).with_added_extension("png");
-            let promised = number > 1 && self.stems.contains(&name);
-            if !promised && !names_of(&path).any(|name| self.protected.contains(&name)) {
+            let mut name = stem(input).to_owned();
+            if number > 1 {
+                name.push(format!("-{number}"));
+            }
+            let promised = self.stems.contains(&name);
+            name.push(".png");
+            let path = self.path.join(name);
+            let protected = identity(&path).is_some_and(|file| self.protected.contains(&file));
+            if !protected && (number == 1 || !(promised || holds_other(&path))) {
                 break path;
             }
             number += 1;
-            name = stem(input).to_owned();
-            name.push(format!("-{number}"));
         };
-        // Renaming leaves no half-written result, and never writes through a link.
-        let partial = self.path.join(format!(".{}.partial", std::process::id()));
-        let written = std::fs::write(&partial, png).and_then(|()| std::fs::rename(&partial, &path));
-        if let Err(error) = written {
-            let _ = std::fs::remove_file(&partial);
-            return Err(io::Error::new(
-                error.kind(),
-                format!("cannot write {}: {error}", path.display()),
-            ));
-        }
-        self.protected.extend(names_of(&path));
-        Ok((number > 1).then_some(path))
+        let note = match number {
+            1 => holds_other(&path).then(|| format!("replaced {}", path.display())),
+            _ => Some(format!("written as {}, since its own name is taken", path.display())),
+        };
+        self.replace(&path, png).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+        })?;
+        self.protected.extend(identity(&path));
+        Ok(note)
+    }
+
+    /// Renaming leaves no half-written result, and never writes through a link.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let partial = self.path.join(format!(".{:016x}.partial", fastrand::u64(..)));
+        let written = File::create_new(&partial)?.write_all(bytes);
+        written
+            .and_then(|()| std::fs::rename(&partial, path))
+            .inspect_err(|_| drop(std::fs::remove_file(&partial)))
     }
 }
 
@@ -117,10 +131,20 @@ fn stem(path: &Path) -> &OsStr {
     path.file_stem().unwrap_or_default()
 }
 
-/// The directory entry that `path` names, and the file that it leads to.
-fn names_of(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let entry = || {
-        Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
-    };
-    entry().into_iter().chain(path.canonicalize())
+cfg_if::cfg_if! {
+    if #[cfg(unix)] {
+        /// A file, by whatever link, mount or letter case it is reached.
+        type Identity = (u64, u64);
+
+        fn identity(path: &Path) -> Option<Identity> {
+            use std::os::unix::fs::MetadataExt;
+            path.metadata().ok().map(|file| (file.dev(), file.ino()))
+        }
+    } else {
+        type Identity = PathBuf;
+
+        fn identity(path: &Path) -> Option<Identity> {
+            path.canonicalize().ok()
+        }
+    }
 }

@@ -182,13 +182,8 @@ impl Pipeline {
         if self.check && *edges != filters::reference(&frame.input.read()?, frame.size) {
             return Err("the result differs from plain Rust's".into());
         }
-        if let Some(other) = self.folder.write(input, &files::encode_png(&edges, frame.size)?)? {
-            let note = format!(
-                "note: {}: written as {}, since its own name is taken",
-                input.display(),
-                other.display()
-            );
-            self.progress.suspend(|| eprintln!("{note}"));
+        if let Some(note) = self.folder.write(input, &files::encode_png(&edges, frame.size)?)? {
+            self.progress.suspend(|| eprintln!("note: {}: {note}", input.display()));
         }
         self.written += 1;
         self.progress.inc(1);

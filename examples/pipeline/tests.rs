@@ -66,13 +66,17 @@ fn results_with_one_stem_are_all_kept() {
 }
 
 #[test]
-fn an_input_in_the_output_folder_is_left_alone() {
+fn an_input_in_the_output_folder_and_its_neighbours_are_left_alone() {
     let root = tempdir().unwrap();
     let at = |name: &str| root.path().join(name);
     let inputs = [picture(&at("other/x.jpg"), 1), picture(&at("x.png"), 2)];
-    let before = fs::read(&inputs[1]).unwrap();
-    assert!(failures(&inputs, &at("other/..")).is_empty());
-    assert_eq!(fs::read(&inputs[1]).unwrap(), before);
-    assert_edges_of(&inputs[0], &at("x-2.png"));
-    assert_edges_of(&inputs[1], &at("x-3.png"));
+    let kept = [inputs[1].clone(), picture(&at("x-2.png"), 3)];
+    let before = kept.each_ref().map(|path| fs::read(path).unwrap());
+    for _ in 0..2 {
+        assert!(failures(&inputs, &at("other/..")).is_empty());
+    }
+    assert_eq!(kept.map(|path| fs::read(path).unwrap()), before);
+    assert_edges_of(&inputs[0], &at("x-3.png"));
+    assert_edges_of(&inputs[1], &at("x-4.png"));
+    assert!(!at("x-5.png").exists());
 }

@@ -1,6 +1,7 @@
 //! What the core asks of a driver, and how it takes a driver's failures.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, Result};
@@ -18,8 +19,11 @@ pub(crate) const CASES: &[Case] = named![
     chain_needs_no_waits_and_few_live_events,
     dropped_buffers_are_reused,
     full_device_waits_for_dropped_buffers_before_it_fails,
+    scratch_memory_is_bounded,
+    unrelated_user_event_leaves_back_pressure_on,
     refused_launch_fails_alone,
     lost_device_fails_every_wait_at_once,
+    read_on_a_lost_device_still_follows_its_wait_list,
     missing_capability_is_named,
 ];
 
@@ -65,6 +69,38 @@ fn full_device_waits_for_dropped_buffers_before_it_fails() -> Result<()> {
     queue.finish()
 }
 
+fn scratch_memory_is_bounded() -> Result<()> {
+    let (device, probes) = spy::open(|_| {});
+    let rig = Rig::new(device, false);
+    let (queue, [a, b], data) =
+        (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?, vec![0u8; 4 << 20]);
+    let (from, to, buffer) = (
+        rig.device.pinned::<u8>(data.len())?,
+        rig.device.pinned(data.len())?,
+        queue.zeros(data.len())?,
+    );
+    let transfers: [&dyn Fn() -> Result<Event>; 2] =
+        [&|| queue.copy(&from, &to), &|| queue.write(&buffer, &data)];
+    for transfer in transfers {
+        queue.launch(rig.copy_taking(200, &a, &b))?;
+        let before = probes.allocations.load(SeqCst);
+        (0..60).try_for_each(|_| transfer().map(drop))?;
+        assert!(probes.allocations.load(SeqCst) - before <= 17);
+    }
+    queue.finish()
+}
+
+fn unrelated_user_event_leaves_back_pressure_on() -> Result<()> {
+    let (rig, gate) = (Rig::new(Device::open("cpu:0")?, false), UserEvent::new());
+    let ([gated, busy], [a, b]) = (rig.queues(Order::InOrder)?, rig.buffers([1, 2])?);
+    let elsewhere = Device::open("cpu:1")?.queue(Order::InOrder)?;
+    gated.wait_for([&gate.event()])?;
+    let slow = busy.launch(rig.copy_taking(200, &a, &b))?;
+    (0..2000).try_for_each(|_| elsewhere.after([&slow]).marker().map(drop))?;
+    assert!(slow.is_complete()?);
+    Ok(())
+}
+
 fn refused_launch_fails_alone() -> Result<()> {
     let (device, probes) = spy::open(|_| {});
     let queue = device.queue(Order::InOrder)?;
@@ -95,6 +131,30 @@ fn lost_device_fails_every_wait_at_once() -> Result<()> {
     gate.complete();
     assert_error!(dependant.wait(), Error::DeviceLost { .. });
     elsewhere.fill(&elsewhere.zeros(1)?, 1u8)?.wait()
+}
+
+fn read_on_a_lost_device_still_follows_its_wait_list() -> Result<()> {
+    let ((device, probes), gate) = (spy::open(|_| {}), UserEvent::new());
+    let (queue, elsewhere) =
+        (device.queue(Order::InOrder)?, Device::open("cpu")?.queue(Order::InOrder)?);
+    let (other, values) = (device.queue(Order::InOrder)?, queue.zeros::<u32>(LEN)?);
+    let opened = gate.event();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| queue.after([&opened]).read(&values));
+        // A marker stays incomplete once the read is in front of it.
+        let mut behind_read = queue.marker()?;
+        while behind_read.wait_timeout(Duration::from_millis(100))? {
+            behind_read = queue.marker()?;
+        }
+        let dependant = elsewhere.after([&behind_read]).marker()?;
+        probes.dead.store(true, SeqCst);
+        assert_error!(other.zeros::<u8>(1).and_then(|_| other.finish()), Error::DeviceLost { .. });
+        assert_error!(reader.join().unwrap(), Error::DeviceLost { .. });
+        assert!(!dependant.wait_timeout(Duration::from_millis(50))?);
+        gate.complete();
+        assert_error!(dependant.wait(), Error::DeviceLost { .. });
+        Ok(())
+    })
 }
 
 fn missing_capability_is_named() -> Result<()> {

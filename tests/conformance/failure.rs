@@ -158,7 +158,9 @@ fn failure_reaches_a_hundred_thousand_commands(rig: &Rig) -> Result<()> {
         let (queue, [a], gate) = (rig.queue(order)?, rig.buffers([1])?, UserEvent::new());
         let mut events = vec![queue.after([&gate.event()]).fill(&a, 2)?];
         for _ in 0..100_000 {
-            events.push(queue.launch(add(1, &a).over(LEN))?);
+            // In order the data carries the failure, and out of order a chain of wait lists too.
+            let previous = events.last().filter(|_| order == Order::OutOfOrder);
+            events.push(queue.after(previous).launch(add(1, &a).over(LEN))?);
         }
         gate.fail("the cause");
         for event in events.iter().rev() {

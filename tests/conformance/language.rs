@@ -17,6 +17,7 @@ cases![
     control_flow_behaves_as_in_rust,
     arrays_and_references_behave_as_in_rust,
     literals_get_the_types_that_rustc_gives_them,
+    names_from_macros_keep_their_hygiene,
     generic_kernels_are_kept_apart,
     faults_name_their_line_and_touch_nothing_foreign,
     recursion_is_an_error,
@@ -261,6 +262,30 @@ fn literals_get_the_types_that_rustc_gives_them(rig: &Rig) -> Result<()> {
         ]
     }
     compare!(rig, literals: fn(u32) -> [u64; 7], [0, 1, 3], |result| result);
+    Ok(())
+}
+
+fn names_from_macros_keep_their_hygiene(rig: &Rig) -> Result<()> {
+    macro_rules! define {
+        ($outer:ident, $label:lifetime) => {
+            #[device]
+            fn hygienic($outer: u32, b: u32) -> [u32; 2] {
+                let a = 100;
+                let left = $label: {
+                    10 + 'x: {
+                        if b == 0 {
+                            break $label 1;
+                        }
+                        break 'x 2;
+                    }
+                };
+                [a + $outer, left]
+            }
+        };
+    }
+    define!(a, 'x);
+    assert_eq!(hygienic(5, 0), [105, 1]);
+    compare!(rig, hygienic: fn(u32) -> [u32; 2], [0, 5], |result| result);
     Ok(())
 }
 

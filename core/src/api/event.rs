@@ -83,6 +83,7 @@ impl UserEvent {
             stamp,
             Epoch::new(None),
             Health::host(),
+            &[],
         );
         Self(Arc::new(Signal { event: Event(command), sent: AtomicBool::new(false) }))
     }

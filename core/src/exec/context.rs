@@ -27,7 +27,9 @@ pub(crate) struct Context {
     pub(crate) health: &'static Health,
     pub(crate) memory: Pool,
     pub(crate) pinned: Pool,
+    /// Scratch memory for transfers: pinned, and on the device.
     pub(super) staging: Pool,
+    pub(super) bounce: Pool,
     /// Held across a submission on a device whose streams cannot share an allocation.
     pub(super) exclusive: Mutex<()>,
     streams: Mutex<Vec<&'static Stream>>,
@@ -41,8 +43,8 @@ impl Context {
         let driver = Box::leak(driver);
         let info = DeviceInfo { spec, description: driver.describe() };
         let health: &Health = Box::leak(Box::default());
-        let [memory, pinned, staging] =
-            [MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Pinned]
+        let [memory, bounce, pinned, staging] =
+            [MemoryKind::Device, MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Pinned]
                 .map(|kind| Pool::new(driver, &info, health, kind));
         let (exclusive, streams, spare, kernels) = Default::default();
         Box::leak(Box::new(Self {
@@ -52,6 +54,7 @@ impl Context {
             memory,
             pinned,
             staging,
+            bounce,
             exclusive,
             streams,
             spare,
@@ -121,7 +124,7 @@ impl Context {
 
     pub(crate) fn free_idle_memory(&self) {
         self.poll();
-        for pool in [&self.memory, &self.pinned, &self.staging] {
+        for pool in [&self.memory, &self.pinned, &self.staging, &self.bounce] {
             pool.free_idle();
         }
     }

@@ -57,7 +57,7 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
         }
     }
     waker.wake();
-    if backlog > MAX_BACKLOG && wait::all_gates_signalled() {
+    if backlog > MAX_BACKLOG && (!command.may_wait_for_user() || wait::all_gates_signalled()) {
         wait::sleep(command.device, &command, Milestone::Submitted, None);
     }
 }
@@ -66,9 +66,14 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
 ///
 /// # Safety
 /// The job reads `into.len()` bytes at `from`.
-pub(crate) unsafe fn dispatch_read(lanes: &Lanes, job: Job, from: Address, into: &mut [u8]) {
+pub(crate) unsafe fn dispatch_read(lanes: &Arc<Lanes>, job: Job, from: Address, into: &mut [u8]) {
     for edge in &job.edges {
         wait::sleep(job.command.device, &edge.from, needed(&job.command, edge), None);
+    }
+    if job.command.device.loss().is_some() {
+        // That cut the waits short, and the command must not complete before its predecessors.
+        // SAFETY: the work touches no memory.
+        return unsafe { dispatch(lanes, job, Work::Nothing) };
     }
     // SAFETY: passed on to the caller.
     unsafe { transfer::read(job.begin(lanes, Engine::Download), from, into) };

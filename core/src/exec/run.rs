@@ -24,7 +24,7 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// Every predecessor must be done, or submitted to this device, unless that is lost.
+    /// Every predecessor must be done, or submitted to this device.
     #[inline]
     pub(super) fn begin(
         lanes: &Lanes,

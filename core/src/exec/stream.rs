@@ -318,8 +318,13 @@ impl Stream {
         state.in_flight.iter().position(wanted).map(|index| state.retired + 1 + index as u64)
     }
 
-    /// Retires all that is known to have completed, each command after its predecessors.
+    /// Retires all that is known to have completed, and releases what waited for that.
     pub(super) fn retire(&self) {
+        wake::all(self.retire_quietly());
+    }
+
+    /// Retires each command after its predecessors, and returns what waited for them.
+    pub(super) fn retire_quietly(&self) -> Vec<Waker> {
         let mut due = Vec::new();
         let mut todo: SmallVec<[(&Self, u64); 4]> = smallvec![(self, u64::MAX)];
         while let Some(&(stream, limit)) = todo.last() {
@@ -336,7 +341,7 @@ impl Stream {
                 }
             }
         }
-        wake::all(due);
+        due
     }
 
     /// Retires up to `limit`, or returns a predecessor on another stream that must go first.

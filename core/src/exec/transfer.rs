@@ -17,8 +17,8 @@ const CHUNK: usize = 4 << 20;
 /// The most chunks that one transfer has in flight.
 const WINDOW: usize = 4;
 
-/// With more staging memory than this in use, a transfer first waits for its own stream.
-const STAGING_ALLOWANCE: usize = 64 << 20;
+/// With more than this of a scratch pool in use, a transfer first waits for its own stream.
+const SCRATCH_ALLOWANCE: usize = 64 << 20;
 
 /// The operation that copies `size` bytes, unless both sides are on the host.
 fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
@@ -32,13 +32,19 @@ fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
 
 /// A block of `pool` for the command's own use. If there is none, the command fails.
 fn scratch(run: &Run, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
+    let take = || pool.reuse(size).map_or_else(|| pool.grow(size), Ok);
     let lease = pool.reuse(size).map(Ok).unwrap_or_else(|| {
-        if run.context.staging.leased_bytes() > STAGING_ALLOWANCE {
-            run.stream.wait(run.stream.submitted());
-        } else {
-            run.stream.poll();
+        run.stream.poll();
+        if pool.leased_bytes() <= SCRATCH_ALLOWANCE
+            && let Ok(lease) = take()
+        {
+            return Ok(lease);
         }
-        pool.reuse(size).map_or_else(|| pool.grow(size), Ok)
+        run.stream.wait(run.stream.submitted());
+        take().or_else(|_| {
+            run.context.free_idle_memory();
+            take()
+        })
     });
     lease.map_err(|error| run.command.fail(error)).ok().filter(|_| run.is_sound()).map(Arc::new)
 }
@@ -56,7 +62,7 @@ pub(super) unsafe fn copy(mut run: Run, from: Location, to: Location, size: usiz
         return unsafe { run.end(native_copy(from, to, size), Entry::default()) };
     }
     // Drivers copy from host to host only by blocking the caller, so go by way of the device.
-    if let Some(bounce) = scratch(&run, &run.context.memory, size.min(CHUNK)) {
+    if let Some(bounce) = scratch(&run, &run.context.bounce, size.min(CHUNK)) {
         let via = Location::Device(Address { block: bounce.block.handle, offset: 0 });
         for at in (0..size).step_by(CHUNK) {
             let part = CHUNK.min(size - at);

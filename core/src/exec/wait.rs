@@ -14,14 +14,15 @@ use parking_lot::Mutex;
 use super::stream::Stream;
 use crate::backend::DriverError;
 use crate::error::Result;
-use crate::order::{Command, Health, Milestone, Place, StreamId};
+use crate::order::{Command, Health, Milestone, Place, StreamId, wake};
 
 /// Whether `command` is done. Like all here, it fails only if the device is lost.
 pub(crate) fn poll(command: &Command) -> Result<bool> {
     if let Some(Place { stream, seq }) = command.place().filter(|_| !command.is_done()) {
         let stream = Stream::get(stream);
         if stream.query(seq) {
-            stream.retire();
+            // Releasing a held command can block on a full stream, which a poll must not.
+            wake::elsewhere(stream.retire_quietly());
         }
     }
     command.device.check().map(|()| command.is_done())

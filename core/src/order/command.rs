@@ -104,6 +104,8 @@ pub(crate) struct Command {
     pub(crate) stamp: Stamp,
     pub(crate) epoch: Arc<Epoch>,
     pub(crate) device: &'static Health,
+    /// Whether it is a user event, or was held behind one when it was accepted.
+    gated: bool,
     /// The number of `Event`s that name it. It starts with one.
     pub(crate) handles: AtomicUsize,
     progress: AtomicU8,
@@ -121,7 +123,10 @@ impl Command {
         stamp: Stamp,
         epoch: Arc<Epoch>,
         device: &'static Health,
+        edges: &[Edge],
     ) -> Arc<Self> {
+        let gated =
+            device.is(Health::host()) || edges.iter().any(|edge| edge.from.may_wait_for_user());
         let (progress, failed, watched, place, rare) = Default::default();
         let handles = AtomicUsize::new(1);
         Arc::new(Self {
@@ -130,6 +135,7 @@ impl Command {
             stamp,
             epoch,
             device,
+            gated,
             handles,
             progress,
             failed,
@@ -137,6 +143,11 @@ impl Command {
             place,
             rare,
         })
+    }
+
+    /// If not, it will be submitted without the program's help.
+    pub(crate) fn may_wait_for_user(&self) -> bool {
+        self.gated && !self.has_reached(Milestone::Submitted)
     }
 
     pub(crate) fn has_handles(&self) -> bool {

@@ -96,7 +96,8 @@ impl Stamp {
 pub(crate) struct History {
     prefixes: SmallVec<[Prefix; 1]>,
     parents: SmallVec<[Arc<History>; 2]>,
-    /// At least the number of nodes and prefixes added since the last flattening.
+    /// The most links and prefixes on any path back to a flattened ancestor. A sum over all paths
+    /// would count shared ancestors again at every join, and flatten far too often.
     growth: usize,
     /// The most prefixes in a flattened ancestor.
     flat_size: usize,
@@ -111,10 +112,13 @@ impl History {
     ) -> Option<Arc<Self>> {
         let mut parents: SmallVec<[&Arc<Self>; 4]> = histories.into_iter().collect();
         let mut prefixes = SmallVec::<[Prefix; 1]>::new();
-        for stamp in waits.into_iter().filter(|stamp| !stamp.is_observed()) {
-            let (chain, seq) = stamp.position();
-            prefixes.push((Arc::downgrade(chain), seq));
+        for stamp in waits {
+            // Even if it is observed: the thread that marked it may not have got to all of these yet.
             parents.extend(&stamp.history);
+            if !stamp.is_observed() {
+                let (chain, seq) = stamp.position();
+                prefixes.push((Arc::downgrade(chain), seq));
+            }
         }
         parents.retain(|parent| !parent.observed.load(Acquire));
         parents.sort_unstable_by_key(|parent| Arc::as_ptr(parent));
@@ -123,10 +127,9 @@ impl History {
             return parents.pop().cloned();
         }
         let history = Self {
-            growth: parents
-                .iter()
-                .map(|p| p.growth)
-                .fold(1 + prefixes.len(), usize::saturating_add),
+            growth: parents.iter().map(|p| p.growth).max().unwrap_or(0)
+                + parents.len()
+                + prefixes.len(),
             flat_size: parents.iter().map(|p| p.flat_size).max().unwrap_or(0),
             prefixes,
             parents: parents.into_iter().cloned().collect(),

@@ -19,6 +19,16 @@ pub(crate) fn all(wakers: Vec<Waker>) {
     }
 }
 
+/// Runs `wakers` on a thread of their own, or here if none can be started.
+pub(crate) fn elsewhere(wakers: Vec<Waker>) {
+    if !wakers.is_empty() {
+        let copies = wakers.clone();
+        if std::thread::Builder::new().spawn(|| all(copies)).is_err() {
+            all(wakers);
+        }
+    }
+}
+
 /// Runs `work`, and only then the wakers that it sets off.
 pub(crate) fn deferred<T>(work: impl FnOnce() -> T) -> T {
     if DUE.with_borrow(Option::is_some) {

@@ -121,7 +121,7 @@ impl Walk {
             Pat::Type(typed) => return self.bind(&typed.pat),
             Pat::Wild(_) => ("unused".to_owned(), false),
             Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-                self.scope.push((binding.ident.unraw(), id));
+                self.scope.push((binding.ident.clone(), id));
                 (binding.ident.unraw().to_string(), binding.mutability.is_some())
             }
             _ => {
@@ -135,10 +135,23 @@ impl Walk {
         Ok(quote!(#p::Local { id: #id, name: #name, mutable: #mutable }))
     }
 
-    /// The id of the variable that `path` names, if it names one.
-    pub(crate) fn resolve(&self, path: &syn::ExprPath) -> Option<usize> {
-        let name = path.path.get_ident().filter(|_| path.qself.is_none())?.unraw();
-        self.scope.iter().rfind(|(known, _)| *known == name).map(|(_, id)| *id)
+    /// An expression for the id of the variable that `path` names, if it names one.
+    ///
+    /// Inside `macro_rules!`, names that are spelt alike need not be the same. Only rustc can tell,
+    /// so where there is a choice the expression declares each candidate and leaves it to rustc.
+    pub(crate) fn resolve(&self, path: &syn::ExprPath) -> Option<TokenStream> {
+        let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
+        let (names, ids): (Vec<&Ident>, Vec<usize>) = self
+            .scope
+            .iter()
+            .filter(|(known, _)| known.unraw() == name.unraw())
+            .map(|(known, id)| (known, id))
+            .unzip();
+        match ids.as_slice() {
+            [] => None,
+            [id] => Some(quote!(#id)),
+            _ => Some(quote!({ #(let #names = #ids;)* #name })),
+        }
     }
 }
 

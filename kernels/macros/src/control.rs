@@ -139,20 +139,27 @@ impl Walk {
         value.map_or_else(|| Ok(unit()), |value| self.used(value, Use::Checked)).map(boxed)
     }
 
-    /// What the `break` or `continue` at `keyword` refers to.
+    /// An expression for the target of the `break` or `continue` at `keyword`. As with variables,
+    /// rustc chooses between labels that are spelt alike.
     pub(crate) fn target(
         &self,
         label: Option<&Lifetime>,
         keyword: impl ToTokens,
-    ) -> syn::Result<usize> {
+    ) -> syn::Result<TokenStream> {
         let matches = |exit: &&Exit| match label {
             Some(label) => exit.label.as_ref().is_some_and(|own| own.ident == label.ident),
             None => exit.is_loop,
         };
-        match self.exits.iter().rfind(matches) {
-            Some(exit) => Ok(exit.target),
-            None => refuse(keyword, "there is no such loop or block to leave"),
+        let innermost_first: Vec<&Exit> = self.exits.iter().rev().filter(matches).collect();
+        let Some(Exit { target, .. }) = innermost_first.first() else {
+            return refuse(keyword, "there is no such loop or block to leave");
+        };
+        if label.is_none() || innermost_first.len() == 1 {
+            return Ok(quote!(#target));
         }
+        let enclose = |inner: TokenStream, Exit { label, target, .. }: &Exit| quote!(#label: { #inner } return #target;);
+        let choice = innermost_first.into_iter().fold(quote!(break #label;), enclose);
+        Ok(quote!((|| { #choice })()))
     }
 
     fn enclose(
