@@ -86,7 +86,7 @@ pub(super) unsafe fn write(mut run: Run, to: Address, data: &[u8]) {
 }
 
 /// # Safety
-/// As for [`write`].
+/// As for [`write()`].
 unsafe fn upload(run: &mut Run, to: Location, data: &[u8]) {
     let mut in_flight = VecDeque::new();
     for (i, chunk) in data.chunks(CHUNK).enumerate() {

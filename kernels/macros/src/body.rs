@@ -108,8 +108,7 @@ impl Walk {
     /// Declares a witness of `ty`, which may be `_`.
     pub(crate) fn witness(&mut self, ty: TokenStream, at: Span) -> Ident {
         let p = private();
-        let name =
-            Ident::new(&format!("__w{}", self.witnesses.len()), Span::mixed_site().located_at(at));
+        let name = Ident::new(&format!("__w{}", self.witnesses.len()), at);
         self.witnesses.push(quote!(let #name = &#p::Witness::<#ty>::NEW;));
         name
     }

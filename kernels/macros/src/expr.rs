@@ -1,6 +1,6 @@
 //! Walks expressions, and refuses those that kernels do not support.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -273,8 +273,7 @@ impl Walk {
 }
 
 fn see(expr: &mut Expr, witness: &Ident) {
-    let span = Span::mixed_site().located_at(expr.span());
-    *expr = Expr::Verbatim(quote_spanned!(span=> #witness.see(#expr)));
+    *expr = Expr::Verbatim(quote_spanned!(expr.span()=> #witness.see(#expr)));
 }
 
 /// The literal that `expr` is. A minus sign is part of it, since `128i8` alone is out of range.
