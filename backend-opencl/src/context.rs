@@ -21,7 +21,7 @@ pub(crate) struct Context {
     /// Whether the device is the host's own processor.
     pub(crate) is_host: bool,
     /// For blocking calls that must not wait behind users' work.
-    pub(crate) service: Handle,
+    service: Handle,
     out_of_order: Mutex<Option<Handle>>,
     /// The program of a kernel that does nothing, once a timestamp has needed it.
     pub(crate) idle_kernel: Mutex<Option<Handle>>,
@@ -80,7 +80,7 @@ impl Context {
         if !self.is_host {
             // GPU drivers allocate on first use. This is the time to learn that they cannot.
             // SAFETY: the block is new, and is freed only if it is not returned.
-            unsafe { self.write(block.handle, 0, &[0]).inspect_err(|_| self.free(block)) }?;
+            unsafe { self.zero(block.handle, 1).inspect_err(|_| self.free(block)) }?;
         }
         Ok(block)
     }
@@ -133,30 +133,14 @@ impl Context {
         }
     }
 
-    /// Blocks until `data` is in `buffer`, at `offset` bytes.
+    /// Zeroes the first `size` bytes of `buffer`, and waits for that.
     ///
     /// # Safety
     /// The buffer is a live one of this context, and nothing else is using those bytes.
-    pub(crate) unsafe fn write(
-        &self,
-        buffer: Handle,
-        offset: usize,
-        data: &[u8],
-    ) -> DriverResult<()> {
-        let (size, data) = (data.len(), data.as_ptr().cast());
-        // SAFETY: the call blocks, so `data` outlives it; the caller vouches for the buffer.
-        unsafe {
-            cl!(clEnqueueWriteBuffer(
-                self.service.0,
-                buffer.0,
-                CL_BLOCKING,
-                offset,
-                size,
-                data,
-                0,
-                null(),
-                null_mut()
-            ))
-        }
+    pub(crate) unsafe fn zero(&self, buffer: Handle, size: usize) -> DriverResult<()> {
+        let zeroes = vec![0u8; size];
+        let (q, data, list, out) = (self.service.0, zeroes.as_ptr().cast(), null(), null_mut());
+        // SAFETY: the call blocks, so the zeroes outlive it; the caller vouches for the buffer.
+        unsafe { cl!(clEnqueueWriteBuffer(q, buffer.0, CL_BLOCKING, 0, size, data, 0, list, out)) }
     }
 }

@@ -1,12 +1,13 @@
 //! A stream's fault slots.
 
 use std::ops::Range;
-use std::ptr::{from_ref, null, null_mut};
+use std::ptr::from_ref;
 
-use anabranch_core::backend::{DriverResult, FAULT_SLOTS, Handle, take_host_faults};
+use anabranch_core::backend::{
+    Address, DriverResult, FAULT_SLOTS, Handle, Op, Pattern, take_host_faults,
+};
 use anabranch_ir::SiteId;
 use cl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER, svm_alloc};
-use cl3::types::CL_NON_BLOCKING;
 
 use crate::context::Context;
 use crate::library::{cl, failed};
@@ -18,15 +19,8 @@ const SIZE: usize = FAULT_SLOTS * SLOT;
 pub(crate) struct Faults {
     /// The slots in host memory: those that kernels write, or else a pinned copy of them.
     host: Handle,
-    /// The slots on a device that cannot write to the host's memory. A CPU can, which matters: there
-    /// a read command would have to wait for a worker thread, and so for unrelated kernels.
+    /// The slots on a device that cannot write to the host's memory.
     buffer: Option<Handle>,
-}
-
-#[derive(Clone, Copy)]
-enum Towards {
-    Host,
-    Device,
 }
 
 impl Faults {
@@ -37,11 +31,14 @@ impl Faults {
             let slots = unsafe { svm_alloc(context.handle.0, flags, SIZE, 0) };
             Self { host: Handle(slots.map_err(failed("clSVMAlloc"))?), buffer: None }
         } else {
-            Self { host: context.pin(SIZE)?.host, buffer: Some(context.allocate(SIZE)?.handle) }
+            let buffer = context.allocate(SIZE)?.handle;
+            // SAFETY: the buffer is new.
+            unsafe { context.zero(buffer, SIZE) }?;
+            Self { host: context.pin(SIZE)?.host, buffer: Some(buffer) }
         };
         // SAFETY: the memory is new and this large.
         unsafe { faults.host.0.cast::<u8>().write_bytes(0, SIZE) };
-        faults.copy(context, 0..FAULT_SLOTS, Towards::Device).map(|()| faults)
+        Ok(faults)
     }
 
     /// Makes the slots argument `index` of `kernel`.
@@ -63,38 +60,25 @@ impl Faults {
         }
     }
 
-    pub(crate) fn take(
-        &self,
-        context: &Context,
-        slots: Range<usize>,
-    ) -> DriverResult<Vec<(usize, SiteId)>> {
-        let slots = slots.start..slots.end.min(FAULT_SLOTS);
-        self.copy(context, slots.clone(), Towards::Host)?;
-        // SAFETY: the slots are never freed, and no operation in flight uses these.
-        let found = unsafe { take_host_faults(self.host.0.cast(), slots.clone()) };
-        if !found.is_empty() {
-            self.copy(context, slots, Towards::Device)?;
-        }
-        Ok(found)
+    /// The operation that brings `slots` to the host, if that takes one.
+    pub(crate) fn fetch(&self, slots: &Range<usize>) -> Option<Op<'static>> {
+        let from = Address {
+            block: self.buffer.filter(|_| !slots.is_empty())?,
+            offset: slots.start * SLOT,
+        };
+        let to = Handle(self.host.0.wrapping_byte_add(from.offset));
+        Some(Op::Download { from, to, size: slots.len() * SLOT })
     }
 
-    /// Brings one side up to date with the other, without waiting for the stream.
-    fn copy(&self, context: &Context, slots: Range<usize>, towards: Towards) -> DriverResult<()> {
-        let Some(Handle(buffer)) = self.buffer else { return Ok(()) };
-        let (q, at, size) = (context.service.0, slots.start * SLOT, slots.len() * SLOT);
-        let (host, blocks) = (self.host.0.wrapping_byte_add(at), CL_NON_BLOCKING);
-        let (list, out) = (null(), null_mut());
-        // SAFETY: the range lies within both sides, and the copy ends before this returns.
-        unsafe {
-            match towards {
-                Towards::Host => {
-                    cl!(clEnqueueReadBuffer(q, buffer, blocks, at, size, host, 0, list, out))
-                }
-                Towards::Device => {
-                    cl!(clEnqueueWriteBuffer(q, buffer, blocks, at, size, host, 0, list, out))
-                }
-            }?;
-            cl!(clFinish(q))
-        }
+    /// The operation that clears `slots` on the device, if that takes one.
+    pub(crate) fn clear(&self, slots: &Range<usize>) -> Option<Op<'static>> {
+        let to = Address { block: self.buffer?, offset: slots.start * SLOT };
+        Some(Op::Fill { to, size: slots.len() * SLOT, pattern: Pattern::U32(0) })
+    }
+
+    /// Returns the slots that are set on the host, and clears them there.
+    pub(crate) fn take(&self, slots: Range<usize>) -> Vec<(usize, SiteId)> {
+        // SAFETY: the slots are never freed, and no operation in flight uses these.
+        unsafe { take_host_faults(self.host.0.cast(), slots) }
     }
 }

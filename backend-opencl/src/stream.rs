@@ -23,12 +23,6 @@ use crate::program::{KernelObject, compile, set_arguments};
 /// One reference to an event.
 struct Event(Handle);
 
-impl Event {
-    fn into_native(self, timed: bool) -> NativeEvent {
-        NativeEvent { handle: ManuallyDrop::new(self).0, timed }
-    }
-}
-
 impl Clone for Event {
     fn clone(&self) -> Self {
         // SAFETY: `self` keeps the event alive.
@@ -54,6 +48,8 @@ pub(crate) struct OpenClStream {
     /// Takes the timestamps. Profiling `queue` itself would triple the cost of a launch.
     profiled: Option<Handle>,
     faults: Faults,
+    /// The fault slots of the launches since the last event.
+    unfetched: Range<usize>,
 }
 
 impl OpenClStream {
@@ -73,7 +69,41 @@ impl OpenClStream {
             // SAFETY: the event is a new user event.
             unsafe { cl!(clSetUserEventStatus(start, CL_COMPLETE)) }?;
         }
-        Ok(Self { context, queue, chained, previous, profiled: None, faults })
+        Ok(Self { context, queue, chained, previous, profiled: None, faults, unfetched: 0..0 })
+    }
+
+    /// Puts `op` after all that the stream has so far.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    unsafe fn append(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: bool,
+    ) -> DriverResult<Option<Event>> {
+        // On an out-of-order queue, PoCL's markers get slower with every pending command.
+        if matches!(op, Op::Nothing) && waits.is_empty() && (self.chained || !signal) {
+            return Ok(self.previous.clone().filter(|_| signal));
+        }
+        let previous = self.previous.as_ref().map(|event| event.0.0);
+        let waits: SmallVec<[cl_event; 8]> =
+            waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
+        // SAFETY: passed on to the caller.
+        let event = unsafe { self.enqueue(self.queue, op, &waits, signal || self.chained) }?;
+        self.previous = event.as_ref().filter(|_| self.chained).cloned();
+        Ok(event.filter(|_| signal))
+    }
+
+    /// Downloads the latest launches' fault slots in the stream itself.
+    ///
+    /// Its event then stands for theirs, which matters on NVIDIA's driver: a wait for a kernel's own
+    /// event lasts until kernels enqueued earlier on other queues have ended too. One for a copy's
+    /// does not.
+    fn fetch_faults(&mut self, signal: bool) -> DriverResult<Option<Event>> {
+        let Some(fetch) = self.faults.fetch(&self.unfetched) else { return Ok(None) };
+        // SAFETY: the slots are the stream's own, and the host reads them only after an event.
+        unsafe { self.append(fetch, &[], signal) }.inspect(|_| self.unfetched = 0..0)
     }
 
     /// Enqueues `op` on `queue` and flushes it, which also lets other queues wait for its event.
@@ -166,24 +196,34 @@ impl Stream for OpenClStream {
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
         exit::stop_if_exiting();
-        if let (Op::Nothing, [], true, Some(previous)) = (op, waits, self.chained, &self.previous) {
-            // On an out-of-order queue, PoCL's markers get slower with every pending command.
-            return Ok(signal.then(|| previous.clone().into_native(false)));
+        if let Op::Launch { slot, .. } = op {
+            let slot = slot as usize;
+            if self.unfetched.is_empty() || slot < self.unfetched.end {
+                self.fetch_faults(false)?;
+                self.unfetched.start = slot;
+            }
+            self.unfetched.end = slot + 1;
         }
-        let previous = self.previous.as_ref().map(|event| event.0.0);
-        let waits: SmallVec<[cl_event; 8]> =
-            waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
+        let fetches = signal && self.faults.fetch(&self.unfetched).is_some();
         // SAFETY: passed on to the caller.
-        let mut event = unsafe { self.enqueue(self.queue, op, &waits, signal || self.chained) }?;
+        let mut event = unsafe { self.append(op, waits, signal && !fetches) }?;
+        if fetches {
+            event = self.fetch_faults(true)?;
+        }
         let timed = matches!(op, Op::Timestamp);
         if let Some(reached) = event.as_ref().filter(|_| timed) {
             event = self.timed(reached)?;
+            self.previous.clone_from(&event);
         }
-        self.previous = event.as_ref().filter(|_| self.chained || timed).cloned();
-        Ok(event.filter(|_| signal).map(|event| event.into_native(timed)))
+        Ok(event.map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
-        self.faults.take(self.context, slots)
+        let found = self.faults.take(slots.clone());
+        if let Some(clear) = self.faults.clear(&slots).filter(|_| !found.is_empty()) {
+            // SAFETY: the slots are the stream's own, and are never freed.
+            unsafe { self.append(clear, &[], false) }?;
+        }
+        Ok(found)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::allocation::{Access, Allocation};
+use crate::allocation::{Access, Accesses, Allocation};
 use crate::error::{CallSite, Error, Result};
 use crate::info::Order;
 use crate::order::{
@@ -20,8 +20,13 @@ pub(crate) struct Request<'a> {
     pub(crate) site: CallSite,
     pub(crate) role: Role,
     pub(crate) waits: &'a [Arc<Command>],
-    /// None of them is empty, and none conflicts with another.
-    pub(crate) accesses: &'a [Access],
+}
+
+/// An accepted command, with what it needs until it is done.
+pub(crate) struct Job {
+    pub(crate) command: Arc<Command>,
+    pub(crate) edges: Edges,
+    pub(crate) accesses: Accesses,
 }
 
 struct State {
@@ -63,16 +68,18 @@ impl Sequencer {
 
     /// Accepts a command, or changes nothing. The caller must go on to submit what is accepted.
     ///
-    /// `on_writer` sees each command whose result this one reads, even if that is done.
+    /// The job takes over `accesses`, of which none is empty or conflicts with another. `on_writer`
+    /// sees each command whose result this one reads, even if that is done.
     pub(crate) fn accept(
         &self,
         request: &Request<'_>,
+        accesses: &mut Accesses,
         mut on_writer: impl FnMut(&Arc<Command>),
-    ) -> Result<(Arc<Command>, Edges)> {
+    ) -> Result<Job> {
         let in_order = self.order == Order::InOrder;
         let covers_queue = in_order || matches!(request.role, Role::Marker | Role::Timestamp);
         let mut state = self.state.lock();
-        let mut trackers = Trackers::lock(request.accesses);
+        let mut trackers = Trackers::lock(accesses);
 
         let inherited = if covers_queue {
             &state.history
@@ -86,7 +93,7 @@ impl Sequencer {
         let stamp = Stamp::new(Arc::clone(&self.chain), state.seq + 1, covers_queue, history);
         let mut edges = Edges::new();
         request.waits.iter().for_each(|wait| add_edge(&mut edges, wait, Reason::WaitList));
-        for access in request.accesses {
+        for access in accesses.iter() {
             let tracker = trackers.of(access);
             tracker.check_guards(&access.bytes, access.mode, request.site)?;
             if self.strict {
@@ -114,7 +121,7 @@ impl Sequencer {
             self.device,
             &edges,
         );
-        for access in request.accesses {
+        for access in accesses.iter() {
             trackers.of(access).record(&access.bytes, access.mode, &command);
         }
         state.seq += 1;
@@ -135,7 +142,8 @@ impl Sequencer {
             }
             state.outstanding.push(Arc::clone(&command));
         }
-        Ok((command, edges))
+        drop((trackers, state));
+        Ok(Job { command, edges, accesses: std::mem::take(accesses) })
     }
 
     /// Calls `wait` until every command so far is done, and returns their earliest new failure.

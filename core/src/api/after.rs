@@ -12,9 +12,9 @@ use super::launch::Launch;
 use super::timestamp::Timestamp;
 use crate::allocation::{Access, Accesses};
 use crate::error::{CallSite, Error, Result};
-use crate::exec::{Clock, Job, Lanes, Work, dispatch, dispatch_read, wait};
+use crate::exec::{Clock, Lanes, Work, dispatch, dispatch_read, wait};
 use crate::order::{Command, Mode, Role, overlap};
-use crate::sequencer::{Request, Sequencer};
+use crate::sequencer::{Job, Request, Sequencer};
 
 /// A queue with a wait list, from `Queue::after`.
 ///
@@ -41,7 +41,7 @@ impl After<'_> {
         };
         // SAFETY: `bind` has matched the arguments and accesses to the kernel, which checks every
         // index, and `grid` has checked the limits.
-        unsafe { self.enqueue(site, Role::Plain, std::mem::take(&mut call.accesses), work) }
+        unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, work) }
     }
 
     /// Copies between two ranges of equal length.
@@ -49,7 +49,7 @@ impl After<'_> {
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
         let (site, from, to) = (CallSite::here("copy"), from.region(), to.region());
         check_lengths(site, from.len::<T>(), to.len::<T>())?;
-        let accesses = smallvec![
+        let accesses = &mut smallvec![
             from.access::<T>("source", Mode::Read),
             to.access::<T>("destination", Mode::Write)
         ];
@@ -100,12 +100,14 @@ impl After<'_> {
         let site = CallSite::here("read");
         check_lengths(site, buffer.len(), into.len())?;
         let mut writers = Vec::new();
-        let accesses = smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
-        let job =
+        let accesses = &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
+        let mut job =
             self.accept(site, Role::Plain, accesses, |writer| writers.push(Arc::clone(writer)))?;
         let event = Event(Arc::clone(&job.command));
         // SAFETY: the access is the whole of `buffer`, which has the size of `into`.
-        unsafe { dispatch_read(self.lanes, job, buffer.address(), bytemuck::cast_slice_mut(into)) };
+        unsafe {
+            dispatch_read(self.lanes, &mut job, buffer.address(), bytemuck::cast_slice_mut(into))
+        };
         wait::block(&event.0)?;
         // As with a guard, the host has now seen what these did.
         writers.iter().for_each(|writer| writer.stamp.observe());
@@ -127,7 +129,7 @@ impl After<'_> {
             self.enqueue(
                 site,
                 Role::Timestamp,
-                Accesses::new(),
+                &mut Accesses::new(),
                 Work::Timestamp(Arc::clone(&clock)),
             )
         }?;
@@ -136,7 +138,7 @@ impl After<'_> {
 
     pub(super) fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
         // SAFETY: the work touches no memory.
-        unsafe { self.enqueue(site, role, Accesses::new(), Work::Nothing) }
+        unsafe { self.enqueue(site, role, &mut Accesses::new(), Work::Nothing) }
     }
 
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
@@ -183,7 +185,7 @@ impl After<'_> {
         buffer: &Buffer<T>,
         work: Work<'_>,
     ) -> Result<Event> {
-        let accesses = smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
+        let accesses = &mut smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
         // SAFETY: passed on to the caller.
         unsafe { self.enqueue(site, role, accesses, unless(buffer.is_empty(), work)) }
     }
@@ -194,17 +196,17 @@ impl After<'_> {
         &self,
         site: CallSite,
         role: Role,
-        mut accesses: Accesses,
+        accesses: &mut Accesses,
         work: Work<'_>,
     ) -> Result<Event> {
         if matches!(work, Work::Nothing) {
             // Its arguments must be valid, but a command that touches nothing is not ordered by them.
-            self.check_arguments(site, &std::mem::take(&mut accesses))?;
+            self.check_arguments(site, &std::mem::take(accesses))?;
         }
-        let job = self.accept(site, role, accesses, |_| {})?;
+        let mut job = self.accept(site, role, accesses, |_| {})?;
         let event = Event(Arc::clone(&job.command));
         // SAFETY: `accept` has checked the accesses, and the caller vouches for the work.
-        unsafe { dispatch(self.lanes, job, work) };
+        unsafe { dispatch(self.lanes, &mut job, work) };
         Ok(event)
     }
 
@@ -213,19 +215,17 @@ impl After<'_> {
         &self,
         site: CallSite,
         role: Role,
-        mut accesses: Accesses,
+        accesses: &mut Accesses,
         on_writer: impl FnMut(&Arc<Command>),
     ) -> Result<Job> {
         let health = self.lanes.context.health;
         health.check()?;
-        self.check_arguments(site, &accesses)?;
+        self.check_arguments(site, accesses)?;
         if accesses.iter().any(|access| access.bytes.is_empty()) {
             accesses.retain(|access| !access.bytes.is_empty());
         }
         self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
-        let request = Request { site, role, waits: &self.waits, accesses: &accesses };
-        let (command, edges) = self.sequencer.accept(&request, on_writer)?;
-        Ok(Job { command, edges, accesses })
+        self.sequencer.accept(&Request { site, role, waits: &self.waits }, accesses, on_writer)
     }
 
     fn check_arguments(&self, command: CallSite, accesses: &[Access]) -> Result<()> {

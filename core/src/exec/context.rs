@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::kernels::{Compiled, KernelSource, Kernels};
-use super::stream::{Entry, Stream};
+use super::stream::Stream;
 use crate::allocation::{Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
 use crate::order::Health;
 use crate::pool::{Lease, Pool};
+use crate::sequencer::Job;
 
 /// An allocation waits for the device rather than let dropped but busy memory grow beyond this,
 /// or beyond twice its own size if that is more.
@@ -113,8 +114,8 @@ impl Context {
 
     /// Waits for one submitted command that holds dropped memory of `pool`, if there is any.
     fn wait_for_abandoned(&self, pool: &Pool) -> bool {
-        let holds = |entry: &Entry| {
-            entry.accesses.iter().any(|access| {
+        let holds = |job: &Job| {
+            job.accesses.iter().any(|access| {
                 std::ptr::eq(access.allocation.pool, pool) && access.allocation.is_abandoned()
             })
         };

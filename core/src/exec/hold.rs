@@ -3,6 +3,7 @@
 //! Parking a native stream on the host instead would block unrelated driver calls. Whichever thread
 //! removes a held command's last obstacle submits it.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -10,11 +11,13 @@ use std::task::{Wake, Waker};
 
 use parking_lot::Mutex;
 
-use super::job::{Job, Work};
 use super::lanes::{Engine, Lanes};
+use super::run::Run;
+use super::work::Work;
 use super::{transfer, wait};
 use crate::backend::Address;
 use crate::order::{Command, Edge, Milestone};
+use crate::sequencer::Job;
 
 /// A queue whose held commands weigh more than this makes the caller wait, unless that could mean
 /// waiting for a user event. A command weighs one, and one more for each 64 KiB that it copied.
@@ -25,12 +28,12 @@ fn needed(command: &Command, edge: &Edge) -> Milestone {
     if edge.from.device.is(command.device) { Milestone::Submitted } else { Milestone::Done }
 }
 
-/// Submits `job` now or later. Predecessors on other devices must be watched.
+/// Submits `job` now or later, and leaves it empty. Predecessors on other devices must be watched.
 ///
 /// # Safety
-/// As for [`Job::submit`].
+/// As for [`Work::submit`].
 #[inline]
-pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
+pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>) {
     let obstacle = |edge: &Edge| {
         let milestone = needed(&job.command, edge);
         (!edge.from.has_reached(milestone)).then(|| (Arc::clone(&edge.from), milestone))
@@ -38,10 +41,15 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
     let obstacles: Vec<(Arc<Command>, Milestone)> = job.edges.iter().filter_map(obstacle).collect();
     if obstacles.is_empty() {
         // SAFETY: passed on to the caller.
-        return unsafe { job.submit(lanes, &work) };
+        return unsafe { work.submit(lanes, job) };
     }
 
-    let command = Arc::clone(&job.command);
+    let command = &job.command;
+    let job = Job {
+        command: Arc::clone(command),
+        edges: take(&mut job.edges),
+        accesses: take(&mut job.accesses),
+    };
     let weight = 1 + if let Work::Write { data, .. } = &work { data.len() >> 16 } else { 0 };
     let backlog = lanes.backlog.fetch_add(weight, Relaxed) + weight;
     let waker = Waker::from(Arc::new(Held {
@@ -58,7 +66,7 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
     }
     waker.wake();
     if backlog > MAX_BACKLOG && (!command.may_wait_for_user() || wait::all_gates_signalled()) {
-        wait::sleep(command.device, &command, Milestone::Submitted, None);
+        wait::sleep(command.device, command, Milestone::Submitted, None);
     }
 }
 
@@ -66,7 +74,12 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: Job, work: Work<'_>) {
 ///
 /// # Safety
 /// The job reads `into.len()` bytes at `from`.
-pub(crate) unsafe fn dispatch_read(lanes: &Arc<Lanes>, job: Job, from: Address, into: &mut [u8]) {
+pub(crate) unsafe fn dispatch_read(
+    lanes: &Arc<Lanes>,
+    job: &mut Job,
+    from: Address,
+    into: &mut [u8],
+) {
     for edge in &job.edges {
         wait::sleep(job.command.device, &edge.from, needed(&job.command, edge), None);
     }
@@ -76,7 +89,7 @@ pub(crate) unsafe fn dispatch_read(lanes: &Arc<Lanes>, job: Job, from: Address, 
         return unsafe { dispatch(lanes, job, Work::Nothing) };
     }
     // SAFETY: passed on to the caller.
-    unsafe { transfer::read(job.begin(lanes, Engine::Download), from, into) };
+    unsafe { transfer::read(Run::begin(lanes, Engine::Download, job), from, into) };
 }
 
 struct Held {
@@ -92,9 +105,9 @@ impl Wake for Held {
             return;
         }
         let parts = self.parts.lock().take();
-        if let Some((job, work)) = parts {
+        if let Some((mut job, work)) = parts {
             // SAFETY: the caller of `dispatch` vouched for this job and its work.
-            unsafe { job.submit(&self.lanes, &work) };
+            unsafe { work.submit(&self.lanes, &mut job) };
             self.lanes.backlog.fetch_sub(self.weight, Relaxed);
         }
     }

@@ -4,53 +4,50 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::lanes::{Engine, Lanes};
-use super::stream::{Covering, Entry, Stream, is_news};
-use crate::allocation::Accesses;
+use super::stream::{Covering, Extra, Step, Stream, is_news};
+use crate::allocation::Access;
 use crate::backend::{MemoryKind, Op};
 use crate::info::{Capability, Order};
-use crate::order::{Command, Edges, Mode, Place, wake};
+use crate::order::{Mode, Place, wake};
 use crate::pool::Lease;
+use crate::sequencer::Job;
 
 /// A command that is being submitted. [`Run::end`] must be called.
-pub(super) struct Run {
+pub(super) struct Run<'a> {
     pub(super) context: &'static Context,
     pub(super) stream: &'static Stream,
-    pub(super) command: Arc<Command>,
-    edges: Edges,
-    accesses: Accesses,
+    pub(super) job: &'a mut Job,
     /// What the next operation has to wait for: for other streams, their latest predecessor.
     waits: Vec<Place>,
     out_of_order: bool,
 }
 
-impl Run {
+impl<'a> Run<'a> {
     /// Every predecessor must be done, or submitted to this device.
     #[inline]
-    pub(super) fn begin(
-        lanes: &Lanes,
-        engine: Engine,
-        command: Arc<Command>,
-        edges: Edges,
-        accesses: Accesses,
-    ) -> Self {
-        let stream = lanes.choose(engine, &edges);
+    pub(super) fn begin(lanes: &Lanes, engine: Engine, job: &'a mut Job) -> Self {
+        let stream = lanes.choose(engine, &job.edges);
         let mut waits = Vec::new();
-        for edge in &edges {
+        for edge in &job.edges {
             if let Some(place) = edge.from.place().filter(|place| place.stream != stream.id)
                 && !edge.from.is_done()
-                && edge.from.device.is(command.device)
             {
                 is_news(&mut waits, place);
             }
         }
-        command.inherit_failure(&edges);
-        let out_of_order = lanes.order == Order::OutOfOrder;
-        Self { context: lanes.context, stream, command, edges, accesses, waits, out_of_order }
+        job.command.inherit_failure(&job.edges);
+        Self {
+            context: lanes.context,
+            stream,
+            job,
+            waits,
+            out_of_order: lanes.order == Order::OutOfOrder,
+        }
     }
 
     /// Whether it is still worth submitting operations.
     pub(super) fn is_sound(&self) -> bool {
-        !self.command.has_failed() && self.context.health.loss().is_none()
+        !self.job.command.has_failed() && self.context.health.loss().is_none()
     }
 
     /// Submits an operation that is not the last, and returns its number.
@@ -58,78 +55,68 @@ impl Run {
     /// # Safety
     /// `op` touches only `scratch`, and the command's accesses in the ways that they declare.
     pub(super) unsafe fn step(&mut self, op: Op<'_>, scratch: Option<Arc<Lease>>) -> u64 {
+        let extra = scratch.map_or(Extra::None, Extra::Scratch);
         // SAFETY: passed on to the caller.
-        unsafe { self.push(op, true, Entry { scratch, ..Entry::default() }) }
+        unsafe { self.push(Step { op, extra, signal: true, is_last: false }) }
     }
 
-    /// Submits the last operation. A command that has already failed only waits.
+    /// Submits the last operation.
     ///
     /// # Safety
     /// `op` touches only the command's accesses, in the ways that they declare.
     #[inline]
-    pub(super) unsafe fn end(mut self, op: Op<'_>, entry: Entry) {
-        let (op, entry) =
-            if self.command.has_failed() { (Op::Nothing, Entry::default()) } else { (op, entry) };
+    pub(super) unsafe fn end(mut self, op: Op<'_>, extra: Extra) {
         // Only a launch is quick enough for a fence to matter. Out of order it gets one too:
         // recording that late would chain a fork behind its sibling.
         let signal = self.out_of_order || !matches!(op, Op::Launch { .. });
-        let entry = Entry {
-            command: Some(Arc::clone(&self.command)),
-            edges: std::mem::take(&mut self.edges),
-            ..entry
-        };
         // SAFETY: passed on to the caller.
-        unsafe { self.push(op, signal, entry) };
+        unsafe { self.push(Step { op, extra, signal, is_last: true }) };
     }
 
     /// # Safety
     /// As for [`Run::step`].
-    unsafe fn push(&mut self, op: Op<'_>, signal: bool, mut entry: Entry) -> u64 {
+    #[inline]
+    unsafe fn push(&mut self, step: Step<'_>) -> u64 {
         let context = self.context;
-        let push = |run: &mut Self, entry: Entry| {
-            let fence = |place: Place| Stream::get(place.stream).fence(place.seq, true);
-            let waits: Vec<Covering> = run.waits.drain(..).filter_map(fence).collect();
-            // SAFETY: the tracker has ordered the accesses after all that conflicts with them, and
-            // the stream now waits for that. The command's last entry keeps them alive.
-            unsafe { run.stream.push(&run.command, op, &waits, signal, entry) }
-        };
-        if context.info.supports(Capability::ConcurrentSlices) || matches!(op, Op::Nothing) {
-            if entry.command.is_some() {
-                entry.accesses = std::mem::take(&mut self.accesses);
+        let push = |run: &mut Self, step: Step<'_>| {
+            let mut waits: Vec<Covering> = Vec::new();
+            while let Some(place) = run.waits.pop() {
+                waits.extend(Stream::get(place.stream).fence(place.seq, true));
             }
-            return push(self, entry);
+            // SAFETY: the tracker has ordered the accesses after all that conflicts with them, and
+            // the stream now waits for that.
+            unsafe { run.stream.push(run.job, step, &waits) }
+        };
+        if context.info.supports(Capability::ConcurrentSlices) || matches!(step.op, Op::Nothing) {
+            return push(self, step);
         }
-        entry.accesses = self.accesses.clone();
+        let on_device = |access: &&Access| access.allocation.pool.kind == MemoryKind::Device;
+        let accesses: Vec<Access> = self.job.accesses.iter().filter(on_device).cloned().collect();
         wake::deferred(|| {
             let _exclusive = context.exclusive.lock();
-            self.wait_for_whole_allocations();
-            let seq = push(self, entry);
-            self.note_uses(Place { stream: self.stream.id, seq });
-            seq
+            accesses.iter().for_each(|access| self.wait_for_whole_allocation(access));
+            let place = Place { stream: self.stream.id, seq: push(self, step) };
+            accesses.iter().for_each(|access| note_use(access, place));
+            place.seq
         })
     }
 
     /// These waits exist only between submitted operations, so no rule sees them, and a held
     /// command delays nothing by them.
-    fn wait_for_whole_allocations(&mut self) {
-        for access in &self.accesses {
-            for &(place, mode) in access.allocation.last_uses.lock().iter() {
-                if place.stream != self.stream.id && (mode.writes() || access.mode.writes()) {
-                    is_news(&mut self.waits, place);
-                }
+    fn wait_for_whole_allocation(&mut self, access: &Access) {
+        for &(place, mode) in access.allocation.last_uses.lock().iter() {
+            if place.stream != self.stream.id && (mode.writes() || access.mode.writes()) {
+                is_news(&mut self.waits, place);
             }
         }
     }
+}
 
-    fn note_uses(&self, place: Place) {
-        for access in
-            self.accesses.iter().filter(|access| access.allocation.pool.kind == MemoryKind::Device)
-        {
-            let mut uses = access.allocation.last_uses.lock();
-            uses.retain(|(earlier, mode): &(Place, Mode)| {
-                !access.mode.writes() && (mode.writes() || earlier.stream != place.stream)
-            });
-            uses.push((place, access.mode));
-        }
-    }
+/// A write replaces all earlier uses, and a read those of its stream that only read.
+fn note_use(access: &Access, place: Place) {
+    let mut uses = access.allocation.last_uses.lock();
+    uses.retain(|(earlier, mode): &(Place, Mode)| {
+        !access.mode.writes() && (mode.writes() || earlier.stream != place.stream)
+    });
+    uses.push((place, access.mode));
 }

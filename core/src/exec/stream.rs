@@ -5,24 +5,25 @@
 //! blocking on one cannot deadlock.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
-use anabranch_ir::{Kernel, SiteId};
+use anabranch_ir::{FaultSite, Kernel, SiteId};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use smallvec::{SmallVec, smallvec};
 
 use super::fence::{Clock, Fence};
-use crate::allocation::Accesses;
 use crate::backend::{
     self, Driver, DriverError, DriverResult, FAULT_SLOTS, NativeEvent, Op, StreamOptions,
 };
 use crate::error::Error;
 use crate::info::DeviceSpec;
-use crate::order::{Command, Edges, Health, Milestone, Place, StreamId, wake};
+use crate::order::{Health, Milestone, Place, StreamId, wake};
 use crate::pool::Lease;
+use crate::sequencer::Job;
 
 /// A stream records a fence at least this often. When full, it waits for this many operations.
 const BATCH: u64 = FAULT_SLOTS as u64 / 4;
@@ -40,18 +41,31 @@ pub(super) struct Covering {
     fence: Arc<Fence>,
 }
 
+/// What an operation needs besides its command's accesses.
+pub(super) enum Extra {
+    None,
+    Scratch(#[expect(dead_code, reason = "only kept alive")] Arc<Lease>),
+    /// The kernel that it launches, which can fault.
+    Faults(&'static Kernel),
+    /// Where to put its fence.
+    Clock(Clock),
+}
+
+/// An operation that is yet to be submitted.
+pub(super) struct Step<'a> {
+    pub(super) op: Op<'a>,
+    pub(super) extra: Extra,
+    /// Whether it needs a fence at once.
+    pub(super) signal: bool,
+    /// Whether its command ends with it.
+    pub(super) is_last: bool,
+}
+
 /// What a stream holds on to until an operation has completed.
-#[derive(Default)]
-pub(super) struct Entry {
+struct Entry {
     /// The command that ends with this operation. A transfer's earlier operations have none.
-    pub(super) command: Option<Arc<Command>>,
-    pub(super) edges: Edges,
-    pub(super) accesses: Accesses,
-    #[expect(dead_code, reason = "only kept alive")]
-    pub(super) scratch: Option<Arc<Lease>>,
-    /// The kernel, if this launches one that can fault.
-    pub(super) kernel: Option<&'static Kernel>,
-    pub(super) clock: Option<Clock>,
+    job: Option<Job>,
+    extra: Extra,
 }
 
 struct State {
@@ -140,23 +154,18 @@ impl Stream {
         self.health.lose(Error::DeviceLost { device: self.device, cause });
     }
 
-    /// Appends an operation of `command`, which fails if the driver refuses. Blocks while full.
+    /// Appends an operation of `job`, which fails if the driver refuses. Blocks while full. The last
+    /// operation takes over the job's edges and accesses.
     ///
     /// # Safety
-    /// `op` meets the requirements of [`backend::Stream::submit`] for as long as `entry` lives, or
-    /// the entry that ends the command. `waits` are of this device.
-    pub(super) unsafe fn push(
-        &self,
-        command: &Command,
-        mut op: Op<'_>,
-        waits: &[Covering],
-        mut signal: bool,
-        entry: Entry,
-    ) -> u64 {
+    /// The operation meets the requirements of [`backend::Stream::submit`] for as long as the job's
+    /// accesses and its own `extra` live. `waits` are of this device.
+    pub(super) unsafe fn push(&self, job: &mut Job, step: Step<'_>, waits: &[Covering]) -> u64 {
+        let (Step { mut op, extra, mut signal, is_last }, command) = (step, &job.command);
         let mut state = self.lock_with_room();
         let seq = state.submitted() + 1;
-        let previous = state.in_flight.back().and_then(|entry| entry.command.as_deref());
-        if state.fenced < seq - 1 && previous.is_some_and(Command::has_handles) {
+        let previous = state.in_flight.back().and_then(|entry| entry.job.as_ref());
+        if state.fenced < seq - 1 && previous.is_some_and(|job| job.command.has_handles()) {
             self.record(&mut state);
         }
         if let Op::Launch { slot, .. } = &mut op {
@@ -179,15 +188,20 @@ impl Stream {
                     .unwrap_or_else(|e| self.lose(e));
             }
         }
-        if let (Some(clock), Some(last)) = (&entry.clock, state.fences.back()) {
+        if let (Extra::Clock(clock), Some(last)) = (&extra, state.fences.back()) {
             clock.get_or_init(|| Arc::clone(&last.fence));
         }
         let mut due = Vec::new();
         self.submitted.store(seq, Release);
-        if entry.command.is_some() {
+        let job = is_last.then(|| {
             command.submitted(Place { stream: self.id, seq }, &mut due);
-        }
-        state.in_flight.push_back(entry);
+            Job {
+                command: Arc::clone(command),
+                edges: take(&mut job.edges),
+                accesses: take(&mut job.accesses),
+            }
+        });
+        state.in_flight.push_back(Entry { job, extra });
         drop(state);
         wake::all(due);
         if self.health.loss().is_some() {
@@ -312,10 +326,14 @@ impl Stream {
         self.retire();
     }
 
-    /// The first operation in flight whose entry satisfies `wanted`.
-    pub(super) fn find(&self, wanted: impl Fn(&Entry) -> bool) -> Option<u64> {
+    /// The last operation of the first command in flight that satisfies `wanted`.
+    pub(super) fn find(&self, wanted: impl Fn(&Job) -> bool) -> Option<u64> {
         let state = self.state.lock();
-        state.in_flight.iter().position(wanted).map(|index| state.retired + 1 + index as u64)
+        state
+            .in_flight
+            .iter()
+            .position(|entry| entry.job.as_ref().is_some_and(&wanted))
+            .map(|index| state.retired + 1 + index as u64)
     }
 
     /// Retires all that is known to have completed, and releases what waited for that.
@@ -353,27 +371,28 @@ impl Stream {
         let end = if loss.is_some() { state.submitted() } else { finished.min(limit) };
         while state.fences.pop_front_if(|fence| fence.place.seq <= finished.max(end)).is_some() {}
         while state.retired < end {
-            let unfinished =
-                state.in_flight.front()?.edges.iter().find(|edge| !edge.from.is_done());
-            if let (Some(edge), None) = (unfinished, loss) {
-                return edge.from.place();
+            let Entry { job, extra } = state.in_flight.front_mut()?;
+            if let Some(Job { command, edges, accesses }) = job {
+                if let Some(edge) = edges.iter().find(|edge| loss.is_none() && !edge.from.is_done())
+                {
+                    return edge.from.place();
+                }
+                if let Some((_, site)) =
+                    state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1)
+                    && let Extra::Faults(kernel) = extra
+                    && let Some(&FaultSite { kind, file, line }) = kernel.site(site)
+                {
+                    command.fail(Error::KernelFault { command: command.site, kind, file, line });
+                }
+                // A fault that follows from bad input is not the cause.
+                command.inherit_failure(edges);
+                loss.inspect(|&error| command.fail(error.clone()));
+                // First, so that whoever sees the command done finds its memory back in the pool.
+                accesses.clear();
+                command.reach(Milestone::Done, due);
             }
-            let Entry { command, edges, kernel, .. } = state.in_flight.pop_front()?;
+            state.in_flight.pop_front();
             state.retired += 1;
-            let fault = state.faults.pop_front_if(|(seq, _)| *seq == state.retired);
-            let Some(command) = command else { continue };
-            if let Some(site) = fault.and_then(|(_, site)| kernel?.site(site)) {
-                command.fail(Error::KernelFault {
-                    command: command.site,
-                    kind: site.kind,
-                    file: site.file,
-                    line: site.line,
-                });
-            }
-            // A fault that follows from bad input is not the cause.
-            command.inherit_failure(&edges);
-            loss.inspect(|&error| command.fail(error.clone()));
-            command.reach(Milestone::Done, due);
         }
         None
     }
@@ -384,7 +403,7 @@ impl Stream {
             let (first, slot) = (state.checked + 1, slot_of(state.checked + 1));
             let count = ((finished - state.checked) as usize).min(FAULT_SLOTS - slot);
             let entries = state.in_flight.range((state.checked - state.retired) as usize..);
-            if entries.take(count).any(|entry| entry.kernel.is_some()) {
+            if entries.take(count).any(|entry| matches!(entry.extra, Extra::Faults(_))) {
                 let found = state.native.take_faults(slot..slot + count)?;
                 state
                     .faults

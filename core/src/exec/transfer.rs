@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::run::Run;
-use super::stream::Entry;
+use super::stream::Extra;
 use crate::allocation::Location;
 use crate::backend::{Address, Op, Pattern};
 use crate::pool::{Lease, Pool};
@@ -31,7 +31,7 @@ fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
 }
 
 /// A block of `pool` for the command's own use. If there is none, the command fails.
-fn scratch(run: &Run, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
+fn scratch(run: &Run<'_>, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
     let take = || pool.reuse(size).map_or_else(|| pool.grow(size), Ok);
     let lease = pool.reuse(size).map(Ok).unwrap_or_else(|| {
         run.stream.poll();
@@ -46,20 +46,20 @@ fn scratch(run: &Run, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
             take()
         })
     });
-    lease.map_err(|error| run.command.fail(error)).ok().filter(|_| run.is_sound()).map(Arc::new)
+    lease.map_err(|error| run.job.command.fail(error)).ok().filter(|_| run.is_sound()).map(Arc::new)
 }
 
-fn end(run: Run) {
+fn end(run: Run<'_>) {
     // SAFETY: the operation touches nothing.
-    unsafe { run.end(Op::Nothing, Entry::default()) };
+    unsafe { run.end(Op::Nothing, Extra::None) };
 }
 
 /// # Safety
 /// The command reads `size` bytes at `from`, and writes as many others at `to`.
-pub(super) unsafe fn copy(mut run: Run, from: Location, to: Location, size: usize) {
+pub(super) unsafe fn copy(mut run: Run<'_>, from: Location, to: Location, size: usize) {
     if !matches!((from, to), (Location::Host(_), Location::Host(_))) {
         // SAFETY: passed on to the caller.
-        return unsafe { run.end(native_copy(from, to, size), Entry::default()) };
+        return unsafe { run.end(native_copy(from, to, size), Extra::None) };
     }
     // Drivers copy from host to host only by blocking the caller, so go by way of the device.
     if let Some(bounce) = scratch(&run, &run.context.bounce, size.min(CHUNK)) {
@@ -79,7 +79,7 @@ pub(super) unsafe fn copy(mut run: Run, from: Location, to: Location, size: usiz
 
 /// # Safety
 /// The command writes `data.len()` bytes at `to`.
-pub(super) unsafe fn write(mut run: Run, to: Address, data: &[u8]) {
+pub(super) unsafe fn write(mut run: Run<'_>, to: Address, data: &[u8]) {
     // SAFETY: passed on to the caller.
     unsafe { upload(&mut run, Location::Device(to), data) };
     end(run);
@@ -87,7 +87,7 @@ pub(super) unsafe fn write(mut run: Run, to: Address, data: &[u8]) {
 
 /// # Safety
 /// As for [`write()`].
-unsafe fn upload(run: &mut Run, to: Location, data: &[u8]) {
+unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
     let mut in_flight = VecDeque::new();
     for (i, chunk) in data.chunks(CHUNK).enumerate() {
         for oldest in in_flight.drain(..usize::from(in_flight.len() == WINDOW)) {
@@ -109,8 +109,8 @@ unsafe fn upload(run: &mut Run, to: Location, data: &[u8]) {
 ///
 /// # Safety
 /// The command reads `into.len()` bytes at `from`.
-pub(super) unsafe fn read(mut run: Run, from: Address, into: &mut [u8]) {
-    let (stream, command) = (run.stream, Arc::clone(&run.command));
+pub(super) unsafe fn read(mut run: Run<'_>, from: Address, into: &mut [u8]) {
+    let (stream, command) = (run.stream, Arc::clone(&run.job.command));
     let collect = |(seq, staging, chunk): (u64, Arc<Lease>, &mut [u8])| {
         stream.wait(seq);
         if !command.has_failed() && command.device.loss().is_none() {
@@ -140,10 +140,10 @@ pub(super) unsafe fn read(mut run: Run, from: Address, into: &mut [u8]) {
 
 /// # Safety
 /// The command writes `size` bytes at `to`, which is a multiple of `element.len()`.
-pub(super) unsafe fn fill(mut run: Run, to: Address, size: usize, element: &[u8]) {
+pub(super) unsafe fn fill(mut run: Run<'_>, to: Address, size: usize, element: &[u8]) {
     if let Some(pattern) = native_pattern(element, to.offset) {
         // SAFETY: the pattern divides the element and the offset; the caller vouches for the rest.
-        return unsafe { run.end(Op::Fill { to, size, pattern }, Entry::default()) };
+        return unsafe { run.end(Op::Fill { to, size, pattern }, Extra::None) };
     }
     // Upload the first elements, and then double what is there.
     let start = Location::Device(to);
