@@ -39,6 +39,9 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
     let entry = CString::new(source.entry).unwrap_or_default();
     let object =
         built.and_then(|()| create_kernel(program, &entry).map_err(failed("clCreateKernel")));
+    if object.is_ok() && context.is_host {
+        exit::warm_up_compiler(Handle(program));
+    }
     // SAFETY: the program is ours, and a kernel keeps it alive.
     let _ = unsafe { cl!(clReleaseProgram(program)) };
     let object = object?;

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 use std::sync::{Barrier, LazyLock, OnceLock};
+use std::time::Duration;
 
 use anabranch::prelude::*;
 use anabranch::{Error, Result};
@@ -23,6 +24,7 @@ cases![
 ];
 
 const CHILD: &str = "ANABRANCH_TEST_CHILD";
+const DELAY: &str = "ANABRANCH_TEST_DELAY";
 
 /// As it was at the start: the Khronos OpenCL loader cuts `OCL_ICD_FILENAMES` short as it reads it.
 static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
@@ -35,8 +37,12 @@ fn by_spec(rig: &Rig) -> std::result::Result<(), String> {
 
 /// Runs a part of a case in a child whose best device is the rig's, and returns what it printed.
 fn child(rig: &Rig, part: &str) -> String {
+    delayed_child(rig, part, 0)
+}
+
+fn delayed_child(rig: &Rig, part: &str, milliseconds: u32) -> String {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.envs(ENVIRONMENT.iter().cloned());
+    command.envs(ENVIRONMENT.iter().cloned()).env(DELAY, milliseconds.to_string());
     // With no cache, PoCL is still compiling when the child exits.
     command
         .env(CHILD, part)
@@ -83,12 +89,16 @@ fn discover() -> Result<()> {
 }
 
 fn leaving_main_with_work_pending_is_clean(rig: &Rig) -> Result<()> {
-    assert_eq!(child(rig, "leave"), "pending\n");
+    for delay in [0, 40] {
+        assert_eq!(delayed_child(rig, "leave", delay), "pending\n");
+    }
     Ok(())
 }
 
 fn exiting_with_work_pending_is_clean(rig: &Rig) -> Result<()> {
-    assert_eq!(child(rig, "exit"), "pending\n");
+    for delay in [10, 20, 80] {
+        assert_eq!(delayed_child(rig, "exit", delay), "pending\n");
+    }
     Ok(())
 }
 
@@ -98,9 +108,11 @@ fn start_work() -> Result<()> {
     let (values, gate) = (queue.zeros(1 << 18)?, UserEvent::new());
     for round in 0..100 {
         queue.launch(add(1, &values).groups(1 << 10, 64 << (round % 3)))?;
-        // Leave when the driver is in the middle of things, not before it has begun.
-        std::thread::sleep(std::time::Duration::from_micros(200));
     }
+    // This orders nothing. It chooses what the driver is in the middle of when the process exits.
+    std::thread::sleep(Duration::from_millis(
+        std::env::var(DELAY).map_or(0, |delay| delay.parse().unwrap()),
+    ));
     queue.after([&gate.event()]).fill(&values, 0)?;
     HANDLES.get_or_init(|| (queue, values, gate));
     println!("pending");

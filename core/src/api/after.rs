@@ -136,7 +136,15 @@ impl After<'_> {
         Ok(Timestamp { event, clock, device: self.lanes.context.info.spec() })
     }
 
-    pub(super) fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
+    /// Makes all that is enqueued on the queue later wait for the wait list and for `events`.
+    #[track_caller]
+    pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
+        let more = events.into_iter().map(|event| Arc::clone(&event.0));
+        let waits = self.waits.iter().cloned().chain(more).collect();
+        After { waits, ..*self }.empty(CallSite::here("wait_for"), Role::Gate)
+    }
+
+    fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
         // SAFETY: the work touches no memory.
         unsafe { self.enqueue(site, role, &mut Accesses::new(), Work::Nothing) }
     }

@@ -12,10 +12,9 @@ use super::event::Event;
 use super::launch::Launch;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
-use crate::error::{CallSite, Error, Result};
+use crate::error::{Error, Result};
 use crate::exec::{Context, Lanes, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
-use crate::order::Role;
 use crate::sequencer::Sequencer;
 
 /// Takes commands for one device.
@@ -122,7 +121,7 @@ impl Queue {
     /// and [`Queue::finish`] report it, and later commands still run.
     #[track_caller]
     pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
-        self.after(events).empty(CallSite::here("wait_for"), Role::Gate)
+        self.now().wait_for(events)
     }
 
     /// Notes the device's time once all that was enqueued here before has completed.
