@@ -21,6 +21,7 @@ cases![
     generic_kernels_are_kept_apart,
     faults_name_their_line_and_touch_nothing_foreign,
     recursion_is_an_error,
+    method_of_a_trait_is_not_taken_for_rusts_own,
     image_filters_equal_plain_rust,
 ];
 
@@ -350,6 +351,24 @@ fn recursion_is_an_error(rig: &Rig) -> Result<()> {
         Error::Compile { .. },
         "`factorial` calls itself"
     );
+    Ok(())
+}
+
+fn method_of_a_trait_is_not_taken_for_rusts_own(rig: &Rig) -> Result<()> {
+    trait Root {
+        fn sqrt(self) -> Self;
+    }
+    impl Root for u32 {
+        fn sqrt(self) -> Self {
+            self.isqrt()
+        }
+    }
+    #[kernel]
+    fn root(values: &mut [u32]) {
+        values[0] = values[0].sqrt();
+    }
+    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([9])?);
+    assert_error!(queue.launch(root(&a).over(1)), Error::Compile { .. }, "a trait");
     Ok(())
 }
 

@@ -16,4 +16,16 @@ fn writes_its_input(x: &[u32]) {
     x[0] = 1;
 }
 
+mod celsius {
+    #[anabranch::device]
+    pub fn from(kelvin: f32) -> f32 {
+        kelvin - 273.15
+    }
+}
+
+#[kernel]
+fn no_conversion(x: &mut [f32]) {
+    x[0] = celsius::from(x[0]);
+}
+
 fn main() {}

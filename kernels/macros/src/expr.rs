@@ -288,13 +288,21 @@ fn literal(expr: &Expr) -> Option<&Lit> {
     }
 }
 
-/// The `a` of `T::from(a)`, which between scalars is a cast.
+/// The `a` of `T::from(a)`, which between scalars is a cast. The call is made to name the trait, so
+/// that a module's own `from` fails to build and is not taken for one.
 fn converted(call: &mut ExprCall) -> Option<&mut Expr> {
     let Expr::Path(function) = &*call.func else { return None };
-    let segments = &function.path.segments;
-    let has_type = segments.len() > 1 || function.qself.is_some();
-    let is_from = has_type && segments.last()?.ident == "from" && call.args.len() == 1;
-    call.args.first_mut().filter(|_| is_from)
+    let mut segments: Vec<_> = function.path.segments.iter().collect();
+    segments.pop().filter(|last| last.ident == "from" && call.args.len() == 1)?;
+    let colons = function.path.leading_colon;
+    let ty = match &function.qself {
+        Some(qualified) => qualified.ty.to_token_stream(),
+        None if segments.is_empty() => return None,
+        None => quote!(#colons #(#segments)::*),
+    };
+    *call.func =
+        Expr::Verbatim(quote_spanned!(function.span()=> <#ty as ::core::convert::From<_>>::from));
+    call.args.first_mut()
 }
 
 /// The attributes that stand before `expr`.

@@ -2,6 +2,7 @@
 
 use super::{Lowered, Lowering, Place, unsupported};
 use crate::kernel::{BinaryOp, Expr, ExprKind, FaultKind, Stmt, UnaryOp};
+use crate::scalar::ScalarType;
 use crate::syntax::{self, Method};
 
 impl Lowering {
@@ -37,43 +38,56 @@ impl Lowering {
         operands: &[syntax::Expr],
         line: u32,
     ) -> Lowered<Expr> {
-        match (method, operands) {
-            (Method::Len, [sequence]) => Ok(self.sequence(sequence)?.len),
+        let mut unary = |op: UnaryOp| self.operands(method, operands).map(|[a]| a.unary(op));
+        let op = match (method, operands) {
+            (Method::WrappingNeg, _) => return unary(UnaryOp::Neg),
+            (Method::Sqrt, _) => return unary(UnaryOp::Sqrt),
+            (Method::Floor, _) => return unary(UnaryOp::Floor),
+            (Method::Ceil, _) => return unary(UnaryOp::Ceil),
+            (Method::Len, [sequence]) => return Ok(self.sequence(sequence)?.len),
             (Method::IsEmpty, [sequence]) => {
-                Ok(self.sequence(sequence)?.len.binary(BinaryOp::Eq, Expr::index(0)))
+                return Ok(self.sequence(sequence)?.len.binary(BinaryOp::Eq, Expr::index(0)));
             }
-            (Method::FetchAdd, [atomic, value]) => self.fetch_add(atomic, value),
+            (Method::FetchAdd, [atomic, value]) => return self.fetch_add(atomic, value),
             (Method::Len | Method::IsEmpty | Method::FetchAdd, _) => {
-                unsupported("this number of arguments")
+                return unsupported("this number of arguments");
             }
-            (Method::Min, _) => self.binary_method(BinaryOp::Min, operands),
-            (Method::Max, _) => self.binary_method(BinaryOp::Max, operands),
-            (Method::WrappingAdd, _) => self.binary_method(BinaryOp::Add, operands),
-            (Method::WrappingSub, _) => self.binary_method(BinaryOp::Sub, operands),
-            (Method::WrappingMul, _) => self.binary_method(BinaryOp::Mul, operands),
-            (Method::WrappingShl, _) => self.binary_method(BinaryOp::Shl, operands),
-            (Method::WrappingShr, _) => self.binary_method(BinaryOp::Shr, operands),
-            (Method::WrappingNeg, _) => self.unary_method(UnaryOp::Neg, operands),
-            (Method::Sqrt, _) => self.unary_method(UnaryOp::Sqrt, operands),
-            (Method::Floor, _) => self.unary_method(UnaryOp::Floor, operands),
-            (Method::Ceil, _) => self.unary_method(UnaryOp::Ceil, operands),
-            (Method::SaturatingAdd, _) => self.saturating(BinaryOp::Add, operands),
-            (Method::SaturatingSub, _) => self.saturating(BinaryOp::Sub, operands),
-            (Method::Abs, _) => self.abs(operands),
-            (Method::Clamp, _) => self.clamp(operands, line),
+            (Method::Abs, _) => return self.operands(method, operands).map(|[a]| self.abs(a)),
+            (Method::Clamp, _) => {
+                return self.operands(method, operands).map(|all| self.clamp(all, line));
+            }
             (Method::MulAdd, _) => {
-                let operands: [Expr; 3] = self.scalars(operands)?;
-                Ok(Expr { ty: operands[0].ty, kind: ExprKind::MulAdd(Box::new(operands)) })
+                let all: [Expr; 3] = self.operands(method, operands)?;
+                return Ok(Expr { ty: all[0].ty, kind: ExprKind::MulAdd(Box::new(all)) });
             }
-        }
+            (Method::Min, _) => BinaryOp::Min,
+            (Method::Max, _) => BinaryOp::Max,
+            (Method::WrappingAdd | Method::SaturatingAdd, _) => BinaryOp::Add,
+            (Method::WrappingSub | Method::SaturatingSub, _) => BinaryOp::Sub,
+            (Method::WrappingMul, _) => BinaryOp::Mul,
+            (Method::WrappingShl, _) => BinaryOp::Shl,
+            (Method::WrappingShr, _) => BinaryOp::Shr,
+        };
+        let [a, b] = self.operands(method, operands)?;
+        let saturates = matches!(method, Method::SaturatingAdd | Method::SaturatingSub);
+        Ok(if saturates { self.saturating(op, [a, b]) } else { a.binary(op, b) })
     }
 
-    fn unary_method(&mut self, op: UnaryOp, operands: &[syntax::Expr]) -> Lowered<Expr> {
-        self.scalars(operands).map(|[a]| a.unary(op))
-    }
-
-    fn binary_method(&mut self, op: BinaryOp, operands: &[syntax::Expr]) -> Lowered<Expr> {
-        self.scalars(operands).map(|[a, b]| a.binary(op, b))
+    /// The receiver and arguments of a method. A trait may give a number a method that Rust's own
+    /// type of number lacks, under a name that kernels know, and that must not be taken for it.
+    fn operands<const N: usize>(
+        &mut self,
+        method: Method,
+        operands: &[syntax::Expr],
+    ) -> Lowered<[Expr; N]> {
+        let operands: [Expr; N] = self.scalars(operands)?;
+        let is_rusts = operands.first().is_some_and(|Expr { ty, .. }| match method {
+            Method::Min | Method::Max | Method::Clamp => true,
+            Method::Abs => ty.is_float() || ty.is_signed(),
+            Method::Sqrt | Method::Floor | Method::Ceil | Method::MulAdd => ty.is_float(),
+            _ => !ty.is_float() && *ty != ScalarType::Bool,
+        });
+        if is_rusts { Ok(operands) } else { unsupported("methods that a trait adds to a number") }
     }
 
     fn fetch_add(&mut self, atomic: &syntax::Expr, value: &syntax::Expr) -> Lowered<Expr> {
@@ -87,27 +101,26 @@ impl Lowering {
         Ok(self.kernel.read(previous))
     }
 
-    fn abs(&mut self, operands: &[syntax::Expr]) -> Lowered<Expr> {
-        let [a] = self.scalars(operands)?;
+    fn abs(&mut self, a: Expr) -> Expr {
         if a.ty.is_float() {
-            return Ok(a.unary(UnaryOp::Abs));
+            return a.unary(UnaryOp::Abs);
         }
         let a = self.fixed(a);
-        Ok(a.clone().binary(BinaryOp::Max, a.unary(UnaryOp::Neg)))
+        a.clone().binary(BinaryOp::Max, a.unary(UnaryOp::Neg))
     }
 
     /// Comparisons rather than `min` and `max`, since a NaN must stay one.
-    fn clamp(&mut self, operands: &[syntax::Expr], line: u32) -> Lowered<Expr> {
-        let [a, low, high] = self.scalars(operands)?.map(|operand| self.fixed(operand));
+    fn clamp(&mut self, operands: [Expr; 3], line: u32) -> Expr {
+        let [a, low, high] = operands.map(|operand| self.fixed(operand));
         let in_order = low.clone().binary(BinaryOp::Le, high.clone());
         self.fault_if(in_order.unary(UnaryOp::Not), FaultKind::Assertion, line);
         let capped = Expr::select(a.clone().binary(BinaryOp::Gt, high.clone()), high, a.clone());
-        Ok(Expr::select(a.binary(BinaryOp::Lt, low.clone()), low, capped))
+        Expr::select(a.binary(BinaryOp::Lt, low.clone()), low, capped)
     }
 
     /// The wrapped result overflowed if it lies on the wrong side of the left operand.
-    fn saturating(&mut self, op: BinaryOp, operands: &[syntax::Expr]) -> Lowered<Expr> {
-        let [a, b] = self.scalars(operands)?.map(|operand| self.fixed(operand));
+    fn saturating(&mut self, op: BinaryOp, operands: [Expr; 2]) -> Expr {
+        let [a, b] = operands.map(|operand| self.fixed(operand));
         let ty = a.ty;
         let (least, greatest) = ty.bounds();
         let wrapped = self.fixed(a.clone().binary(op, b.clone()));
@@ -119,9 +132,9 @@ impl Lowering {
         };
         let adds = op == BinaryOp::Add;
         if !ty.is_signed() {
-            return Ok(limited(adds));
+            return limited(adds);
         }
         let negative = b.binary(BinaryOp::Lt, Expr::constant(ty, 0));
-        Ok(Expr::select(negative, limited(!adds), limited(adds)))
+        Expr::select(negative, limited(!adds), limited(adds))
     }
 }
