@@ -29,6 +29,18 @@ pub(crate) struct Job {
     pub(crate) accesses: Accesses,
 }
 
+impl Job {
+    /// Hands the job on, and leaves only its command here.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            command: Arc::clone(&self.command),
+            edges: std::mem::take(&mut self.edges),
+            accesses: std::mem::take(&mut self.accesses),
+        }
+    }
+}
+
 struct State {
     /// The number of the latest command.
     seq: u64,

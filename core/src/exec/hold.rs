@@ -3,7 +3,6 @@
 //! Parking a native stream on the host instead would block unrelated driver calls. Whichever thread
 //! removes a held command's last obstacle submits it.
 
-use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -44,12 +43,6 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>)
         return unsafe { work.submit(lanes, job) };
     }
 
-    let command = &job.command;
-    let job = Job {
-        command: Arc::clone(command),
-        edges: take(&mut job.edges),
-        accesses: take(&mut job.accesses),
-    };
     let weight = 1 + if let Work::Write { data, .. } = &work { data.len() >> 16 } else { 0 };
     let backlog = lanes.backlog.fetch_add(weight, Relaxed) + weight;
     let waker = Waker::from(Arc::new(Held {
@@ -57,7 +50,7 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>)
         obstacles: AtomicUsize::new(obstacles.len() + 1),
         lanes: Arc::clone(lanes),
         weight,
-        parts: Mutex::new(Some((job, work.into_owned()))),
+        parts: Mutex::new(Some((job.take(), work.into_owned()))),
     }));
     for (obstacle, milestone) in obstacles {
         if !obstacle.notify(milestone, &waker) {
@@ -65,6 +58,7 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>)
         }
     }
     waker.wake();
+    let command = &job.command;
     if backlog > MAX_BACKLOG && (!command.may_wait_for_user() || wait::all_gates_signalled()) {
         wait::sleep(command.device, command, Milestone::Submitted, None);
     }

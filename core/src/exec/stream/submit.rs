@@ -1,6 +1,5 @@
 //! Appends operations and fences to a stream.
 
-use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
@@ -69,15 +68,10 @@ impl Stream {
         }
         let mut due = Vec::new();
         self.submitted.store(seq, Release);
-        let job = is_last.then(|| {
+        if is_last {
             command.submitted(Place { stream: self.id, seq }, &mut due);
-            Job {
-                command: Arc::clone(command),
-                edges: take(&mut job.edges),
-                accesses: take(&mut job.accesses),
-            }
-        });
-        state.in_flight.push_back(Entry { job, extra });
+        }
+        state.in_flight.push_back(Entry { job: is_last.then(|| job.take()), extra });
         drop(state);
         wake::all(due);
         if self.health.loss().is_some() {
