@@ -5,7 +5,8 @@ use std::ffi::c_void;
 use std::time::Instant;
 
 use anabranch::prelude::*;
-use anabranch_cuda::Nvrtc;
+use anabranch_cuda::{Binary, Nvrtc};
+use anabranch_ir::Source;
 use clap::Parser;
 use cudarc::driver::result::{self as raw, stream::StreamKind};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -105,11 +106,12 @@ impl Baseline {
                 device,
                 Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )?;
-            let cubin = Nvrtc::load(version / 1000)?.cubin(SAXPY, 10 * major + minor)?;
-            let function = raw::module::get_function(
-                raw::module::load_data(cubin.as_ptr().cast())?,
-                c"saxpy".into(),
-            )?;
+            let nvrtc = Nvrtc::load(version / 1000)?;
+            let source = Source { entry: "saxpy".to_owned(), text: SAXPY.to_owned() };
+            let Binary { entry, cubin } =
+                nvrtc.compile(&source, false, &nvrtc.options(10 * major + minor, false))?;
+            let function =
+                raw::module::get_function(raw::module::load_data(cubin.as_ptr().cast())?, entry)?;
             let buffers = [raw::malloc_sync(4 * ITEMS)?, raw::malloc_sync(4 * ITEMS)?];
             raw::memcpy_htod_sync(buffers[0], &[1f32; ITEMS])?;
             raw::memcpy_htod_sync(buffers[1], &[0f32; ITEMS])?;

@@ -18,8 +18,14 @@ fn show(device: &Device) {
     let info = device.info();
     let gib = |bytes: usize| bytes as f64 / f64::from(1 << 30);
     let axes = |[x, y, z]: [usize; 3]| format!("{x} x {y} x {z}");
-    let capabilities =
-        [Capability::F64, Capability::ConcurrentSlices, Capability::NativeOutOfOrder];
+    let capabilities = [
+        Capability::F64,
+        Capability::Atomic64,
+        Capability::ConcurrentSlices,
+        Capability::NativeOutOfOrder,
+        Capability::NativeCode,
+        Capability::Checker,
+    ];
     let supported: Vec<String> =
         capabilities.iter().filter(|&&it| info.supports(it)).map(Capability::to_string).collect();
     println!("{device}");
@@ -35,6 +41,7 @@ fn show(device: &Device) {
         info.max_group_size(),
         axes(info.max_group_extent())
     );
+    println!("  subgroup size  {}", info.subgroup_size());
     println!("  group count    {}", axes(info.max_group_count()));
     println!("  shared memory  {} bytes", info.shared_memory());
     println!("  supports       {}\n", supported.join(", "));

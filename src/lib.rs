@@ -19,7 +19,8 @@
 //! ```
 //!
 //! Start at [`Device`], which makes a [`Queue`], which takes commands and gives an [`Event`] for
-//! each. Kernels are written with [`kernel`], [`device`] and what is in [`lang`].
+//! each. Kernels are written with [`kernel`], [`device`] and what is in [`lang`]; [`library`] has
+//! common ones ready made.
 //!
 //! The features `cuda`, `opencl` and `cpu`, all on by default, each add a backend. Drivers are
 //! loaded at run time, so a program builds with no toolkit and starts with no driver.
@@ -32,11 +33,14 @@ mod devices;
 pub use anabranch_core::{
     After, Buffer, Call, CallSite, Capability, DeviceInfo, DeviceKind, DeviceSpec, DriverError,
     Error, Event, Extent, Launch, LayoutProblem, Limit, Order, Pinned, Priority, Queue,
-    QueueBuilder, ReadGuard, Result, Storage, Timestamp, UserEvent, WriteGuard,
+    QueueBuilder, ReadGuard, Result, Storage, Timestamp, UserEvent, WriteGuard, native,
 };
-pub use anabranch_ir::{FaultKind, Scalar, lang};
+pub use anabranch_ir::{Data, Dialect, Element, FaultKind, Line, Scalar};
+pub use anabranch_lang::{Float, Integer, Number, lang};
+#[doc(inline)]
+pub use anabranch_library as library;
 pub use anabranch_macros::{device, kernel};
-pub use bytemuck::Pod;
+pub use bytemuck::{self, Pod, Zeroable};
 
 pub use crate::backends::Backend;
 pub use crate::devices::Device;
@@ -52,10 +56,8 @@ pub mod prelude {
 /// What the macros' output refers to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use anabranch_core::{Argument, call};
-    pub use anabranch_ir::syntax::*;
-    pub use anabranch_ir::witness::*;
-    pub use anabranch_ir::{BinaryOp, Scalar, UnaryOp};
+    pub use anabranch_core::__private::*;
+    pub use anabranch_lang::__private::*;
 }
 
 #[cfg(doctest)]
@@ -65,3 +67,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/kernels.md")]
 struct KernelsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/native.md")]
+struct NativePage;

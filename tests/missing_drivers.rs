@@ -15,7 +15,7 @@ const DRIVER: &str = "
     int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
     int cuDeviceGetCount(int *count) { *count = 1; return 0; }";
 
-const NVRTC: [&str; 7] = [
+const NVRTC: [&str; 10] = [
     "nvrtcCreateProgram",
     "nvrtcCompileProgram",
     "nvrtcDestroyProgram",
@@ -23,6 +23,9 @@ const NVRTC: [&str; 7] = [
     "nvrtcGetProgramLog",
     "nvrtcGetCUBINSize",
     "nvrtcGetCUBIN",
+    "nvrtcVersion",
+    "nvrtcAddNameExpression",
+    "nvrtcGetLoweredName",
 ];
 
 fn main() -> ExitCode {

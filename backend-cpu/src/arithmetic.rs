@@ -1,6 +1,7 @@
 //! The IR's operations on encoded values, for many items at once and in place.
 
-use anabranch_ir::{BinaryOp, Scalar, ScalarType, UnaryOp};
+use anabranch_ir::{AtomicOp, BinaryOp, Scalar, ScalarType, UnaryOp};
+use half::{bf16, f16};
 
 /// A value for each of some items, or a single one that they all have.
 pub(crate) type Values = Vec<u64>;
@@ -62,10 +63,17 @@ pub(crate) fn unary(op: UnaryOp, ty: ScalarType, a: &mut [u64]) {
         UnaryOp::Not => map(a, |a| ty.wrap(!a)),
         UnaryOp::Neg if !ty.is_float() => map(a, |a| ty.wrap(a.wrapping_neg())),
         UnaryOp::Neg => with_float!(ty, get => map(a, |a| -get(a))),
+        UnaryOp::Abs if !ty.is_float() => map(a, |a| ty.wrap(a.cast_signed().unsigned_abs())),
         UnaryOp::Abs => with_float!(ty, get => map(a, |a| get(a).abs())),
-        UnaryOp::Sqrt => with_float!(ty, get => map(a, |a| get(a).sqrt())),
-        UnaryOp::Floor => with_float!(ty, get => map(a, |a| get(a).floor())),
-        UnaryOp::Ceil => with_float!(ty, get => map(a, |a| get(a).ceil())),
+        UnaryOp::CountOnes => map(a, |a| ty.unsigned().wrap(a).count_ones()),
+        UnaryOp::LeadingZeros => {
+            map(a, |a| ty.unsigned().wrap(a).leading_zeros() - (64 - ty.width()))
+        }
+        UnaryOp::Rsqrt => with_float!(ty, get => map(a, |a| get(a).sqrt().recip())),
+        UnaryOp::Maths(function) => match (ty, function.on_host()) {
+            (ScalarType::F32, (single, _)) => map(a, |a| single(f32::from_bits(a as u32))),
+            (_, (_, double)) => map(a, |a| double(f64::from_bits(a))),
+        },
     }
 }
 
@@ -105,6 +113,10 @@ pub(crate) fn binary(op: BinaryOp, ty: ScalarType, a: &mut Values, b: &[u64]) {
         BinaryOp::Shr => with_integer!(ty, get => zip(a, b, |x, y| get(x) >> amount(y))),
         BinaryOp::Min => on_either!(|x, y| x.min(y)),
         BinaryOp::Max => on_either!(|x, y| x.max(y)),
+        BinaryOp::Powf => on_floats!(|x, y| x.powf(y)),
+        BinaryOp::Atan2 => on_floats!(|x, y| x.atan2(y)),
+        BinaryOp::Hypot => on_floats!(|x, y| x.hypot(y)),
+        BinaryOp::Copysign => on_floats!(|x, y| x.copysign(y)),
         BinaryOp::Eq => on_either!(|x, y| x == y),
         BinaryOp::Ne => on_either!(|x, y| x != y),
         BinaryOp::Lt => on_either!(|x, y| x < y),
@@ -121,6 +133,10 @@ pub(crate) fn binary(op: BinaryOp, ty: ScalarType, a: &mut Values, b: &[u64]) {
 pub(crate) fn cast(from: ScalarType, to: ScalarType, a: &mut [u64]) {
     match to {
         _ if from == to => {}
+        ScalarType::F16 => map(a, |a| f16::from_f32(f32::from_bits(a as u32))),
+        ScalarType::BF16 => map(a, |a| bf16::from_f32(f32::from_bits(a as u32))),
+        _ if from == ScalarType::F16 => map(a, |a| f16::from_bits(a as u16).to_f32()),
+        _ if from == ScalarType::BF16 => map(a, |a| bf16::from_bits(a as u16).to_f32()),
         ScalarType::F32 if from.is_float() => map(a, |a| f64::from_bits(a) as f32),
         ScalarType::F64 if from.is_float() => map(a, |a| f64::from(f32::from_bits(a as u32))),
         ScalarType::F32 => with_integer!(from, get => map(a, |a| get(a) as f32)),
@@ -144,4 +160,18 @@ pub(crate) fn select(condition: &mut Values, then: &[u64], otherwise: &[u64]) {
 
 pub(crate) fn mul_add(ty: ScalarType, a: &mut Values, b: &[u64], c: &[u64]) {
     with_float!(ty, get => zip3(a, b, c, |a, b, c| get(a).mul_add(get(b), get(c))));
+}
+
+/// What an atomic operation leaves in memory.
+pub(crate) fn atomic(op: AtomicOp, ty: ScalarType, old: u64, [a, b]: [u64; 2]) -> u64 {
+    match op {
+        AtomicOp::Swap => a,
+        AtomicOp::CompareExchange if old == a => b,
+        AtomicOp::CompareExchange | AtomicOp::Load => old,
+        AtomicOp::Update(op) => {
+            let mut new = vec![old];
+            binary(op, ty, &mut new, &[a]);
+            new[0]
+        }
+    }
 }

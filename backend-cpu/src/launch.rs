@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
-use anabranch_core::backend::{Arg, Grid};
-use anabranch_ir::{Kernel, Param, SiteId};
+use anabranch_core::backend::{Arg, Finding, Grid};
+use anabranch_ir::{Kernel, Param};
 
 use crate::group::Group;
-use crate::memory::Global;
+use crate::memory::{Global, Storage};
 
 /// A thread is worth starting for this many groups.
 const GROUPS_PER_THREAD: u64 = 32;
@@ -21,6 +21,8 @@ pub(crate) struct Launch {
     pub(crate) kernel: &'static Kernel,
     pub(crate) grid: Grid,
     pub(crate) args: Vec<Arg>,
+    /// Whether to look for races, for which the groups take turns.
+    pub(crate) checked: bool,
 }
 
 impl Launch {
@@ -28,7 +30,7 @@ impl Launch {
     ///
     /// # Safety
     /// The arguments match the kernel, and their buffers meet the requirements of [`Global::new`].
-    pub(crate) unsafe fn run(&self) -> Option<SiteId> {
+    pub(crate) unsafe fn run(&self) -> Option<Finding> {
         let [across, down, deep] = self.grid.groups.map(u64::from);
         let groups = across * down * deep;
         let (next, fault) = (AtomicU64::new(0), OnceLock::new());
@@ -39,15 +41,16 @@ impl Launch {
                 && let index = next.fetch_add(1, Relaxed)
                 && index < groups
             {
-                if let Err(site) =
+                if let Err(finding) =
                     group.run([index % across, index / across % down, index / across / down])
                 {
-                    fault.get_or_init(|| site);
+                    fault.get_or_init(|| finding);
                 }
             }
         };
         std::thread::scope(|scope| {
-            for _ in 1..(groups / GROUPS_PER_THREAD).min(*CORES as u64) {
+            let cores = if self.checked { 1 } else { *CORES as u64 };
+            for _ in 1..(groups / GROUPS_PER_THREAD).min(cores) {
                 // If no thread can be had, the others do its share.
                 drop(std::thread::Builder::new().spawn_scoped(scope, work));
             }
@@ -59,19 +62,27 @@ impl Launch {
     /// # Safety
     /// As for [`Launch::run`].
     unsafe fn prepare(&self) -> Group<'_> {
-        let mut group = Group::new(self.kernel, self.grid);
+        let mut group = Group::new(self.kernel, self.grid, self.checked);
         for (param, arg) in self.kernel.params.iter().zip(&self.args) {
-            match (*param, *arg) {
-                (Param::Scalar(var), Arg::Scalar { bits, .. }) => group.pass_scalar(var, bits),
-                (Param::Buffer { array, len: var, element_size }, Arg::Buffer { start, len }) => {
-                    let ty = self.kernel.arrays[array.0].ty;
-                    // SAFETY: passed on to the caller.
-                    group.pass_buffer(array, unsafe {
-                        Global::new(start, len as usize * element_size, ty)
-                    });
-                    group.pass_scalar(var, len);
+            let (slice, len) = match (param, *arg) {
+                (Param::Scalar(var), Arg::Scalar { bits, .. }) => {
+                    group.pass_scalar(*var, bits);
+                    continue;
                 }
-                _ => {}
+                (Param::Input(slice) | Param::Output(slice), Arg::Buffer { len, .. })
+                | (Param::Shared(slice), Arg::Shared { len, .. }) => (slice, len),
+                _ => continue,
+            };
+            group.pass_scalar(slice.len, len);
+            for view in &slice.views {
+                let (size, ty) = (len as usize * slice.element_size, self.kernel.arrays[view.0].ty);
+                group.arrays[view.0] = match *arg {
+                    Arg::Buffer { start, .. } => {
+                        // SAFETY: passed on to the caller. Views of one buffer use different bytes of it.
+                        Storage::Global(unsafe { Global::new(start, size, ty) })
+                    }
+                    _ => Storage::Shared(vec![0; size / ty.size()]),
+                };
             }
         }
         group

@@ -4,6 +4,7 @@
 //! install an OpenCL driver such as PoCL.
 
 mod arithmetic;
+mod checker;
 mod group;
 mod launch;
 mod memory;
@@ -16,18 +17,23 @@ use anabranch_core::backend::{
     Stream, StreamOptions, host_memory,
 };
 use anabranch_core::{Capability, DeviceKind};
-use anabranch_ir::Kernel;
+use anabranch_ir::{Kernel, MAX_GROUP_SIZE};
 
 use stream::{CpuStream, Signal};
 
-const MAX_GROUP_SIZE: usize = 1024;
-
 /// Two devices, so that code for several runs anywhere.
 pub fn discover() -> Discovery {
-    Ok(vec![Box::new(Cpu), Box::new(Cpu)])
+    Ok(vec![with_subgroups_of(32), with_subgroups_of(32)])
 }
 
-struct Cpu;
+/// A device whose subgroups have `lanes` lanes: 1, 32 or 64.
+pub fn with_subgroups_of(lanes: usize) -> Box<dyn Driver> {
+    Box::new(Cpu { lanes })
+}
+
+struct Cpu {
+    lanes: usize,
+}
 
 /// # Safety
 /// `event` is a live event of this backend.
@@ -49,7 +55,15 @@ unsafe impl Driver for Cpu {
             max_group_size: MAX_GROUP_SIZE,
             max_group_extent: [MAX_GROUP_SIZE, MAX_GROUP_SIZE, 64],
             shared_memory: 48 << 10,
-            capabilities: vec![Capability::F64, Capability::ConcurrentSlices],
+            subgroup_size: self.lanes,
+            dialect: None,
+            native_alignment: 1,
+            capabilities: vec![
+                Capability::F64,
+                Capability::Atomic64,
+                Capability::ConcurrentSlices,
+                Capability::Checker,
+            ],
         }
     }
 
@@ -64,11 +78,11 @@ unsafe impl Driver for Cpu {
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
         let handle = Handle(Box::into_raw(Box::new(kernel.clone())).cast());
-        Ok(Program { handle, max_group_size: MAX_GROUP_SIZE })
+        Ok(Program { handle, max_group_size: MAX_GROUP_SIZE, native: false })
     }
 
-    fn stream(&'static self, _: StreamOptions) -> DriverResult<Box<dyn Stream>> {
-        Ok(Box::new(CpuStream::start()?))
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
+        Ok(Box::new(CpuStream::start(options.checked)?))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {

@@ -1,10 +1,78 @@
-//! A buffer as a kernel's items see it.
+//! The arrays of a kernel, as a group's items see them.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use anabranch_core::backend::Address;
-use anabranch_ir::ScalarType;
+use anabranch_ir::{ScalarType, Space};
+
+/// An array's scalars. Indices and values are one for each item, or one for them all.
+pub(crate) enum Storage<'a> {
+    Global(Global<'a>),
+    Constant(&'a [u64]),
+    Shared(Vec<u64>),
+    /// Every item's array of this length, one after another.
+    Local(Vec<u64>, usize),
+}
+
+impl<'a> Storage<'a> {
+    /// What a launch supplies starts out empty.
+    pub(crate) fn new(space: &'a Space, items: usize) -> Self {
+        match space {
+            Space::Input | Space::Output | Space::SharedSlice => Self::Constant(&[]),
+            Space::Constant(values) => Self::Constant(values),
+            Space::Shared(len) => Self::Shared(vec![0; *len]),
+            Space::Local(len) => Self::Local(vec![0; len * items], *len),
+        }
+    }
+
+    /// Replaces each index with the scalar of type `ty` at it.
+    pub(crate) fn gather(&self, items: &[u32], indices: &mut Vec<u64>, ty: ScalarType) {
+        match self {
+            Self::Global(buffer) => {
+                buffer.gather(indices);
+                if ty.is_signed() {
+                    indices.iter_mut().for_each(|bits| *bits = ty.wrap(*bits));
+                }
+            }
+            Self::Constant(table) => indices.iter_mut().for_each(|at| *at = table[*at as usize]),
+            Self::Shared(shared) => indices.iter_mut().for_each(|at| *at = shared[*at as usize]),
+            Self::Local(all, len) => {
+                indices.resize(items.len(), indices[0]);
+                let load =
+                    |(at, &item): (&mut u64, &u32)| *at = all[item as usize * len + *at as usize];
+                indices.iter_mut().zip(items).for_each(load);
+            }
+        }
+    }
+
+    pub(crate) fn scatter(&mut self, items: &[u32], indices: &[u64], values: &[u64]) {
+        let stores =
+            indices.iter().copied().cycle().zip(values.iter().copied().cycle()).take(items.len());
+        match self {
+            Self::Global(buffer) => buffer.scatter(stores),
+            Self::Shared(shared) => {
+                stores.for_each(|(index, value)| shared[index as usize] = value)
+            }
+            Self::Local(all, len) => stores.zip(items).for_each(|((index, value), &item)| {
+                all[item as usize * *len + index as usize] = value;
+            }),
+            Self::Constant(_) => {}
+        }
+    }
+
+    /// Changes a scalar indivisibly, and returns its old bits.
+    pub(crate) fn update(&mut self, index: u64, change: impl Fn(u64) -> u64) -> u64 {
+        match self {
+            Self::Global(buffer) => buffer.update(index, change),
+            Self::Shared(shared) => {
+                let new = change(shared[index as usize]);
+                std::mem::replace(&mut shared[index as usize], new)
+            }
+            Self::Constant(_) | Self::Local(..) => 0,
+        }
+    }
+}
 
 /// A buffer's scalars. They are atomics because groups run on several threads and may race.
 #[derive(Clone, Copy)]
@@ -45,19 +113,22 @@ impl Global<'_> {
     }
 
     /// Replaces each index with the scalar at it, zero-extended.
-    pub(crate) fn gather(self, indices: &mut [u64]) {
+    fn gather(self, indices: &mut [u64]) {
         with_cells!(self, cells => for index in indices {
             *index = cells[*index as usize].load(Relaxed) as _;
         });
     }
 
-    pub(crate) fn scatter(self, stores: impl Iterator<Item = (u64, u64)>) {
+    fn scatter(self, stores: impl Iterator<Item = (u64, u64)>) {
         with_cells!(self, cells => for (index, value) in stores {
             cells[index as usize].store(value as _, Relaxed);
         });
     }
 
-    pub(crate) fn fetch_add(self, index: u64, value: u64) -> u64 {
-        with_cells!(self, cells => cells[index as usize].fetch_add(value as _, Relaxed) as _)
+    fn update(self, index: u64, change: impl Fn(u64) -> u64) -> u64 {
+        with_cells!(self, cells => {
+            let changed = cells[index as usize].fetch_update(Relaxed, Relaxed, |old| Some(change(old as _) as _));
+            changed.unwrap_or_else(|old| old) as _
+        })
     }
 }

@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anabranch_core::backend::{
-    Address, DriverError, DriverResult, FAULT_SLOTS, Handle, NativeEvent, Op, Pattern, Stream,
+    Address, DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Pattern, Stream,
 };
-use anabranch_ir::{Kernel, SiteId};
+use anabranch_ir::Kernel;
+use parking_lot::Mutex;
 
 use crate::launch::Launch;
 
@@ -42,23 +42,25 @@ struct Step {
     signal: Option<Arc<Signal>>,
 }
 
-type Faults = [AtomicU32; FAULT_SLOTS];
+/// The fault slots that are set.
+type Faults = Mutex<Vec<(usize, Finding)>>;
 
 pub(crate) struct CpuStream {
     steps: Sender<Step>,
     faults: Arc<Faults>,
+    checked: bool,
 }
 
 impl CpuStream {
-    pub(crate) fn start() -> DriverResult<Self> {
+    pub(crate) fn start(checked: bool) -> DriverResult<Self> {
         let (steps, received) = channel();
-        let faults = Arc::new([const { AtomicU32::new(0) }; FAULT_SLOTS]);
+        let faults = Arc::<Faults>::default();
         let slots = Arc::clone(&faults);
         let thread = std::thread::Builder::new().name("anabranch cpu".to_owned());
         thread
             .spawn(move || serve(&received, &slots))
             .map_err(|error| DriverError::new("spawn", 0, &error.to_string()))?;
-        Ok(Self { steps, faults })
+        Ok(Self { steps, faults, checked })
     }
 }
 
@@ -74,8 +76,14 @@ impl Stream for CpuStream {
             Op::Nothing | Op::Timestamp => Task::Nothing,
             Op::Launch { program, grid, args, slot } => {
                 // SAFETY: a program is a kernel that `compile` leaked.
-                let kernel: &'static Kernel = unsafe { &*program.0.cast() };
-                Task::Launch(Launch { kernel, grid, args: args.to_vec() }, slot)
+                let kernel: &'static Kernel = unsafe { &*program.handle.0.cast() };
+                Task::Launch(
+                    Launch { kernel, grid, args: args.to_vec(), checked: self.checked },
+                    slot,
+                )
+            }
+            Op::Native(_) => {
+                return Err(DriverError::new("submit", 0, "there is no native stream"));
             }
             Op::Fill { to, size, pattern } => Task::Fill(host(to), size, pattern),
             Op::Copy { from, to, size } => Task::Copy { from: host(from), to: host(to), size },
@@ -102,10 +110,8 @@ impl Stream for CpuStream {
         }))
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
-        let sites =
-            slots.filter_map(|slot| Some((slot, SiteId(self.faults.get(slot)?.swap(0, Relaxed)))));
-        Ok(sites.filter(|(_, site)| site.0 != 0).collect())
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+        Ok(self.faults.lock().extract_if(.., |(slot, _)| slots.contains(slot)).collect())
     }
 }
 
@@ -133,7 +139,9 @@ unsafe fn perform(task: &Task, faults: &Faults) {
         match *task {
             Task::Nothing => {}
             Task::Launch(ref launch, slot) => {
-                faults[slot as usize].store(launch.run().map_or(0, |site| site.0), Relaxed)
+                if let Some(finding) = launch.run() {
+                    faults.lock().push((slot as usize, finding));
+                }
             }
             Task::Fill(to, size, Pattern::U8(value)) => {
                 std::slice::from_raw_parts_mut(to.0.cast(), size).fill(value)

@@ -1,11 +1,11 @@
 //! One GPU: its limits, memory, kernels and events.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr::{null_mut, without_provenance_mut};
 
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program, Stream,
-    StreamOptions,
+    Block, CacheEntry, Description, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program,
+    Stream, StreamOptions,
 };
 use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::{Dialect, Kernel, print};
@@ -13,7 +13,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attr
 
 use crate::context::Context;
 use crate::library::{check, cuda};
-use crate::nvrtc::Nvrtc;
+use crate::nvrtc::{Binary, Nvrtc};
 use crate::stream::CudaStream;
 
 pub(crate) struct CudaDevice {
@@ -60,13 +60,37 @@ impl CudaDevice {
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
             ],
             shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
-            capabilities: vec![Capability::F64, Capability::ConcurrentSlices],
+            subgroup_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+            dialect: Some(Dialect::Cuda),
+            native_alignment: 1,
+            capabilities: [Capability::F64, Capability::ConcurrentSlices, Capability::NativeCode]
+                .into_iter()
+                // Older GPUs cannot add to an `f64` atomically.
+                .chain((major >= 6).then_some(Capability::Atomic64))
+                .collect(),
         };
         Ok(Self {
             context: Context::new(device),
             description,
             architecture: (10 * major + minor) as i32,
             nvrtc,
+        })
+    }
+
+    fn load(&self, Binary { entry, cubin }: &Binary, native: bool) -> DriverResult<Program> {
+        self.context.enter()?;
+        let (mut module, mut function, mut max_group_size) = (null_mut(), null_mut(), 0);
+        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
+        unsafe {
+            cuda!(cuModuleLoadData(&raw mut module, cubin.as_ptr().cast()))?;
+            cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
+            cuda!(cuFuncGetAttribute(&raw mut max_group_size, limit, function))?;
+        }
+        Ok(Program {
+            handle: Handle(function.cast()),
+            max_group_size: max_group_size as usize,
+            native,
         })
     }
 }
@@ -104,19 +128,19 @@ unsafe impl Driver for CudaDevice {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
-        let source = print(kernel, Dialect::Cuda);
-        let cubin = self.nvrtc.cubin(&source.text, self.architecture)?;
-        let entry = CString::new(source.entry).unwrap_or_default();
-        self.context.enter()?;
-        let (mut module, mut function, mut max_group_size) = (null_mut(), null_mut(), 0);
-        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
-        // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
-        unsafe {
-            cuda!(cuModuleLoadData(&raw mut module, cubin.as_ptr().cast()))?;
-            cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
-            cuda!(cuFuncGetAttribute(&raw mut max_group_size, limit, function))?;
+        let (source, native) =
+            (print(kernel, Dialect::Cuda).unwrap_or_default(), kernel.native.is_some());
+        let options = self.nvrtc.options(self.architecture, native);
+        let Description { name, driver, .. } = &self.description;
+        let entry =
+            CacheEntry::new(&source, &[&options.join(" "), name, driver, &self.nvrtc.version()]);
+        if let Some(program) =
+            entry.read().and_then(|bytes| self.load(&Binary::from_bytes(&bytes)?, native).ok())
+        {
+            return Ok(program);
         }
-        Ok(Program { handle: Handle(function.cast()), max_group_size: max_group_size as usize })
+        let binary = self.nvrtc.compile(&source, native, &options)?;
+        self.load(&binary, native).inspect(|_| entry.write(&binary.to_bytes()))
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {

@@ -12,7 +12,7 @@ use anabranch_core::backend::{Discovery, Driver};
 use cudarc::driver::sys;
 
 pub use library::SYMBOLS;
-pub use nvrtc::Nvrtc;
+pub use nvrtc::{Binary, Nvrtc};
 
 use device::CudaDevice;
 use library::{cuda, load_driver};

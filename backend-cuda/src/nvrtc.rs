@@ -2,11 +2,12 @@
 //!
 //! cudarc's own loader looks only for the NVRTC of its feature level, so this has a small one.
 
-use std::ffi::{CString, OsString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
 use anabranch_core::backend::{DriverError, DriverResult};
+use anabranch_ir::Source;
 use libloading::Library;
 
 /// Names NVRTC's library file, for one that the system's loader does not find.
@@ -23,6 +24,25 @@ type Output = (
     unsafe extern "C" fn(Program, *mut u8) -> c_int,
 );
 
+/// A compiled kernel.
+pub struct Binary {
+    /// Its entry point's symbol.
+    pub entry: CString,
+    /// The machine code.
+    pub cubin: Vec<u8>,
+}
+
+impl Binary {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [self.entry.as_bytes_with_nul(), &self.cubin].concat()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let entry = CStr::from_bytes_until_nul(bytes).ok()?;
+        Some(Self { entry: entry.to_owned(), cubin: bytes[entry.count_bytes() + 1..].to_vec() })
+    }
+}
+
 /// NVIDIA's run-time compiler.
 pub struct Nvrtc {
     create: unsafe extern "C" fn(
@@ -35,6 +55,9 @@ pub struct Nvrtc {
     ) -> c_int,
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
+    version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int,
+    add_name: unsafe extern "C" fn(Program, *const c_char) -> c_int,
+    symbol: unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int,
     log: Output,
     cubin: Output,
     _library: Library,
@@ -65,6 +88,9 @@ impl Nvrtc {
                 create: *library.get("nvrtcCreateProgram")?,
                 compile: *library.get("nvrtcCompileProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
+                version: *library.get("nvrtcVersion")?,
+                add_name: *library.get("nvrtcAddNameExpression")?,
+                symbol: *library.get("nvrtcGetLoweredName")?,
                 log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
                 cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
                 _library: library,
@@ -72,22 +98,47 @@ impl Nvrtc {
         }
     }
 
-    /// Machine code for a compute capability, such as 90 for 9.0. It is not PTX, because a driver
-    /// refuses PTX from a newer NVRTC.
-    pub fn cubin(&self, source: &str, architecture: i32) -> DriverResult<Vec<u8>> {
-        let text = |text: &str| {
-            CString::new(text)
+    pub(crate) fn version(&self) -> String {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { (self.version)(&raw mut major, &raw mut minor) };
+        format!("NVRTC {major}.{minor}")
+    }
+
+    /// The options for a compute capability, such as 90 for 9.0. They ask for machine code, because
+    /// a driver refuses PTX from a newer NVRTC. `native` source may include a toolkit's headers.
+    pub fn options(&self, architecture: i32, native: bool) -> Vec<String> {
+        let headers = toolkits()
+            .into_iter()
+            .map(|root| root.join("include"))
+            .filter(|it| native && it.is_dir());
+        [format!("--gpu-architecture=sm_{architecture}"), "--disable-warnings".to_owned()]
+            .into_iter()
+            .chain(headers.map(|folder| format!("--include-path={}", folder.display())))
+            .collect()
+    }
+
+    /// Compiles `source`. If that is `native`, its entry is a C++ name, which may need mangling.
+    pub fn compile(
+        &self,
+        source: &Source,
+        native: bool,
+        options: &[String],
+    ) -> DriverResult<Binary> {
+        let terminated = |text: &String| {
+            CString::new(text.as_str())
                 .map_err(|error| DriverError::new("nvrtcCreateProgram", 0, &error.to_string()))
         };
-        let (source, target) =
-            (text(source)?, text(&format!("--gpu-architecture=sm_{architecture}"))?);
-        let options = [target.as_ptr(), c"--disable-warnings".as_ptr()];
+        let (text, entry) = (terminated(&source.text)?, terminated(&source.entry)?);
+        let options = options.iter().map(terminated).collect::<DriverResult<Vec<_>>>()?;
+        let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
         let mut program = null_mut();
-        // SAFETY: the strings outlive the calls, and the program is used only until it is destroyed.
+        // SAFETY: the strings outlive the calls. The program, and the symbol that it owns, are used
+        // only until it is destroyed.
         unsafe {
             let code = (self.create)(
                 &raw mut program,
-                source.as_ptr(),
+                text.as_ptr(),
                 c"kernel.cu".as_ptr(),
                 0,
                 null(),
@@ -96,8 +147,14 @@ impl Nvrtc {
             if code != 0 {
                 return Err(DriverError::new("nvrtcCreateProgram", code, "NVRTC could not start"));
             }
+            let mangled = native && (self.add_name)(program, entry.as_ptr()) == 0;
             let code = (self.compile)(program, options.len() as c_int, options.as_ptr());
-            let result = fetch(program, self.cubin).filter(|_| code == 0).ok_or_else(|| {
+            let mut symbol = null();
+            let found = code == 0
+                && mangled
+                && (self.symbol)(program, entry.as_ptr(), &raw mut symbol) == 0;
+            let entry = if found { CStr::from_ptr(symbol).to_owned() } else { entry };
+            let cubin = fetch(program, self.cubin).filter(|_| code == 0).ok_or_else(|| {
                 let log = fetch(program, self.log).unwrap_or_default();
                 DriverError::new(
                     "nvrtcCompileProgram",
@@ -106,7 +163,7 @@ impl Nvrtc {
                 )
             });
             (self.destroy)(&raw mut program);
-            result
+            cubin.map(|cubin| Binary { entry, cubin })
         }
     }
 }
@@ -123,12 +180,15 @@ unsafe fn fetch(program: Program, (get_size, get): Output) -> Option<Vec<u8>> {
     }
 }
 
+/// Where a CUDA toolkit may be.
+fn toolkits() -> Vec<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
+    named.map(PathBuf::from).chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from)).collect()
+}
+
 /// File names for the system's loader, each followed by its places in a toolkit.
 fn candidates(newest_major: i32) -> Vec<OsString> {
-    let roots =
-        ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-    let roots: Vec<PathBuf> =
-        roots.chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from)).collect();
+    let roots = toolkits();
     let file = |major: i32| match major {
         11 if cfg!(windows) => "nvrtc64_112_0.dll".to_owned(),
         _ if cfg!(windows) => format!("nvrtc64_{major}0_0.dll"),

@@ -6,9 +6,10 @@ use std::ptr::{null_mut, without_provenance_mut};
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{
-    Address, Arg, DriverResult, Grid, Handle, NativeEvent, Op, Pattern, Stream, take_host_faults,
+    Address, Arg, DriverResult, Finding, Grid, Handle, NativeEvent, Op, Pattern, Program, Stream,
+    take_host_faults,
 };
-use anabranch_ir::SiteId;
+
 use cudarc::driver::sys::CUstream_flags;
 use smallvec::SmallVec;
 
@@ -47,33 +48,46 @@ impl CudaStream {
     /// As for [`Stream::submit`].
     unsafe fn launch(
         &self,
-        function: Handle,
+        program: &Program,
         grid: Grid,
         args: &[Arg],
         slot: u32,
     ) -> DriverResult<()> {
-        let mut packed = Packed::default();
+        let (mut packed, mut shared) = (Packed::default(), 0);
         for arg in args {
-            match *arg {
-                Arg::Scalar { bits, size } => packed.push(bits, size),
+            let len = match *arg {
+                Arg::Scalar { bits, size } => {
+                    packed.push(bits, size);
+                    continue;
+                }
                 Arg::Buffer { start, len } => {
                     packed.push(pointer(start), 8);
-                    packed.push(len, 8);
+                    len
                 }
+                Arg::Shared { len, size } => {
+                    shared += size as u32;
+                    len
+                }
+            };
+            if !program.native {
+                packed.push(len, 8);
             }
         }
-        grid.items.into_iter().for_each(|items| packed.push(items, 8));
-        packed.push(slot.into(), 4);
-        packed.push(self.faults.0.addr() as u64, 8);
+        if !program.native {
+            grid.items.into_iter().for_each(|items| packed.push(items, 8));
+            packed.push(slot.into(), 4);
+            packed.push(self.faults.0.addr() as u64, 8);
+        }
         // `CU_LAUNCH_PARAM_BUFFER_POINTER`, `CU_LAUNCH_PARAM_BUFFER_SIZE` and `CU_LAUNCH_PARAM_END`.
         let [buffer, size, end] =
             [without_provenance_mut(1), without_provenance_mut(2), null_mut()];
         let mut extra: [*mut c_void; 5] =
             [buffer, packed.words.as_mut_ptr().cast(), size, (&raw mut packed.size).cast(), end];
         let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
-        let (f, stream, extra) = (function.0.cast(), self.stream.0.cast(), extra.as_mut_ptr());
-        // SAFETY: the buffer follows the printer's calling convention, and is copied in the call.
-        unsafe { cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, 0, stream, null_mut(), extra)) }
+        let (f, stream) = (program.handle.0.cast(), self.stream.0.cast());
+        let extra = if packed.size == 0 { null_mut() } else { extra.as_mut_ptr() };
+        // SAFETY: the buffer follows the program's calling convention, and is copied in the call.
+        unsafe { cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra)) }
     }
 }
 
@@ -115,6 +129,11 @@ impl Stream for CudaStream {
             match op {
                 Op::Nothing | Op::Timestamp => Ok(()),
                 Op::Launch { program, grid, args, slot } => self.launch(program, grid, args, slot),
+                Op::Native(enqueue) => {
+                    enqueue(self.stream);
+                    // It may have made another context current.
+                    self.context.enter()
+                }
                 Op::Fill { to, size, pattern } => match pattern {
                     Pattern::U8(value) => cuda!(cuMemsetD8Async(pointer(to), value, size, stream)),
                     Pattern::U16(value) => {
@@ -145,7 +164,7 @@ impl Stream for CudaStream {
         Ok(Some(event))
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
         // SAFETY: the slots are never freed, and no operation in flight uses these.
         Ok(unsafe { take_host_faults(self.faults.0.cast(), slots) })
     }

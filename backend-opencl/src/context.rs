@@ -2,7 +2,8 @@
 
 use std::ptr::{null, null_mut};
 
-use anabranch_core::backend::{Block, DriverResult, Handle};
+use anabranch_core::DeviceKind;
+use anabranch_core::backend::{Block, Description, DriverResult, Handle, Program};
 use cl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, create_command_queue, enqueue_map_buffer,
 };
@@ -20,21 +21,24 @@ pub(crate) struct Context {
     pub(crate) handle: Handle,
     /// Whether the device is the host's own processor.
     pub(crate) is_host: bool,
+    /// The device and its driver, on which a compiled program depends.
+    pub(crate) identity: String,
     /// For blocking calls that must not wait behind users' work.
     service: Handle,
     out_of_order: Mutex<Option<Handle>>,
     /// The program of a kernel that does nothing, once a timestamp has needed it.
-    pub(crate) idle_kernel: Mutex<Option<Handle>>,
+    pub(crate) idle_kernel: Mutex<Option<Program>>,
 }
 
 impl Context {
-    pub(crate) fn new(device: Handle, is_host: bool) -> DriverResult<Self> {
+    pub(crate) fn new(device: Handle, description: &Description) -> DriverResult<Self> {
         let handle = cl3::context::create_context(&[device.0], null(), None, null_mut())
             .map_err(failed("clCreateContext"))?;
         let mut context = Self {
             device,
             handle: Handle(handle),
-            is_host,
+            is_host: description.kind == DeviceKind::Cpu,
+            identity: format!("{}, {}", description.name, description.driver),
             service: Handle::NULL,
             out_of_order: Mutex::new(None),
             idle_kernel: Mutex::new(None),

@@ -7,7 +7,7 @@ use anabranch_core::backend::{
     StreamOptions,
 };
 use anabranch_core::{Capability, DeviceKind};
-use anabranch_ir::Kernel;
+use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
 use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use cl3::device::{
     CL_DEVICE_SVM_FINE_GRAIN_BUFFER, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
@@ -30,9 +30,6 @@ use crate::stream::OpenClStream;
 /// The specification leaves writing one buffer from two queues undefined, even in disjoint ranges.
 /// On these platforms the conformance suite shows that it works.
 const CONCURRENT_SLICES: [&str; 2] = ["Portable Computing Language", "NVIDIA CUDA"];
-
-/// As on GPUs, although drivers for CPUs offer more.
-const MAX_GROUP_SIZE: usize = 1024;
 
 pub(crate) struct OpenClDevice {
     id: Handle,
@@ -87,7 +84,7 @@ impl OpenClDevice {
         let _opening = self.opening.lock();
         match self.context.get() {
             Some(context) => Ok(context),
-            None => Context::new(self.id, self.is_host())
+            None => Context::new(self.id, &self.description)
                 .map(|context| self.context.get_or_init(|| context)),
         }
     }
@@ -96,11 +93,17 @@ impl OpenClDevice {
 fn describe(platform: Platform, device: Device) -> Result<Description, ClError> {
     let platform = platform.name()?;
     let extents = device.max_work_item_sizes()?;
-    let has_f64 = device.extensions()?.split(' ').any(|extension| extension == "cl_khr_fp64");
+    let extensions = device.extensions()?;
+    let has = |name: &str| extensions.split(' ').any(|extension| extension == name);
     let has_out_of_order =
         device.queue_on_host_properties()? & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
     let capabilities = [
-        (Capability::F64, has_f64),
+        (Capability::F64, has("cl_khr_fp64")),
+        (
+            Capability::Atomic64,
+            has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
+        ),
+        (Capability::NativeCode, true),
         (Capability::NativeOutOfOrder, has_out_of_order),
         (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),
     ];
@@ -118,6 +121,10 @@ fn describe(platform: Platform, device: Device) -> Result<Description, ClError> 
         max_group_extent: [0, 1, 2]
             .map(|axis| extents.get(axis).map_or(1, |&n| n.min(MAX_GROUP_SIZE))),
         shared_memory: device.local_mem_size()? as usize,
+        // OpenCL 1.2 has no subgroups, and later versions do not fix which items are in one.
+        subgroup_size: 1,
+        dialect: Some(Dialect::OpenCl),
+        native_alignment: (device.mem_base_addr_align()? as usize / 8).max(1),
         capabilities: capabilities
             .into_iter()
             .filter_map(|(capability, has)| has.then_some(capability))

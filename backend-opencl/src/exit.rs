@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anabranch_core::backend::Handle;
-use cl3::program::{CL_PROGRAM_BINARY_SIZES, get_program_info};
+
 use parking_lot::Mutex;
 
 use crate::library::cl;
@@ -25,13 +25,6 @@ pub(crate) fn finish_at_exit(queue: Handle) {
 pub(crate) fn renew() {
     // SAFETY: the handler is a plain function that does not unwind.
     unsafe { libc::atexit(drain) };
-}
-
-/// PoCL generates code at a kernel's first launch, on its own thread. The static objects that this
-/// creates would be newer than our handler, and so be destroyed before it runs. Asking for a
-/// program's binary has them created now instead, unless that is in PoCL's cache.
-pub(crate) fn warm_up_compiler(program: Handle) {
-    drop(get_program_info(program.0, CL_PROGRAM_BINARY_SIZES));
 }
 
 /// Parks a thread that would hand the driver more work while the process exits.

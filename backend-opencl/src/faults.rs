@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::ptr::from_ref;
 
 use anabranch_core::backend::{
-    Address, DriverResult, FAULT_SLOTS, Handle, Op, Pattern, take_host_faults,
+    Address, DriverResult, FAULT_SLOTS, Finding, Handle, Op, Pattern, take_host_faults,
 };
-use anabranch_ir::SiteId;
+
 use cl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER, svm_alloc};
 
 use crate::context::Context;
@@ -77,7 +77,7 @@ impl Faults {
     }
 
     /// Returns the slots that are set on the host, and clears them there.
-    pub(crate) fn take(&self, slots: Range<usize>) -> Vec<(usize, SiteId)> {
+    pub(crate) fn take(&self, slots: Range<usize>) -> Vec<(usize, Finding)> {
         // SAFETY: the slots are never freed, and no operation in flight uses these.
         unsafe { take_host_faults(self.host.0.cast(), slots) }
     }

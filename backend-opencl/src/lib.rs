@@ -2,6 +2,7 @@
 //!
 //! The OpenCL loader is loaded at run time, so building needs no SDK.
 
+mod arguments;
 mod context;
 mod device;
 mod exit;

@@ -1,18 +1,18 @@
-//! Compiles a kernel, and sets its arguments.
+//! Builds a kernel, from the disk cache or else from its source.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
-use anabranch_core::backend::{Arg, DriverError, DriverResult, Grid, Handle, Program};
+use anabranch_core::backend::{CacheEntry, DriverError, DriverResult, Handle, Program};
 use anabranch_ir::{Dialect, Kernel, print};
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_work_group_info};
 use cl3::program::{
-    CL_PROGRAM_BUILD_LOG, build_program, create_program_with_source, get_program_build_info,
+    CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, build_program, create_program_with_binary,
+    create_program_with_source, get_program_build_info, get_program_info,
 };
 use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::exit;
-use crate::faults::Faults;
 use crate::library::{cl, failed};
 
 /// A driver for CPUs keeps a whole group's local arrays on one thread's stack.
@@ -22,69 +22,64 @@ const HOST_STACK_ALLOWANCE: usize = 1 << 20;
 /// and enqueueing it is one critical section.
 pub(crate) type KernelObject = Mutex<Handle>;
 
-pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
-    let source = print(kernel, Dialect::OpenCl);
-    let device = context.device.0;
-    let target = if context.is_host { "-D ON_CPU" } else { "" };
-    let options = CString::new(format!("{options} {target}")).unwrap_or_default();
-    exit::stop_if_exiting();
-    let program = create_program_with_source(context.handle.0, &[&source.text])
-        .map_err(failed("clCreateProgramWithSource"))?;
-    let built =
-        build_program(program, &[device], &options, None, std::ptr::null_mut()).map_err(|code| {
+/// One reference to a program. A kernel object keeps its own.
+struct Owned(Handle);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        let _ = unsafe { cl!(clReleaseProgram(self.0.0)) };
+    }
+}
+
+impl Owned {
+    /// Builds the program, and makes a kernel object of its function `entry`.
+    fn build(&self, context: &Context, options: &CStr, entry: &CStr) -> DriverResult<Handle> {
+        let (program, device) = (self.0.0, context.device.0);
+        build_program(program, &[device], options, None, std::ptr::null_mut()).map_err(|code| {
             let log =
                 get_program_build_info(program, device, CL_PROGRAM_BUILD_LOG).map(String::from);
             DriverError::new("clBuildProgram", code, &log.unwrap_or_default())
-        });
-    let entry = CString::new(source.entry).unwrap_or_default();
-    let object =
-        built.and_then(|()| create_kernel(program, &entry).map_err(failed("clCreateKernel")));
-    if object.is_ok() && context.is_host {
-        exit::warm_up_compiler(Handle(program));
+        })?;
+        create_kernel(program, entry).map(Handle).map_err(failed("clCreateKernel"))
     }
-    // SAFETY: the program is ours, and a kernel keeps it alive.
-    let _ = unsafe { cl!(clReleaseProgram(program)) };
-    let object = object?;
 
-    let limit = get_kernel_work_group_info(object, device, CL_KERNEL_WORK_GROUP_SIZE);
+    fn binary(&self) -> Option<Vec<u8>> {
+        let binaries: Vec<Vec<u8>> = get_program_info(self.0.0, CL_PROGRAM_BINARIES).ok()?.into();
+        binaries.into_iter().find(|binary| !binary.is_empty())
+    }
+}
+
+pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
+    let source = print(kernel, Dialect::OpenCl).unwrap_or_default();
+    let options = format!("{options} {}", if context.is_host { "-D ON_CPU" } else { "" });
+    let cached = CacheEntry::new(&source, &[&options, &context.identity]);
+    let [options, entry] =
+        [options, source.entry].map(|text| CString::new(text).unwrap_or_default());
+    let (handle, device) = (context.handle.0, context.device.0);
+    let from_binary = |binary: Vec<u8>| {
+        // SAFETY: the device is the context's, and the cache has checked that the binary is whole.
+        let program = unsafe { create_program_with_binary(handle, &[device], &[&binary]) }.ok()?;
+        Owned(Handle(program)).build(context, &options, &entry).ok()
+    };
+    let from_source = || {
+        let program = create_program_with_source(handle, &[&source.text]);
+        let program = Owned(Handle(program.map_err(failed("clCreateProgramWithSource"))?));
+        // PoCL would otherwise generate code at the first launch, on its own thread. The static objects
+        // that this creates would be newer than our exit handler, and so be destroyed before it runs.
+        program.build(context, &options, &entry).inspect(|_| {
+            program.binary().inspect(|binary| cached.write(binary));
+        })
+    };
+    exit::stop_if_exiting();
+    let object = cached.read().and_then(from_binary).map_or_else(from_source, Ok)?;
+
+    let limit = get_kernel_work_group_info(object.0, device, CL_KERNEL_WORK_GROUP_SIZE);
     let mut max_group_size = usize::from(limit.map_err(failed("clGetKernelWorkGroupInfo"))?);
     if context.is_host {
         max_group_size = max_group_size.min(HOST_STACK_ALLOWANCE / kernel.local_bytes().max(1));
         exit::renew();
     }
-    let object: *mut KernelObject = Box::into_raw(Box::new(Mutex::new(Handle(object))));
-    Ok(Program { handle: Handle(object.cast()), max_group_size })
-}
-
-/// Sets arguments by the printer's calling convention.
-///
-/// # Safety
-/// The caller holds the kernel's lock, and the arguments match its parameters.
-pub(crate) unsafe fn set_arguments(
-    kernel: Handle,
-    args: &[Arg],
-    grid: Grid,
-    faults: &Faults,
-    slot: u32,
-) -> DriverResult<()> {
-    let mut next = 0;
-    // The driver reads the first `size` bytes of the word.
-    let mut set = |word: u64, size: usize| {
-        next += 1;
-        // SAFETY: no argument is larger than the word; the caller vouches for the kernel.
-        unsafe { cl!(clSetKernelArg(kernel.0, next - 1, size, (&raw const word).cast())) }
-    };
-    for arg in args {
-        match *arg {
-            Arg::Scalar { bits, size } => set(bits, size)?,
-            Arg::Buffer { start, len } => {
-                let words = [start.block.0.expose_provenance() as u64, start.offset as u64, len];
-                words.into_iter().try_for_each(|word| set(word, size_of::<u64>()))?;
-            }
-        }
-    }
-    grid.items.into_iter().try_for_each(|items| set(items, size_of::<u64>()))?;
-    set(slot.into(), size_of::<u32>())?;
-    // SAFETY: passed on to the caller.
-    unsafe { faults.pass(kernel, next) }
+    let object: *mut KernelObject = Box::into_raw(Box::new(Mutex::new(object)));
+    Ok(Program { handle: Handle(object.cast()), max_group_size, native: kernel.native.is_some() })
 }

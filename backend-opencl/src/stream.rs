@@ -6,19 +6,20 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverResult, Grid, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
+    DriverResult, Finding, Grid, Handle, NativeEvent, Op, Pattern, Program, Stream, StreamOptions,
 };
-use anabranch_ir::{Kernel, SiteId};
+use anabranch_ir::Kernel;
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::event::{CL_COMPLETE, create_user_event};
 use cl3::types::{CL_NON_BLOCKING, cl_event};
 use smallvec::SmallVec;
 
+use crate::arguments::Arguments;
 use crate::context::Context;
 use crate::exit;
 use crate::faults::Faults;
 use crate::library::{cl, failed};
-use crate::program::{KernelObject, compile, set_arguments};
+use crate::program::{KernelObject, compile};
 
 /// One reference to an event.
 struct Event(Handle);
@@ -45,8 +46,9 @@ pub(crate) struct OpenClStream {
     chained: bool,
     /// What the next operation has to wait for, if `queue` does not see to that.
     previous: Option<Event>,
-    /// Takes the timestamps. Profiling `queue` itself would triple the cost of a launch.
-    profiled: Option<Handle>,
+    /// An in-order queue with profiling, for timestamps: profiling `queue` itself would triple the cost
+    /// of a launch. It also takes native work if `queue` is out-of-order.
+    side: Option<Handle>,
     faults: Faults,
     /// The fault slots of the launches since the last event.
     unfetched: Range<usize>,
@@ -69,7 +71,7 @@ impl OpenClStream {
             // SAFETY: the event is a new user event.
             unsafe { cl!(clSetUserEventStatus(start, CL_COMPLETE)) }?;
         }
-        Ok(Self { context, queue, chained, previous, profiled: None, faults, unfetched: 0..0 })
+        Ok(Self { context, queue, chained, previous, side: None, faults, unfetched: 0..0 })
     }
 
     /// Puts `op` after all that the stream has so far.
@@ -89,8 +91,13 @@ impl OpenClStream {
         let previous = self.previous.as_ref().map(|event| event.0.0);
         let waits: SmallVec<[cl_event; 8]> =
             waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
+        let queue = if self.chained && matches!(op, Op::Native(_)) {
+            self.side_queue()?
+        } else {
+            self.queue
+        };
         // SAFETY: passed on to the caller.
-        let event = unsafe { self.enqueue(self.queue, op, &waits, signal || self.chained) }?;
+        let event = unsafe { self.enqueue(queue, op, &waits, signal || self.chained) }?;
         self.previous = event.as_ref().filter(|_| self.chained).cloned();
         Ok(event.filter(|_| signal))
     }
@@ -127,12 +134,23 @@ impl OpenClStream {
             match op {
                 Op::Nothing | Op::Timestamp => cl!(clEnqueueMarkerWithWaitList(q, n, list, out)),
                 Op::Launch { program, grid, args, slot } => {
-                    let kernel = (*program.0.cast::<KernelObject>()).lock();
-                    set_arguments(*kernel, args, grid, &self.faults, slot)?;
+                    let kernel = (*program.handle.0.cast::<KernelObject>()).lock();
+                    let mut arguments = Arguments::new(*kernel);
+                    match program.native {
+                        true => arguments.set_native(args),
+                        false => arguments.set_generated(args, grid, &self.faults, slot),
+                    }?;
                     let local = grid.group_size.map(|size| size as usize);
                     let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);
                     let (k, all, group) = (kernel.0, global.as_ptr(), local.as_ptr());
                     cl!(clEnqueueNDRangeKernel(q, k, 3, null(), all, group, n, list, out))
+                }
+                Op::Native(enqueue) => {
+                    if n > 0 {
+                        cl!(clEnqueueBarrierWithWaitList(q, n, list, null_mut()))?;
+                    }
+                    enqueue(queue);
+                    cl!(clEnqueueMarkerWithWaitList(q, 0, null(), out))
                 }
                 Op::Fill { to, size, ref pattern } => {
                     let (value, width): (*const c_void, usize) = match pattern {
@@ -162,28 +180,35 @@ impl OpenClStream {
         Ok(signal.then(|| Event(Handle(event))))
     }
 
+    fn side_queue(&mut self) -> DriverResult<Handle> {
+        match self.side {
+            Some(queue) => Ok(queue),
+            None => {
+                self.context.queue(CL_QUEUE_PROFILING_ENABLE).map(|queue| *self.side.insert(queue))
+            }
+        }
+    }
+
     /// An event with profiling times that follows `reached`.
     fn timed(&mut self, reached: &Event) -> DriverResult<Option<Event>> {
-        let queue = match self.profiled {
-            Some(queue) => queue,
-            None => *self.profiled.insert(self.context.queue(CL_QUEUE_PROFILING_ENABLE)?),
-        };
+        let queue = self.side_queue()?;
         // NVIDIA's driver gives a marker no times, so a GPU runs a kernel that does nothing.
         let op = if self.context.is_host {
             Op::Timestamp
         } else {
             let grid = Grid { groups: [1; 3], group_size: [1; 3], items: [1; 3] };
-            Op::Launch { program: self.idle_kernel()?, grid, args: &[], slot: 0 }
+            Op::Launch { program: &self.idle_kernel()?, grid, args: &[], slot: 0 }
         };
         // SAFETY: the operation touches no memory, and the event is live.
         unsafe { self.enqueue(queue, op, &[reached.0.0], true) }
     }
 
-    fn idle_kernel(&self) -> DriverResult<Handle> {
+    fn idle_kernel(&self) -> DriverResult<Program> {
         match &mut *self.context.idle_kernel.lock() {
             Some(kernel) => Ok(*kernel),
-            none => compile(self.context, &Kernel::default(), "")
-                .map(|program| *none.insert(program.handle)),
+            none => {
+                compile(self.context, &Kernel::default(), "").map(|program| *none.insert(program))
+            }
         }
     }
 }
@@ -218,7 +243,7 @@ impl Stream for OpenClStream {
         Ok(event.map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
         let found = self.faults.take(slots.clone());
         if let Some(clear) = self.faults.clear(&slots).filter(|_| !found.is_empty()) {
             // SAFETY: the slots are the stream's own, and are never freed.

@@ -8,8 +8,9 @@ use std::alloc::Layout;
 use std::ffi::c_void;
 use std::ops::Range;
 
-use anabranch_ir::{Kernel, SiteId};
+use anabranch_ir::{Kernel, Line, SiteId};
 
+pub use crate::cache::CacheEntry;
 pub use crate::error::DriverError;
 pub use crate::info::Description;
 use crate::info::Priority;
@@ -117,6 +118,9 @@ pub struct Program {
     pub handle: Handle,
     /// The most items in one of its groups.
     pub max_group_size: usize,
+    /// Whether it is a native kernel. That takes each buffer as a plain pointer, in OpenCL each
+    /// slice of shared memory as one too, and nothing but its own arguments.
+    pub native: bool,
 }
 
 /// A kernel's argument.
@@ -125,9 +129,13 @@ pub enum Arg {
     /// A scalar, whose value is the first `size` bytes of `bits`.
     #[expect(missing_docs, reason = "described above")]
     Scalar { bits: u64, size: usize },
-    /// `len` elements that begin at `start`. An empty buffer's block may be [`Handle::NULL`].
+    /// `len` elements, or for a native kernel bytes, that begin at `start`. An empty buffer's block may
+    /// be [`Handle::NULL`].
     #[expect(missing_docs, reason = "described above")]
     Buffer { start: Address, len: u64 },
+    /// `len` elements of shared memory, with room for them in `size` bytes, a multiple of 16.
+    #[expect(missing_docs, reason = "described above")]
+    Shared { len: u64, size: usize },
 }
 
 /// How the items of a launch are laid out, along x, y and z.
@@ -151,7 +159,7 @@ pub enum Pattern {
 }
 
 /// One step of a stream. Host addresses lie in pinned blocks; sizes are in bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Op<'a> {
     /// Only waits and signals.
@@ -159,7 +167,10 @@ pub enum Op<'a> {
     /// Notes the device's time in the event that it signals, which it is always asked for.
     Timestamp,
     /// Runs a kernel, whose faulting items write to the stream's fault slot with index `slot`.
-    Launch { program: Handle, grid: Grid, args: &'a [Arg], slot: u32 },
+    Launch { program: &'a Program, grid: Grid, args: &'a [Arg], slot: u32 },
+    /// Calls a function, before `submit` returns, with an in-order stream of the driver's. What it
+    /// enqueues there is the operation. Asked only of a device that supports native code.
+    Native(&'a dyn Fn(Handle)),
     /// Repeats a pattern. The address and the size are multiples of the pattern's size.
     Fill { to: Address, size: usize, pattern: Pattern },
     /// Copies between ranges of device memory that do not overlap.
@@ -177,6 +188,17 @@ pub struct StreamOptions {
     pub priority: Priority,
     /// Build the stream on the driver's out-of-order queue. Asked only of a device that has one.
     pub native_out_of_order: bool,
+    /// Look for races between items. Asked only of a device that has a checker.
+    pub checked: bool,
+}
+
+/// What went wrong in a launch.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are those of the errors that these become")]
+pub enum Finding {
+    Fault(SiteId),
+    Race { lines: [Line; 2], conflict: String },
+    DivergentBarrier { barrier: Line, reached: usize, items: usize },
 }
 
 /// One device of a backend. It lives until the process ends.
@@ -245,21 +267,21 @@ pub trait Stream: Send {
 
     /// Returns the fault slots in `slots` that are set, and clears them. It does not wait for
     /// operations that are in flight, none of which uses these slots.
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>>;
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>>;
 }
 
 /// Implements [`Stream::take_faults`] for slots in host memory.
 ///
 /// # Safety
 /// `first` points to [`FAULT_SLOTS`] live slots, and no device is using those in `slots`.
-pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, SiteId)> {
+pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, Finding)> {
     let take = |slot: usize| {
         // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
         unsafe {
             let site = first.add(slot).read_volatile();
             (site != 0).then(|| {
                 first.add(slot).write_volatile(0);
-                (slot, SiteId(site))
+                (slot, Finding::Fault(SiteId(site)))
             })
         }
     };

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
-use anabranch_ir::FaultKind;
+use anabranch_ir::{Dialect, FaultKind, Line};
 
-use crate::info::{Capability, DeviceSpec};
+use crate::info::{Capability, DeviceInfo, DeviceSpec};
 
 /// A result whose error is Anabranch's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -58,6 +58,30 @@ pub enum Error {
         from: usize,
         /// The destination's length.
         to: usize,
+    },
+    /// A buffer does not have the length that the other arguments call for.
+    #[error("{command}: `{argument}` has {actual} elements, but needs {expected}")]
+    #[non_exhaustive]
+    Shape {
+        /// The refused command.
+        command: CallSite,
+        /// The buffer's name.
+        argument: &'static str,
+        /// The length that it needs.
+        expected: u128,
+        /// The length that it has.
+        actual: usize,
+    },
+    /// An argument has a value that makes no sense.
+    #[error("{command}: `{argument}` must be {expected}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The refused command.
+        command: CallSite,
+        /// The argument's name.
+        argument: &'static str,
+        /// What it has to be.
+        expected: Arc<str>,
     },
     /// Memory cannot hold elements of a type.
     #[error("this memory cannot hold `{element}`: {problem}")]
@@ -114,9 +138,9 @@ pub enum Error {
         /// The refused launch.
         command: CallSite,
     },
-    /// A kernel that uses barriers or shared memory was launched with `over`.
+    /// A native kernel, or one that uses group operations, was launched with `over`.
     #[error(
-        "{command} uses group operations, so it needs whole groups; launch it with `.groups(count, size)`"
+        "{command} is native or uses group operations, so it needs whole groups; launch it with `.groups(count, size)`"
     )]
     #[non_exhaustive]
     NeedsGroups {
@@ -162,6 +186,39 @@ pub enum Error {
         /// The line in that file.
         line: u32,
     },
+    /// A checked queue found two items that touch the same memory in no certain order.
+    #[error("{command} has a race: {conflict}; put a barrier between them, or use an atomic")]
+    #[non_exhaustive]
+    KernelRace {
+        /// The launch.
+        command: CallSite,
+        /// Where the kernel makes the two accesses.
+        lines: [Line; 2],
+        /// Which items they are and what they touch, in words.
+        conflict: Arc<str>,
+    },
+    /// A checked queue found a barrier that only some items of a group reach.
+    #[error("{command}: only {reached} of a group's {items} items reach the barrier at {barrier}")]
+    #[non_exhaustive]
+    DivergentBarrier {
+        /// The launch.
+        command: CallSite,
+        /// The barrier.
+        barrier: Line,
+        /// How many items reach it.
+        reached: usize,
+        /// How many the group has.
+        items: usize,
+    },
+    /// The closure of `Queue::native` returned an error, or panicked.
+    #[error("{command} failed: {reason}")]
+    #[non_exhaustive]
+    NativeFailed {
+        /// The command.
+        command: CallSite,
+        /// The error's message, or the panic's.
+        reason: Arc<str>,
+    },
     /// A user event was failed, or dropped without a signal.
     #[error("the {event} failed: {reason}")]
     #[non_exhaustive]
@@ -188,6 +245,17 @@ pub enum Error {
         device: DeviceSpec,
         /// What it lacks.
         capability: Capability,
+    },
+    /// A native kernel has no source in the device's language.
+    #[error("kernel {kernel} has no source in {dialect}, which {device} needs")]
+    #[non_exhaustive]
+    NoSource {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The device.
+        device: DeviceSpec,
+        /// Its language.
+        dialect: Dialect,
     },
     /// A kernel could not be compiled.
     #[error("kernel {kernel} does not compile for {device}: {log}")]
@@ -220,15 +288,41 @@ pub enum Error {
     },
 }
 
-/// For the facade, which cannot build a variant that may grow.
+/// For the facade and the kernel library, which cannot build a variant that may grow.
 #[doc(hidden)]
 impl Error {
     pub fn invalid_spec(spec: &str) -> Self {
         Self::InvalidSpec { spec: spec.to_owned() }
     }
 
+    #[track_caller]
+    pub fn shape(
+        command: &'static str,
+        argument: &'static str,
+        expected: u128,
+        actual: usize,
+    ) -> Self {
+        Self::Shape { command: CallSite::here(command), argument, expected, actual }
+    }
+
+    #[track_caller]
+    pub fn invalid_argument(command: &'static str, argument: &'static str, expected: &str) -> Self {
+        Self::InvalidArgument {
+            command: CallSite::here(command),
+            argument,
+            expected: expected.into(),
+        }
+    }
+
     pub fn no_device(spec: &str, reason: &str) -> Self {
         Self::NoDevice { spec: spec.to_owned(), reason: reason.to_owned() }
+    }
+}
+
+impl Error {
+    pub(crate) fn unless_supported(info: &DeviceInfo, capability: Capability) -> Result<()> {
+        let unsupported = Self::Unsupported { device: info.spec(), capability };
+        if info.supports(capability) { Ok(()) } else { Err(unsupported) }
     }
 }
 
@@ -301,6 +395,12 @@ pub enum Limit {
     /// Bytes of local arrays in a kernel.
     #[error("bytes of local arrays")]
     LocalMemory,
+    /// Bytes of constant tables in a kernel.
+    #[error("bytes of constant tables")]
+    Tables,
+    /// Bytes of a kernel's parameters.
+    #[error("bytes of parameters")]
+    Parameters,
 }
 
 impl Limit {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use anabranch_ir::Dialect;
+
 /// A device's name in the form that `Device::open` takes, such as `cuda:0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceSpec {
@@ -48,6 +50,12 @@ pub enum Capability {
     /// Commands that run at once on disjoint slices of one buffer, one of them writing. Without it
     /// they give the same results, one after another.
     ConcurrentSlices,
+    /// Kernels with atomics of 64 bits.
+    Atomic64,
+    /// Kernels in the driver's own language, and `Queue::native`.
+    NativeCode,
+    /// Queues that look for races between items; see `QueueBuilder::checked`.
+    Checker,
 }
 
 impl fmt::Display for Capability {
@@ -56,6 +64,9 @@ impl fmt::Display for Capability {
             Self::F64 => "f64",
             Self::NativeOutOfOrder => "native out-of-order queues",
             Self::ConcurrentSlices => "concurrent slices",
+            Self::Atomic64 => "64-bit atomics",
+            Self::NativeCode => "native code",
+            Self::Checker => "checked queues",
         })
     }
 }
@@ -72,6 +83,10 @@ pub struct Description {
     pub max_group_size: usize,
     pub max_group_extent: [usize; 3],
     pub shared_memory: usize,
+    pub subgroup_size: usize,
+    pub dialect: Option<Dialect>,
+    /// A buffer that is passed to a native kernel starts at a multiple of this many bytes.
+    pub native_alignment: usize,
     pub capabilities: Vec<Capability>,
 }
 
@@ -133,6 +148,16 @@ impl DeviceInfo {
     pub fn shared_memory(&self) -> usize {
         // The printer keeps a few words for its own flags.
         self.description.shared_memory.saturating_sub(64)
+    }
+
+    /// The number of lanes in a subgroup: 1, 32 or 64.
+    pub fn subgroup_size(&self) -> usize {
+        self.description.subgroup_size
+    }
+
+    /// The language that its driver compiles, if it has one.
+    pub fn dialect(&self) -> Option<Dialect> {
+        self.description.dialect
     }
 
     /// Whether the device has `capability`.

@@ -11,6 +11,7 @@
 //! | `sequencer` | Gives a command its place in a queue and its predecessors. |
 //! | `allocation`, `pool` | Memory, and who keeps it alive. |
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
+//! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
@@ -22,16 +23,23 @@
 mod allocation;
 mod api;
 pub mod backend;
+mod cache;
 mod error;
 mod exec;
 mod info;
 mod order;
 mod pool;
 mod sequencer;
+mod source;
 
 pub use api::{
-    After, Argument, Buffer, Call, Device, Event, Extent, Launch, Pinned, Queue, QueueBuilder,
-    ReadGuard, Storage, Timestamp, UserEvent, WriteGuard, call,
+    After, Buffer, Call, Device, Event, Extent, Launch, Pinned, Queue, QueueBuilder, ReadGuard,
+    Storage, Timestamp, UserEvent, WriteGuard, native,
 };
 pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, Result};
 pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};
+
+/// What the output of `#[kernel]` refers to.
+pub mod __private {
+    pub use crate::api::{Buffer, Call, call, pass_buffer, pass_scalar, pass_shared, pass_value};
+}

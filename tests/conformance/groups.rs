@@ -1,4 +1,4 @@
-//! Groups, shared memory, barriers and atomics.
+//! Groups, shared memory and barriers.
 
 use anabranch::prelude::*;
 use anabranch::{Error, FaultKind, Limit, Result};
@@ -13,11 +13,13 @@ cases![
     fault_strands_no_barrier,
     group_operations_need_whole_groups,
     too_much_shared_memory_is_an_error,
-    atomics_count_every_item,
+    shared_memory_has_rows_and_structs,
+    shared_memory_can_be_sized_at_launch,
+    fields_that_the_host_reorders_do_not_overlap,
 ];
 
 #[kernel]
-fn group_sum(values: &[u32], sums: &mut [u32]) {
+fn tree_sum(values: &[u32], sums: &mut [u32]) {
     let mut tile = shared::<u32, 64>();
     let i = local_id();
     tile[i] = values[global_id()];
@@ -65,7 +67,7 @@ fn items_know_their_place(rig: &Rig) -> Result<()> {
 fn group_sums_through_shared_memory(rig: &Rig) -> Result<()> {
     let (queue, values) = (rig.queue(Order::InOrder)?, Vec::from_iter(0..64 * 100));
     let sums = queue.zeros(100)?;
-    queue.launch(group_sum(&queue.upload(&values)?, &sums).groups(100, 64))?;
+    queue.launch(tree_sum(&queue.upload(&values)?, &sums).groups(100, 64))?;
     assert_eq!(
         queue.read(&sums)?,
         Vec::from_iter(values.chunks(64).map(|group| group.iter().sum::<u32>()))
@@ -125,7 +127,7 @@ fn fault_strands_no_barrier(rig: &Rig) -> Result<()> {
         }
     }
     let queue = rig.queue(Order::InOrder)?;
-    let short = queue.launch(group_sum(&queue.zeros(100)?, &queue.zeros(2)?).groups(2, 64))?;
+    let short = queue.launch(tree_sum(&queue.zeros(100)?, &queue.zeros(2)?).groups(2, 64))?;
     assert_error!(short.wait(), Error::KernelFault { kind: FaultKind::OutOfBounds, .. });
     assert_error!(
         queue.launch(wait_for_first(&queue.zeros(0)?).groups(2, 64))?.wait(),
@@ -137,9 +139,9 @@ fn fault_strands_no_barrier(rig: &Rig) -> Result<()> {
 fn group_operations_need_whole_groups(rig: &Rig) -> Result<()> {
     let (queue, [a, b]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?);
     assert_error!(
-        queue.launch(group_sum(&a, &b).over(16)),
+        queue.launch(tree_sum(&a, &b).over(16)),
         Error::NeedsGroups { .. },
-        "group_sum",
+        "tree_sum",
         ".groups("
     );
     Ok(())
@@ -158,17 +160,73 @@ fn too_much_shared_memory_is_an_error(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn atomics_count_every_item(rig: &Rig) -> Result<()> {
-    #[kernel]
-    fn draw_tickets(bins: &[Atomic<u32>], tickets: &mut [u32]) {
-        tickets[global_id()] = bins[global_id() % bins.len()].fetch_add(1);
+fn shared_memory_has_rows_and_structs(rig: &Rig) -> Result<()> {
+    #[device]
+    fn exchange(tile: &mut [[(u8, i64); 5]], value: (u8, i64)) -> (u8, i64) {
+        tile[local_id_y()][local_id()] = value;
+        barrier();
+        tile[local_id()][local_id_y()]
     }
-    let [first, second] = rig.queues(Order::OutOfOrder)?;
-    let (bins, tickets) = (first.zeros(5)?, first.zeros(50_000)?);
-    first.launch(draw_tickets(&bins, &tickets).over(50_000))?;
-    assert_eq!(second.read(&bins)?, [10_000; 5]);
-    let mut tickets = second.read(&tickets)?;
-    tickets.sort_unstable();
-    assert!(tickets.into_iter().eq((0..50_000).map(|i| i / 5)));
+    #[kernel]
+    fn flip(out: &mut [i64]) {
+        let mut tile = shared::<[(u8, i64); 5], 4>();
+        let (small, large) = exchange(&mut tile, (local_id() as u8, -(local_id_y() as i64) << 40));
+        out[local_id_y() * 4 + local_id()] = large + i64::from(small) + tile[3][4].1;
+    }
+    let queue = rig.careful_queue()?;
+    let out = queue.zeros(16)?;
+    queue.launch(flip(&out).groups(1, [4, 4]))?;
+    assert_eq!(queue.read(&out)?, Vec::from_iter((0..16).map(|i| (-(i % 4) << 40) + i / 4)));
+    Ok(())
+}
+
+fn shared_memory_can_be_sized_at_launch(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn rotate(mut bytes: SharedSlice<u8>, out: &mut [u64], mut pairs: SharedSlice<(u16, u64)>) {
+        let (i, len) = (local_id(), pairs.len());
+        out[global_id()] = pairs[i].1 + u64::from(bytes[i]) + 1000 * bytes.len() as u64;
+        bytes[i] = 1;
+        pairs[i] = (2, i as u64);
+        barrier();
+        let (small, large) = pairs[(i + 1) % len];
+        out[global_id()] += large + u64::from(small) + u64::from(bytes[len - 1 - i]);
+    }
+    let queue = rig.careful_queue()?;
+    let out = queue.zeros(3 * 40)?;
+    for (bytes, items) in [(41, 40), (7, 7)] {
+        queue.launch(rotate(bytes, &out, items).groups(3, items))?;
+        let expected = (0..3 * items).map(|i| (1000 * bytes + (i + 1) % items + 3) as u64);
+        assert_eq!(queue.read(&out)?[..3 * items], Vec::from_iter(expected));
+    }
+    for len in [1 << 30, usize::MAX] {
+        assert_error!(
+            queue.launch(rotate(1, &out, len).groups(1, 1)),
+            Error::LimitExceeded { limit: Limit::SharedMemory, .. }
+        );
+    }
+    assert_error!(queue.launch(rotate(1, &out, 1).over(1)), Error::NeedsGroups { .. });
+    assert_error!(queue.launch(rotate(0, &out, 1).groups(1, 1))?.wait(), Error::KernelFault { .. });
+    Ok(())
+}
+
+fn fields_that_the_host_reorders_do_not_overlap(rig: &Rig) -> Result<()> {
+    #[device]
+    #[derive(Clone, Copy)]
+    struct Packed {
+        tuple: (u8, u64, u8),
+        flag: Option<bool>,
+        last: u8,
+    }
+    #[kernel]
+    fn copy_through(mut one: SharedSlice<Packed>, out: &mut [[u8; 5]]) {
+        one[0] = Packed { tuple: (1, 2, 3), flag: Some(false), last: 5 };
+        barrier();
+        let Packed { tuple: (a, b, c), flag, last } = one[0];
+        out[0] = [a, b as u8, c, flag.unwrap_or(true).into(), last];
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let out = queue.zeros(1)?;
+    queue.launch(copy_through(1, &out).groups(1, 1))?;
+    assert_eq!(queue.read(&out)?, [[1, 2, 3, 0, 5]]);
     Ok(())
 }

@@ -1,53 +1,25 @@
 //! Kernels mean what Rust means. Most cases compare a function with itself, run on the host.
 
 use anabranch::prelude::*;
-use anabranch::{Capability, Error, FaultKind, Result, Scalar};
+use anabranch::{Dialect, Error, FaultKind, Float, Integer, Limit, Number, Result, Scalar};
 
 use crate::rig::Rig;
-
-#[path = "../../examples/pipeline/filters.rs"]
-mod filters;
 
 cases![
     exactly_the_items_asked_for_run,
     scalars_of_every_width_arrive,
-    integers_behave_as_in_rust,
-    floats_behave_as_in_rust,
-    doubles_behave_as_in_rust if |rig| rig.has(Capability::F64),
-    control_flow_behaves_as_in_rust,
     arrays_and_references_behave_as_in_rust,
     literals_get_the_types_that_rustc_gives_them,
     names_from_macros_keep_their_hygiene,
     generic_kernels_are_kept_apart,
     faults_name_their_line_and_touch_nothing_foreign,
-    recursion_is_an_error,
-    method_of_a_trait_is_not_taken_for_rusts_own,
-    image_filters_equal_plain_rust,
+    faults_in_methods_name_their_caller,
+    fragments_of_macros_keep_their_precedence,
+    numbers_can_be_generic,
+    references_may_be_coerced_and_discarded,
+    unchecked_indexing_reaches_the_same_elements,
+    tables_and_parameters_have_limits,
 ];
-
-/// Runs `$function` on the device and on the host for every pair of `$inputs`, and compares the
-/// `$n` results of each by `$key`.
-macro_rules! compare {
-    ($rig:expr, $function:ident: fn($input:ty) -> [$output:ty; $n:literal], $inputs:expr, $key:expr) => {{
-        #[kernel]
-        fn apply(inputs: &[$input], results: &mut [[$output; $n]]) {
-            results[global_id_y() * inputs.len() + global_id()] =
-                $function(inputs[global_id_y()], inputs[global_id()]);
-        }
-        let (queue, inputs) = ($rig.queue(Order::InOrder)?, $inputs);
-        let results = queue.zeros(inputs.len() * inputs.len())?;
-        queue.launch(apply(&queue.upload(&inputs)?, &results).over([inputs.len(); 2]))?;
-        for (i, actual) in queue.read(&results)?.into_iter().enumerate() {
-            let (a, b) = (inputs[i / inputs.len()], inputs[i % inputs.len()]);
-            assert_eq!(
-                actual.map($key),
-                $function(a, b).map($key),
-                "{} of {a:?} and {b:?}",
-                stringify!($input)
-            );
-        }
-    }};
-}
 
 fn exactly_the_items_asked_for_run(rig: &Rig) -> Result<()> {
     #[kernel]
@@ -56,7 +28,8 @@ fn exactly_the_items_asked_for_run(rig: &Rig) -> Result<()> {
             1;
     }
     let queue = rig.queue(Order::OutOfOrder)?;
-    for size in [[1, 1, 1], [257, 1, 1], [33, 9, 1], [5, 3, 7], [1, 600_000, 1], [1, 2, 70_000]] {
+    let sizes = [[1, 1, 1], [257, 1, 1], [33, 9, 1], [5, 3, 7], [1, 600_000, 1], [1, 2, 70_000]];
+    for size in sizes.into_iter().take(if rig.is_simulated() { 4 } else { 6 }) {
         let visits = queue.zeros(size.iter().product())?;
         queue.launch(visit(&visits).over(size))?;
         assert!(queue.read(&visits)?.iter().all(|&count| count == 1), "{size:?}");
@@ -87,123 +60,6 @@ fn scalars_of_every_width_arrive(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn integers_behave_as_in_rust(rig: &Rig) -> Result<()> {
-    macro_rules! check {
-        ($($ty:ident)*) => {$({
-            #[device]
-            fn operations(a: $ty, b: $ty) -> [$ty; 22] {
-                let divisible = b != 0 && (a != $ty::MIN || b != !0);
-                [
-                    a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b) >> 1, a.wrapping_neg(),
-                    a.saturating_add(b), a.saturating_sub(b), a.wrapping_shl(b as u32), a.wrapping_shr(b as u32),
-                    if divisible { a / b } else { 0 }, if divisible { a % b } else { 0 },
-                    a & b, a | b, a ^ b, !a >> 1, a.min(b), a.max(b), a.clamp(3, 100),
-                    (a < b) as $ty + 2 * (a >= b) as $ty + 4 * (a.wrapping_add(1) < a) as $ty,
-                    a as i8 as $ty, (a as u64 >> 33) as $ty, a as u16 as $ty, a as f32 as $ty,
-                ]
-            }
-            let inputs = [0, 1, 2, 7, 33, 65, $ty::MAX, $ty::MAX - 1, $ty::MAX / 3, $ty::MIN, $ty::MIN + 1, !0, !6];
-            compare!(rig, operations: fn($ty) -> [$ty; 22], inputs, |result| result);
-        })*};
-    }
-    check!(u8 i8 u16 i16 u32 i32 u64 i64);
-    Ok(())
-}
-
-macro_rules! check_floats {
-    ($rig:expr, $ty:ident) => {{
-        const SPECIAL: [$ty; 4] = [$ty::NAN, $ty::NEG_INFINITY, $ty::MIN, -0.0];
-        #[device]
-        fn operations(a: $ty, b: $ty) -> [$ty; 24] {
-            let pick = usize::from(a > b) + 2 * usize::from(b > 1.0);
-            [
-                a + b, a - b, a * b, a / b, a % b, -a, a.abs(), a.sqrt(), a.floor(), a.ceil(), a.mul_add(b, 0.1),
-                a.min(b).abs(), a.max(b).abs(), a.clamp(0.0, 1.0), (a != b) as u8 as $ty, (a <= b) as u8 as $ty,
-                a as u8 as $ty, a as i32 as $ty, a as u64 as $ty, a as i64 as $ty, a as f32 as $ty,
-                SPECIAL[pick], $ty::INFINITY, i64::MIN as $ty,
-            ]
-        }
-        let inputs = [0.0, -0.0, 1.0, -1.0, 0.1, -2.5, 300.0, 3e9, -1e19, 1e30, $ty::MAX, $ty::INFINITY, $ty::NAN];
-        compare!($rig, operations: fn($ty) -> [$ty; 24], inputs, |result| format!("{result:?}"));
-        Ok(())
-    }};
-}
-
-fn floats_behave_as_in_rust(rig: &Rig) -> Result<()> {
-    check_floats!(rig, f32)
-}
-
-fn doubles_behave_as_in_rust(rig: &Rig) -> Result<()> {
-    check_floats!(rig, f64)
-}
-
-fn control_flow_behaves_as_in_rust(rig: &Rig) -> Result<()> {
-    #[device]
-    fn first_divisor(n: u32) -> u32 {
-        for candidate in 2..n {
-            if n % candidate < 1 {
-                return candidate;
-            }
-        }
-        n
-    }
-    #[device]
-    #[expect(clippy::needless_late_init, reason = "what is being tested")]
-    fn flow(a: u32, mut b: u32) -> [u32; 7] {
-        let mut local = 0;
-        'rows: for kernel in 0..a {
-            let kernel = kernel * 2;
-            for half in 0..=b {
-                if half == 1 {
-                    continue;
-                } else if half > kernel {
-                    continue 'rows;
-                } else if kernel + half == 11 {
-                    break 'rows;
-                }
-                local += kernel ^ half;
-            }
-        }
-        let mut größe = a;
-        let or = loop {
-            größe += 3;
-            if größe & 4 == 0 {
-                break größe * 2;
-            }
-        };
-        let found = 'search: {
-            while b > 0 {
-                b -= 1;
-                if a > b && a - b == 2 {
-                    break 'search b;
-                }
-            }
-            99
-        };
-        let mut rounds = 0;
-        for _ in 250..=255 - a as u8 {
-            rounds += 1;
-        }
-        let mut changed = a;
-        let in_order = changed + {
-            changed += 5;
-            changed
-        } * {
-            changed = 1;
-            changed + 1
-        };
-        let later;
-        if a > 3 || first_divisor(b + 9) == 3 {
-            later = 1
-        } else {
-            later = 2
-        }
-        [local, or, found, rounds, in_order, later, first_divisor(a * a + b)]
-    }
-    compare!(rig, flow: fn(u32) -> [u32; 7], [0, 1, 2, 3, 5, 6, 7, 12], |result| result);
-    Ok(())
-}
-
 fn arrays_and_references_behave_as_in_rust(rig: &Rig) -> Result<()> {
     const TABLE: [[usize; 3]; 2] = [[1, 2, 3], [40, 50, 60]];
     #[device]
@@ -212,7 +68,7 @@ fn arrays_and_references_behave_as_in_rust(rig: &Rig) -> Result<()> {
         *value
     }
     #[device]
-    #[expect(clippy::needless_range_loop, reason = "kernels have no iterators")]
+    #[expect(clippy::needless_range_loop, reason = "what is being tested")]
     fn total(values: &[usize]) -> usize {
         let mut total = 0;
         for i in 0..values.len() {
@@ -241,7 +97,7 @@ fn arrays_and_references_behave_as_in_rust(rig: &Rig) -> Result<()> {
             TABLE[1][0],
         ]
     }
-    compare!(rig, arrays: fn(usize) -> [usize; 7], [0, 1, 2, 3, 1000], |result| result);
+    compare!(rig, arrays: fn(usize) -> [usize; 7], [0, 1, 2, 3, 1000]);
     Ok(())
 }
 
@@ -262,7 +118,7 @@ fn literals_get_the_types_that_rustc_gives_them(rig: &Rig) -> Result<()> {
             -128i8 as u64,
         ]
     }
-    compare!(rig, literals: fn(u32) -> [u64; 7], [0, 1, 3], |result| result);
+    compare!(rig, literals: fn(u32) -> [u64; 7], [0, 1, 3]);
     Ok(())
 }
 
@@ -286,7 +142,7 @@ fn names_from_macros_keep_their_hygiene(rig: &Rig) -> Result<()> {
     }
     define!(a, 'x);
     assert_eq!(hygienic(5, 0), [105, 1]);
-    compare!(rig, hygienic: fn(u32) -> [u32; 2], [0, 5], |result| result);
+    compare!(rig, hygienic: fn(u32) -> [u32; 2], [0, 5]);
     Ok(())
 }
 
@@ -336,53 +192,129 @@ fn faults_name_their_line_and_touch_nothing_foreign(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn recursion_is_an_error(rig: &Rig) -> Result<()> {
-    #[device]
-    fn factorial(n: u32) -> u32 {
-        if n == 0 { 1 } else { n * factorial(n - 1) }
-    }
+fn faults_in_methods_name_their_caller(rig: &Rig) -> Result<()> {
+    const LINE: u32 = line!() + 3;
     #[kernel]
-    fn recursive(out: &mut [u32]) {
-        out[0] = factorial(out[0]);
+    fn divide(values: &mut [u32]) {
+        values[0] = values[0].div_ceil(values[1]);
     }
-    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([1])?);
+    let (queue, [zeros]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
     assert_error!(
-        queue.launch(recursive(&a).over(1)),
-        Error::Compile { .. },
-        "`factorial` calls itself"
+        queue.launch(divide(&zeros).over(1))?.wait(),
+        Error::KernelFault { kind: FaultKind::DivisionByZero, line: LINE, .. },
+        file!()
     );
     Ok(())
 }
 
-fn method_of_a_trait_is_not_taken_for_rusts_own(rig: &Rig) -> Result<()> {
-    trait Root {
-        fn sqrt(self) -> Self;
+fn fragments_of_macros_keep_their_precedence(rig: &Rig) -> Result<()> {
+    macro_rules! define {
+        ($a:ident, $b:ident, $sum:expr, $range:expr) => {
+            #[device]
+            fn doubled($a: u32, $b: u32) -> [u32; 2] {
+                assert!($sum * 2 % 2 == 0);
+                [$sum * 2, [1, 2, 3][$range].len() as u32]
+            }
+        };
     }
-    impl Root for u32 {
-        fn sqrt(self) -> Self {
-            self.isqrt()
-        }
-    }
-    #[kernel]
-    fn root(values: &mut [u32]) {
-        values[0] = values[0].sqrt();
-    }
-    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([9])?);
-    assert_error!(queue.launch(root(&a).over(1)), Error::Compile { .. }, "a trait");
+    define!(a, b, a + b, 1..);
+    assert_eq!(doubled(1, 2), [6, 2]);
+    compare!(rig, doubled: fn(u32) -> [u32; 2], [1, 2]);
     Ok(())
 }
 
-fn image_filters_equal_plain_rust(rig: &Rig) -> Result<()> {
-    let (queue, mut random) = (rig.queue(Order::OutOfOrder)?, fastrand::Rng::with_seed(1));
-    for size in [[1, 1], [2, 1], [1, 5], [3, 3], [67, 41]] {
-        let len = size[0] * size[1];
-        let pixels: Vec<u8> =
-            (0..len).map(|i| if i % 200 < 100 { random.u8(..) } else { 255 }).collect();
-        let (image, sums, blurred) = (queue.upload(&pixels)?, queue.zeros(len)?, queue.zeros(len)?);
-        queue.launch(filters::blur_rows(&image, &sums).over(size))?;
-        queue.launch(filters::blur_columns(&sums, &blurred).over(size))?;
-        queue.launch(filters::sobel(&blurred, &image).over(size))?;
-        assert_eq!(queue.read(&image)?, filters::reference(&pixels, size), "{size:?}");
+fn numbers_can_be_generic(rig: &Rig) -> Result<()> {
+    #[device]
+    fn softplus<T: Float>(x: T) -> T {
+        x.exp().ln_1p().max(T::EPSILON)
     }
+    #[device]
+    fn parity<T: Integer>(x: T) -> T {
+        (x >> 1).count_ones().cast::<T>() & T::ONE
+    }
+    #[kernel]
+    fn activate<T: Number>(values: &mut [T]) {
+        let value = values[global_id()];
+        let odd = parity(value.cast::<i16>()).cast::<T>();
+        values[global_id()] = softplus(value.cast::<f32>()).round().cast::<T>() + odd;
+    }
+    fn check<T: Number>(queue: &Queue) -> Result<()> {
+        let values = queue.upload(&[0, 2, 30].map(i32::cast::<T>))?;
+        queue.launch(activate(&values).over(3))?;
+        assert_eq!(queue.read(&values)?, [1, 3, 30].map(i32::cast::<T>));
+        Ok(())
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    check::<u8>(&queue)
+        .and(check::<f32>(&queue))
+        .and(check::<f16>(&queue))
+        .and(check::<bf16>(&queue))
+}
+
+fn references_may_be_coerced_and_discarded(rig: &Rig) -> Result<()> {
+    #[device]
+    fn inner<'a>(outer: &'a &'a mut u32) -> &'a u32 {
+        outer
+    }
+    #[device]
+    fn passed(mut a: u32, b: u32) -> [u32; 1] {
+        let row = [a, b];
+        if a < b {
+            row.get(b as usize)
+        } else {
+            row.get(2)
+        };
+        [*inner(&&mut a)]
+    }
+    compare!(rig, passed: fn(u32) -> [u32; 1], [1, 2]);
+    Ok(())
+}
+
+fn unchecked_indexing_reaches_the_same_elements(rig: &Rig) -> Result<()> {
+    /// # Safety
+    /// `i` is in bounds.
+    #[device]
+    unsafe fn at(values: &[u32], i: usize) -> u32 {
+        // SAFETY: passed on to the caller.
+        unsafe { *values.get_unchecked(i) }
+    }
+    /// # Safety
+    /// Both buffers have an element for each item.
+    #[kernel]
+    unsafe fn reverse(from: &[u32], to: &mut [u32]) {
+        // SAFETY: passed on to the caller.
+        unsafe { *to.get_unchecked_mut(global_id()) = at(from, global_size() - 1 - global_id()) };
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let (from, to) = (queue.upload(&[1, 2, 3])?, queue.zeros(3)?);
+    // SAFETY: there are three items.
+    let call = unsafe { reverse(&from, &to) };
+    assert!(!call.source(Dialect::Cuda).unwrap().contains("out of bounds"));
+    queue.launch(call.over(3))?;
+    assert_eq!(queue.read(&to)?, [3, 2, 1]);
+    Ok(())
+}
+
+fn tables_and_parameters_have_limits(rig: &Rig) -> Result<()> {
+    static TABLE: [u64; 8192] = [1; 8192];
+    #[kernel]
+    fn look_up(values: &mut [u32]) {
+        values[0] = TABLE[values[0] as usize] as u32;
+    }
+    #[kernel]
+    fn pick<const N: usize>(all: [u32; N], values: &mut [u32]) {
+        values[0] = all[values[0] as usize];
+    }
+    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([239])?);
+    assert_error!(
+        queue.launch(look_up(&a).over(1)),
+        Error::LimitExceeded { limit: Limit::Tables, .. }
+    );
+    assert_error!(
+        queue.launch(pick([5; 241], &a).over(1)),
+        Error::LimitExceeded { limit: Limit::Parameters, .. }
+    );
+    queue.launch(pick::<240>(std::array::from_fn(|i| 2 * i as u32), &a).over(1))?;
+    assert_eq!(queue.read(&a)?[0], 478);
     Ok(())
 }

@@ -7,15 +7,26 @@
 #[macro_use]
 mod rig;
 
+mod aggregates;
+mod atomics;
 mod bad_input;
+mod cache;
+mod checker;
+mod child;
+mod collectives;
+mod control;
 mod data_order;
+mod differential;
 mod driver;
+mod examples;
 mod failure;
 mod groups;
 mod host;
 mod language;
+mod library;
 mod lifetime;
 mod model;
+mod native;
 mod overlap;
 mod process;
 mod queue_order;
@@ -23,6 +34,7 @@ mod spy;
 mod strict;
 mod transfers;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -35,7 +47,10 @@ use rig::{Case, Rig};
 /// A case that takes longer has hung.
 const PATIENCE: Duration = Duration::from_secs(240);
 
-const TOPICS: &[(&str, &[Case])] = &[
+type Topics = &'static [(&'static str, &'static [Case])];
+
+/// The topics that depend on how queues are built.
+const RUNTIME: Topics = &[
     ("queue_order", queue_order::CASES),
     ("data_order", data_order::CASES),
     ("strict", strict::CASES),
@@ -44,16 +59,32 @@ const TOPICS: &[(&str, &[Case])] = &[
     ("host", host::CASES),
     ("failure", failure::CASES),
     ("transfers", transfers::CASES),
-    ("language", language::CASES),
-    ("groups", groups::CASES),
+    ("native", native::CASES),
     ("bad_input", bad_input::CASES),
     ("model", model::CASES),
     ("process", process::CASES),
+    ("cache", cache::CASES),
+];
+
+/// The topics that depend on how kernels are compiled.
+const KERNELS: Topics = &[
+    ("kernels::language", language::CASES),
+    ("kernels::control", control::CASES),
+    ("kernels::aggregates", aggregates::CASES),
+    ("kernels::differential", differential::CASES),
+    ("kernels::groups", groups::CASES),
+    ("kernels::collectives", collectives::CASES),
+    ("kernels::atomics", atomics::CASES),
+    ("kernels::checker", checker::CASES),
+    ("kernels::library", library::CASES),
+    ("kernels::examples", examples::CASES),
 ];
 
 fn main() -> ExitCode {
-    if let Some(status) = process::run_as_child() {
-        return status;
+    if let Some(part) = child::part() {
+        let topics = [process::play, cache::play, checker::play];
+        topics.iter().find_map(|play| play(&part)).expect("there is such a part").unwrap();
+        return ExitCode::SUCCESS;
     }
     let mut arguments = Arguments::from_args();
     // Cases that show overlap need the device to themselves.
@@ -61,9 +92,9 @@ fn main() -> ExitCode {
 
     let mut trials = Vec::new();
     let targets = targets();
-    for (name, target) in &targets {
-        match target {
-            Ok(rig) => TOPICS.iter().for_each(|(topic, cases)| {
+    for Target { name, rig, topics } in &targets {
+        match rig {
+            Ok(rig) => topics.iter().copied().flatten().for_each(|(topic, cases)| {
                 trials.extend(cases.iter().map(|case| trial(name, topic, case, rig)))
             }),
             Err(reason) => trials.push(ignored(format!("{name}::*"), reason)),
@@ -76,7 +107,7 @@ fn main() -> ExitCode {
     );
     let required = std::env::var("ANABRANCH_TEST_REQUIRE").unwrap_or_default();
     for name in required.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-        let found = targets.iter().any(|(known, target)| known == name && target.is_ok());
+        let found = targets.iter().any(|target| target.name == name && target.rig.is_ok());
         trials.push(Trial::test(format!("required::{name}"), move || {
             found.then_some(()).ok_or("it is missing".into())
         }));
@@ -84,29 +115,49 @@ fn main() -> ExitCode {
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 
-/// What the cases run on, or why they cannot.
-fn targets() -> Vec<(String, Result<Rig, String>)> {
-    let missing = |backend: &Backend| {
-        Some((backend.name().to_owned(), Err(backend.unavailable()?.to_owned())))
+/// What some topics run on.
+struct Target {
+    name: String,
+    /// Or why there is none.
+    rig: Result<Rig, String>,
+    topics: &'static [Topics],
+}
+
+fn targets() -> Vec<Target> {
+    let mut targets = Vec::new();
+    let mut add = |name: String, rig: Result<Rig, String>, topics: &'static [Topics]| {
+        targets.push(Target { name, rig, topics });
     };
-    let mut targets: Vec<_> = Backend::all().iter().filter_map(missing).collect();
-    for device in Device::all() {
-        let spec = device.spec();
-        let has_native = device.info().supports(Capability::NativeOutOfOrder);
-        let native = has_native
-            .then(|| Rig::new(device.clone(), true))
-            .ok_or_else(|| "no native out-of-order queue".to_owned());
-        targets.extend([
-            (spec.to_string(), Ok(Rig::new(device, false))),
-            (format!("{spec}+native"), native),
-        ]);
+    for backend in Backend::all() {
+        backend
+            .unavailable()
+            .inspect(|&why| add(backend.name().to_owned(), Err(why.to_owned()), &[]));
     }
-    targets
-        .push(("whole_buffers".to_owned(), Ok(Rig::new(spy::without_concurrent_slices(), false))));
-    targets.push((
-        "nvrtc".to_owned(),
-        spy::compiling_with_nvrtc().map(|device| Rig::new(device, false)),
-    ));
+    let mut kinds = HashSet::new();
+    for device in Device::all() {
+        let (plain, native) = (Rig::new(device.clone(), false), Rig::new(device.clone(), true));
+        // A second device of the same kind would only compile and run the same code again.
+        let is_new = kinds.insert([device.info().name(), device.info().driver()].concat());
+        add(
+            device.spec().to_string(),
+            Ok(plain),
+            if is_new { &[RUNTIME, KERNELS] } else { &[RUNTIME] },
+        );
+        let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
+        add(format!("{}+native", device.spec()), native, &[RUNTIME]);
+    }
+    add(
+        "whole_buffers".to_owned(),
+        Ok(Rig::new(spy::without_concurrent_slices(), false)),
+        &[RUNTIME],
+    );
+    for lanes in [1, 64] {
+        add(
+            format!("subgroups_of_{lanes}"),
+            Ok(Rig::new(rig::interpreter(lanes), false)),
+            &[KERNELS],
+        );
+    }
     targets
 }
 

@@ -1,14 +1,13 @@
 //! Cases that need a process of their own, which is this binary started again.
 
-use std::ffi::OsString;
-use std::process::{Command, ExitCode};
-use std::sync::{Barrier, LazyLock, OnceLock};
+use std::sync::{Barrier, OnceLock};
 use std::time::Duration;
 
 use anabranch::prelude::*;
 use anabranch::{Error, Result};
 use cudarc::driver::result as cuda;
 
+use crate::child::{self, by_spec};
 use crate::rig::{LEN, ORDERS, Rig, add};
 
 cases![
@@ -23,17 +22,7 @@ cases![
     },
 ];
 
-const CHILD: &str = "ANABRANCH_TEST_CHILD";
 const DELAY: &str = "ANABRANCH_TEST_DELAY";
-
-/// As it was at the start: the Khronos OpenCL loader cuts `OCL_ICD_FILENAMES` short as it reads it.
-static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
-    LazyLock::new(|| std::env::vars_os().collect());
-
-fn by_spec(rig: &Rig) -> std::result::Result<(), String> {
-    let opens = Device::open(&rig.device.spec().to_string()).is_ok() && !rig.native;
-    opens.then_some(()).ok_or("a child process runs the plain devices".into())
-}
 
 /// Runs a part of a case in a child whose best device is the rig's, and returns what it printed.
 fn child(rig: &Rig, part: &str) -> String {
@@ -41,26 +30,18 @@ fn child(rig: &Rig, part: &str) -> String {
 }
 
 fn delayed_child(rig: &Rig, part: &str, milliseconds: u32) -> String {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.envs(ENVIRONMENT.iter().cloned()).env(DELAY, milliseconds.to_string());
+    let mut command = child::command(rig, part);
     // With no cache, PoCL is still compiling when the child exits.
     command
-        .env(CHILD, part)
-        .env("ANABRANCH_DEVICE", rig.device.spec().to_string())
-        .env("POCL_KERNEL_CACHE", "0");
-    let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{part}: {}\n{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8_lossy(&output.stdout).into_owned()
+        .env(DELAY, milliseconds.to_string())
+        .env("POCL_KERNEL_CACHE", "0")
+        .env("ANABRANCH_CACHE_MIB", "0");
+    child::printed(command.spawn().unwrap())
 }
 
-pub(crate) fn run_as_child() -> Option<ExitCode> {
-    LazyLock::force(&ENVIRONMENT);
-    let outcome = match std::env::var(CHILD).ok()?.as_str() {
+/// What a child does, if `part` is one of this topic's.
+pub(crate) fn play(part: &str) -> Option<Result<()>> {
+    Some(match part {
         "discover" => discover(),
         "leave" => start_work(),
         "exit" => {
@@ -68,9 +49,8 @@ pub(crate) fn run_as_child() -> Option<ExitCode> {
         }
         "million" => million(),
         "trap" => trap(),
-        other => panic!("there is no part {other}"),
-    };
-    Some(outcome.map_or_else(|error| panic!("{error}"), |()| ExitCode::SUCCESS))
+        _ => return None,
+    })
 }
 
 fn eight_threads_discover_the_same_devices(rig: &Rig) -> Result<()> {

@@ -44,6 +44,30 @@ macro_rules! assert_error {
     };
 }
 
+/// Runs `$function` on the device and on the host for every pair of `$inputs`, and compares the `$n`
+/// results of each.
+macro_rules! compare {
+    ($rig:expr, $function:ident: fn($input:ty) -> [$output:ty; $n:literal], $inputs:expr) => {{
+        #[kernel]
+        fn apply(inputs: &[$input], results: &mut [[$output; $n]]) {
+            results[global_id_y() * inputs.len() + global_id()] =
+                $function(inputs[global_id_y()], inputs[global_id()]);
+        }
+        let (queue, inputs) = ($rig.queue(Order::InOrder)?, $inputs);
+        let results = queue.zeros(inputs.len() * inputs.len())?;
+        queue.launch(apply(&queue.upload(&inputs)?, &results).over([inputs.len(); 2]))?;
+        for (i, actual) in queue.read(&results)?.into_iter().enumerate() {
+            let (a, b) = (inputs[i / inputs.len()], inputs[i % inputs.len()]);
+            assert_eq!(actual, $function(a, b), "for {a:?} and {b:?}");
+        }
+    }};
+}
+
+/// A new CPU device whose subgroups have this many lanes.
+pub(crate) fn interpreter(lanes: usize) -> Device {
+    Device::from_driver("interpreter", anabranch_cpu::with_subgroups_of(lanes))
+}
+
 #[kernel]
 pub(crate) fn add(amount: u32, values: &mut [u32]) {
     values[global_id()] += amount;
@@ -80,6 +104,17 @@ impl Rig {
             .supports(capability)
             .then_some(())
             .ok_or_else(|| format!("no {capability}"))
+    }
+
+    /// Whether the device is Oclgrind, on which large launches take minutes.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.device.info().name().contains("Oclgrind")
+    }
+
+    /// An in-order queue, which is checked if the device has a checker.
+    pub(crate) fn careful_queue(&self) -> Result<Queue> {
+        let builder = self.builder(Order::InOrder);
+        if self.has(Capability::Checker).is_ok() { builder.checked() } else { builder }.build()
     }
 
     pub(crate) fn builder(&self, order: Order) -> QueueBuilder {

@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use anabranch::{Capability, Device};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, MemoryKind, NativeEvent, Op, Program,
-    Stream, StreamOptions,
+    Block, Description, Driver, DriverError, DriverResult, Finding, MemoryKind, NativeEvent, Op,
+    Program, Stream, StreamOptions,
 };
-use anabranch_cuda::Nvrtc;
-use anabranch_ir::{Dialect, Kernel, SiteId, print};
+use anabranch_ir::Kernel;
 
 #[derive(Default)]
 pub(crate) struct Probes {
@@ -32,36 +31,22 @@ impl Probes {
 struct Spy {
     cpu: Box<dyn Driver>,
     description: Description,
-    nvrtc: Option<Nvrtc>,
+
     probes: Arc<Probes>,
 }
 
 /// A new device, whose description `adjust` may change.
 pub(crate) fn open(adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes>) {
-    open_with(None, adjust)
+    let cpu = anabranch_cpu::with_subgroups_of(32);
+    let (mut description, probes) = (cpu.describe(), Arc::<Probes>::default());
+    adjust(&mut description);
+    let spy = Spy { cpu, description, probes: Arc::clone(&probes) };
+    (Device::from_driver("spy", Box::new(spy)), probes)
 }
 
 /// Stands in for an OpenCL platform that is not known to write one buffer from two queues.
 pub(crate) fn without_concurrent_slices() -> Device {
     open(|description| description.capabilities.retain(|&it| it != Capability::ConcurrentSlices)).0
-}
-
-/// Interprets each kernel, once NVRTC has compiled its CUDA form. That needs no GPU.
-pub(crate) fn compiling_with_nvrtc() -> Result<Device, String> {
-    Nvrtc::load(13).map(|nvrtc| open_with(Some(nvrtc), |_| {}).0)
-}
-
-fn open_with(nvrtc: Option<Nvrtc>, adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes>) {
-    let cpu = anabranch_cpu::discover().unwrap().remove(0);
-    let (mut description, probes) = (cpu.describe(), Arc::<Probes>::default());
-    adjust(&mut description);
-    (
-        Device::from_driver(
-            "spy",
-            Box::new(Spy { cpu, description, nvrtc, probes: Arc::clone(&probes) }),
-        ),
-        probes,
-    )
 }
 
 // SAFETY: every method passes its arguments on to the CPU backend, or fails.
@@ -81,9 +66,6 @@ unsafe impl Driver for Spy {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
-        if let Some(nvrtc) = &self.nvrtc {
-            nvrtc.cubin(&print(kernel, Dialect::Cuda).text, 90)?;
-        }
         self.cpu.compile(kernel)
     }
 
@@ -133,7 +115,7 @@ impl Stream for SpyStream {
         unsafe { cpu.submit(op, waits, signal) }
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, SiteId)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
         self.0.take_faults(slots)
     }
 }

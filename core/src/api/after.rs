@@ -9,10 +9,12 @@ use smallvec::{SmallVec, smallvec};
 use super::buffer::{Buffer, Storage};
 use super::event::Event;
 use super::launch::Launch;
+use super::native;
 use super::timestamp::Timestamp;
 use crate::allocation::{Access, Accesses};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Clock, Lanes, Work, dispatch, dispatch_read, wait};
+use crate::info::{Capability, DeviceInfo};
 use crate::order::{Command, Mode, Role, overlap};
 use crate::sequencer::{Job, Request, Sequencer};
 
@@ -28,20 +30,48 @@ pub struct After<'a> {
 }
 
 impl After<'_> {
+    /// The queue's device.
+    pub fn device(&self) -> &DeviceInfo {
+        &self.lanes.context.info
+    }
+
+    /// The same queue, with `events` added to the wait list.
+    pub fn and<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Self {
+        let more = events.into_iter().map(|event| Arc::clone(&event.0));
+        Self { waits: self.waits.iter().cloned().chain(more).collect(), ..*self }
+    }
+
     /// Runs a kernel.
     #[track_caller]
     pub fn launch(&self, mut launch: Launch) -> Result<Event> {
         let Launch { call, shape } = &mut launch;
         let (context, site) = (self.lanes.context, CallSite::here(call.source.name));
         let compiled = context.kernel(&call.source)?;
-        call.bind(compiled, context.info.spec())?;
+        call.bind(compiled, &context.info, site)?;
         let work = match shape.grid(compiled, &context.info, site)? {
             Some(grid) => Work::Launch { compiled, grid, args: call.args.as_slice().into() },
             None => Work::Nothing,
         };
         // SAFETY: `bind` has matched the arguments and accesses to the kernel, which checks every
-        // index, and `grid` has checked the limits.
+        // index or has been vouched for by `unsafe` code, and `grid` has checked the limits.
         unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, work) }
+    }
+
+    /// Lets native code enqueue work on the driver's stream.
+    ///
+    /// # Safety
+    /// As for `Queue::native`.
+    #[track_caller]
+    pub unsafe fn native<const N: usize>(
+        &self,
+        name: &'static str,
+        accesses: [native::Access; N],
+        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> native::Outcome + Send + 'static,
+    ) -> Result<Event> {
+        Error::unless_supported(self.device(), Capability::NativeCode)?;
+        let (mut accesses, work) = native::prepare(accesses, enqueue);
+        // SAFETY: the caller vouches for what the closure enqueues.
+        unsafe { self.enqueue(CallSite::here(name), Role::Plain, &mut accesses, work) }
     }
 
     /// Copies between two ranges of equal length.
@@ -139,9 +169,7 @@ impl After<'_> {
     /// Makes all that is enqueued on the queue later wait for the wait list and for `events`.
     #[track_caller]
     pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
-        let more = events.into_iter().map(|event| Arc::clone(&event.0));
-        let waits = self.waits.iter().cloned().chain(more).collect();
-        After { waits, ..*self }.empty(CallSite::here("wait_for"), Role::Gate)
+        self.and(events).empty(CallSite::here("wait_for"), Role::Gate)
     }
 
     fn empty(&self, site: CallSite, role: Role) -> Result<Event> {

@@ -52,7 +52,9 @@ impl Shape {
     ) -> Result<Option<Grid>> {
         let max_size = compiled.program.max_group_size.min(info.max_group_size());
         let (count, size) = match self {
-            Self::Items(_) if compiled.uses_groups => return Err(Error::NeedsGroups { command }),
+            Self::Items(_) if compiled.kernel.uses_groups => {
+                return Err(Error::NeedsGroups { command });
+            }
             Self::Items(items) => {
                 let size = choose_group(items, max_size, info);
                 (each_axis(|axis| items[axis].div_ceil(size[axis])), size)

@@ -4,53 +4,52 @@ use std::any::TypeId;
 use std::fmt;
 
 use anabranch_ir::syntax::Entry;
-use anabranch_ir::{Param, Scalar, Space};
+use anabranch_ir::{Data, Dialect, Param, Scalar};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
 use super::buffer::Buffer;
 use super::grid::{Extent, Shape};
-use crate::allocation::{Access, Accesses};
+use crate::allocation::Accesses;
 use crate::backend::Arg;
-use crate::error::{Error, Result};
-use crate::exec::{Compiled, KernelSource};
-use crate::info::DeviceSpec;
+use crate::error::{CallSite, Error, Limit, Result};
+use crate::exec::Compiled;
+use crate::info::DeviceInfo;
 use crate::order::Mode;
+use crate::source::KernelSource;
 
-/// An argument of a kernel, as generated code passes it.
-pub struct Argument(Arg, Option<Access>);
-
-impl Argument {
-    /// A scalar.
-    #[inline]
-    pub fn scalar<T: Scalar>(value: T) -> Self {
-        Self(Arg::Scalar { bits: value.encode(), size: size_of::<T>() }, None)
-    }
-
-    /// A buffer. Its name and how it is used come from the kernel, once that is compiled.
-    #[inline]
-    pub fn buffer<T: Pod>(buffer: &Buffer<T>) -> Self {
-        let arg = Arg::Buffer { start: buffer.address(), len: buffer.len() as u64 };
-        Self(arg, Some(buffer.region.access::<T>("", Mode::ReadWrite)))
-    }
-}
-
-/// Binds arguments to the kernel whose source `entry` builds. The closure's type identifies it.
+/// A call, as yet without arguments, of the kernel whose source `entry` builds. The closure's type
+/// identifies it.
 #[inline]
-pub fn call<F, const N: usize>(name: &'static str, entry: F, arguments: [Argument; N]) -> Call
-where
-    F: Fn() -> Entry + Send + Sync + 'static,
-{
+pub fn call<F: Fn() -> Entry + Send + Sync + 'static>(name: &'static str, entry: F) -> Call {
     // The closure captures nothing, so boxing it allocates nothing.
     let source = KernelSource { name, id: TypeId::of::<F>(), entry: Box::leak(Box::new(entry)) };
-    let mut call = Call { source, args: SmallVec::new(), accesses: Accesses::new() };
-    for Argument(arg, access) in arguments {
-        call.args.push(arg);
-        if let Some(access) = access {
-            call.accesses.push(access);
-        }
-    }
-    call
+    Call { source, args: SmallVec::new(), accesses: Accesses::new() }
+}
+
+/// Passes each scalar of a value.
+#[inline]
+pub fn pass_value<T: Data>(call: &mut Call, value: T) {
+    value.flatten(&mut |ty, bits| call.args.push(Arg::Scalar { bits, size: ty.size() }));
+}
+
+/// Passes a value to a native kernel, which would not take a struct apart.
+#[inline]
+pub fn pass_scalar<T: Scalar>(call: &mut Call, value: T) {
+    pass_value(call, value);
+}
+
+/// Passes a buffer. Its name and how it is used come from the kernel, once that is compiled.
+#[inline]
+pub fn pass_buffer<T: Pod>(call: &mut Call, buffer: &Buffer<T>) {
+    call.args.push(Arg::Buffer { start: buffer.address(), len: buffer.len() as u64 });
+    call.accesses.push(buffer.region.access::<T>("", Mode::ReadWrite));
+}
+
+/// Passes the length of shared memory. Its size in bytes comes from the kernel too.
+#[inline]
+pub fn pass_shared(call: &mut Call, len: usize) {
+    call.args.push(Arg::Shared { len: len as u64, size: 0 });
 }
 
 /// A kernel with its arguments: what calling a `#[kernel]` function returns.
@@ -65,7 +64,7 @@ pub struct Call {
 impl Call {
     /// Runs exactly `items` items, in groups that the library picks.
     ///
-    /// A kernel that uses barriers or shared memory needs [`Call::groups`] instead.
+    /// A native kernel, or one that uses group operations or shared memory, needs [`Call::groups`] instead.
     #[inline]
     pub fn over(self, items: impl Extent) -> Launch {
         Launch { call: self, shape: Shape::Items(items.axes()) }
@@ -77,37 +76,78 @@ impl Call {
         Launch { call: self, shape: Shape::Groups { count: count.axes(), size: size.axes() } }
     }
 
-    /// Takes each access's name and mode from the kernel's parameter. The macro's arguments always
-    /// match those, but safe code can call what the macro calls.
-    pub(super) fn bind(&mut self, compiled: &Compiled, device: DeviceSpec) -> Result<()> {
-        let kernel = &compiled.kernel;
-        let mut accesses = self.accesses.iter_mut();
-        let matches = |((param, name), arg): ((&Param, &&'static str), &Arg)| match (*param, arg) {
-            (Param::Scalar(var), Arg::Scalar { size, .. }) => kernel.vars[var.0].ty.size() == *size,
-            (Param::Buffer { array, element_size, .. }, Arg::Buffer { start, .. }) => {
-                accesses.next().is_some_and(|access| {
-                    let array = &kernel.arrays[array.0];
-                    access.name = name;
-                    access.mode = if matches!(array.space, Space::Input) {
-                        Mode::Read
-                    } else {
-                        Mode::ReadWrite
-                    };
-                    access.element_size == element_size && start.offset & (array.ty.size() - 1) == 0
-                })
-            }
-            _ => false,
-        };
-        let mut pairs = kernel.params.iter().zip(&compiled.param_names).zip(&self.args);
-        if kernel.params.len() == self.args.len() && pairs.all(matches) {
-            return Ok(());
-        }
-        Err(Error::Compile {
-            kernel: self.source.name,
-            device,
-            log: "its arguments do not match its parameters".into(),
-        })
+    /// The kernel's source in one of the drivers' languages, for people to read. It needs no device.
+    ///
+    /// Subgroups have 32 lanes in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only
+    /// the sources that it was declared with.
+    pub fn source(&self, dialect: Dialect) -> Option<String> {
+        self.source.text(dialect)
     }
+
+    /// Completes each argument from the kernel's parameter. The macro's arguments always match those,
+    /// but safe code can call what the macro calls.
+    pub(super) fn bind(
+        &mut self,
+        compiled: &Compiled,
+        info: &DeviceInfo,
+        command: CallSite,
+    ) -> Result<()> {
+        let (kernel, device) = (&compiled.kernel, info.spec());
+        let mismatch = || {
+            let log = "its arguments do not match its parameters".into();
+            Error::Compile { kernel: command.name, device, log }
+        };
+        if kernel.params.len() != self.args.len() {
+            return Err(mismatch());
+        }
+        let (mut accesses, mut shared) = (self.accesses.iter_mut(), 0);
+        for (param, arg) in kernel.params.iter().zip(&mut self.args) {
+            match (param, arg) {
+                (Param::Scalar(var), Arg::Scalar { size, .. })
+                    if kernel.vars[var.0].ty.size() == *size => {}
+                (Param::Input(slice) | Param::Output(slice), Arg::Buffer { start, len }) => {
+                    let is_aligned = start.offset & (slice.align - 1) == 0;
+                    let access = accesses
+                        .next()
+                        .filter(|it| is_aligned && it.element_size == slice.element_size);
+                    let access = access.ok_or_else(mismatch)?;
+                    access.name = slice.name;
+                    access.mode =
+                        if matches!(param, Param::Input(_)) { Mode::Read } else { Mode::ReadWrite };
+                    if compiled.program.native {
+                        check_native_start(start.offset, slice.name, info, command)?;
+                        *len = access.bytes.len() as u64;
+                    }
+                }
+                (Param::Shared(slice), Arg::Shared { len, size }) => {
+                    let bytes =
+                        (u128::from(*len) * slice.element_size as u128).max(1).next_multiple_of(16);
+                    shared += bytes;
+                    let total = shared + kernel.shared_bytes() as u128;
+                    Limit::SharedMemory.check(device, total, info.shared_memory())?;
+                    *size = bytes as usize;
+                }
+                _ => return Err(mismatch()),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_native_start(
+    offset: usize,
+    argument: &'static str,
+    info: &DeviceInfo,
+    command: CallSite,
+) -> Result<()> {
+    let (alignment, device) = (info.description.native_alignment, info.spec());
+    if offset.is_multiple_of(alignment) {
+        return Ok(());
+    }
+    let expected = format!(
+        "a slice that starts at a multiple of {alignment} bytes, for a native kernel on {device}"
+    );
+    Err(Error::InvalidArgument { command, argument, expected: expected.into() })
 }
 
 impl fmt::Debug for Call {

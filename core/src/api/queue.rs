@@ -10,6 +10,7 @@ use super::after::After;
 use super::buffer::{Buffer, Storage};
 use super::event::Event;
 use super::launch::Launch;
+use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
 use crate::error::{Error, Result};
@@ -63,6 +64,30 @@ impl Queue {
     #[inline]
     pub fn launch(&self, launch: Launch) -> Result<Event> {
         self.now().launch(launch)
+    }
+
+    /// Lets native code, such as a vendor's library, enqueue work on the driver's stream.
+    ///
+    /// That work is one command called `name`, which is ordered by its `accesses` like any other.
+    /// `enqueue` gets the stream and the memory of each access. It is called once, as soon as the
+    /// command can be submitted, which may be later and on another thread; behind a failure it may
+    /// not be called. An error or a panic in it fails the command.
+    ///
+    /// The device must support [`Capability::NativeCode`].
+    ///
+    /// # Safety
+    /// The work goes on that stream, and touches none of Anabranch's memory but the accesses, in the
+    /// ways that they declare. It does not make the stream wait for the host. The closure keeps
+    /// neither the stream nor the addresses, and neither calls Anabranch nor drops its handles.
+    #[track_caller]
+    pub unsafe fn native<const N: usize>(
+        &self,
+        name: &'static str,
+        accesses: [native::Access; N],
+        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> native::Outcome + Send + 'static,
+    ) -> Result<Event> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.now().native(name, accesses, enqueue) }
     }
 
     /// Copies between any two of [`Buffer`] and `Pinned`, of equal length and of this device.
@@ -145,6 +170,13 @@ impl Queue {
     }
 }
 
+/// The queue with an empty wait list, for functions that take either.
+impl<'a> From<&'a Queue> for After<'a> {
+    fn from(queue: &'a Queue) -> Self {
+        queue.now()
+    }
+}
+
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Queue({:?} on {})", self.order(), self.device().spec())
@@ -194,12 +226,26 @@ impl QueueBuilder {
         self
     }
 
+    /// Fails a launch whose items race, or whose barriers only some items reach, and names the lines.
+    ///
+    /// The device must support [`Capability::Checker`], as `cpu:N` does. With `ANABRANCH_CHECK=1`,
+    /// every queue of such a device is checked.
+    pub fn checked(mut self) -> Self {
+        self.options.checked = true;
+        self
+    }
+
     /// Makes the queue.
-    pub fn build(self) -> Result<Queue> {
-        let (info, capability) = (&self.context.info, Capability::NativeOutOfOrder);
-        if self.options.native_out_of_order && !info.supports(capability) {
-            return Err(Error::Unsupported { device: info.spec(), capability });
+    pub fn build(mut self) -> Result<Queue> {
+        let info = &self.context.info;
+        if self.options.native_out_of_order {
+            Error::unless_supported(info, Capability::NativeOutOfOrder)?;
         }
+        if self.options.checked {
+            Error::unless_supported(info, Capability::Checker)?;
+        }
+        self.options.checked |= info.supports(Capability::Checker)
+            && std::env::var_os("ANABRANCH_CHECK").is_some_and(|on| !on.is_empty() && on != "0");
         let lanes = Lanes::new(self.context, self.order, self.options)?;
         Ok(Queue {
             sequencer: Arc::new(Sequencer::new(

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::kernels::{Compiled, KernelSource, Kernels};
+use super::kernels::{Compiled, Kernels};
 use super::stream::Stream;
 use crate::allocation::{Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
@@ -13,6 +13,7 @@ use crate::info::{DeviceInfo, DeviceSpec};
 use crate::order::Health;
 use crate::pool::{Lease, Pool};
 use crate::sequencer::Job;
+use crate::source::KernelSource;
 
 /// An allocation waits for the device rather than let dropped but busy memory grow beyond this,
 /// or beyond twice its own size if that is more.

@@ -14,6 +14,6 @@ mod work;
 pub(crate) use context::Context;
 pub(crate) use fence::{Clock, Fence};
 pub(crate) use hold::{dispatch, dispatch_read};
-pub(crate) use kernels::{Compiled, KernelSource};
+pub(crate) use kernels::Compiled;
 pub(crate) use lanes::Lanes;
 pub(crate) use work::Work;

@@ -1,6 +1,7 @@
 //! What each kind of command does.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -12,8 +13,12 @@ use super::run::Run;
 use super::stream::Extra;
 use super::transfer;
 use crate::allocation::Location;
-use crate::backend::{Address, Arg, Grid, Op};
+use crate::backend::{Address, Arg, Grid, Handle, Op};
+use crate::error::Error;
 use crate::sequencer::Job;
+
+/// Enqueues on the stream that it is given, or says why it could not. It does not panic.
+pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str>> + Send>>;
 
 /// What a command does. Sizes are in bytes, and above zero.
 pub(crate) enum Work<'a> {
@@ -23,6 +28,7 @@ pub(crate) enum Work<'a> {
     Fill { to: Address, size: usize, element: SmallVec<[u8; 16]> },
     Copy { from: Location, to: Location, size: usize },
     Write { to: Address, data: Cow<'a, [u8]> },
+    Native(NativeWork),
 }
 
 impl Work<'_> {
@@ -37,6 +43,7 @@ impl Work<'_> {
             Self::Fill { to, size, element } => Work::Fill { to, size, element },
             Self::Copy { from, to, size } => Work::Copy { from, to, size },
             Self::Write { to, data } => Work::Write { to, data: data.into_owned().into() },
+            Self::Native(work) => Work::Native(work),
         }
     }
 
@@ -63,12 +70,18 @@ impl Work<'_> {
                 Self::Timestamp(clock) => run.end(Op::Timestamp, Extra::Clock(Arc::clone(clock))),
                 Self::Launch { compiled, grid, args } => {
                     let Compiled { kernel, program, .. } = compiled;
-                    let extra =
-                        if kernel.sites.is_empty() { Extra::None } else { Extra::Faults(kernel) };
-                    run.end(
-                        Op::Launch { program: program.handle, grid: *grid, args, slot: 0 },
-                        extra,
-                    );
+                    let can_fail = !kernel.sites.is_empty() || run.stream.options.checked;
+                    let extra = if can_fail { Extra::Faults(kernel) } else { Extra::None };
+                    run.end(Op::Launch { program, grid: *grid, args, slot: 0 }, extra);
+                }
+                Self::Native(work) => {
+                    let command = Arc::clone(&run.job.command);
+                    let enqueue = |stream: Handle| {
+                        if let Err(reason) = work.borrow_mut()(stream) {
+                            command.fail(Error::NativeFailed { command: command.site, reason });
+                        }
+                    };
+                    run.end(Op::Native(&enqueue), Extra::None);
                 }
                 Self::Fill { to, size, element } => transfer::fill(run, *to, *size, element),
                 Self::Copy { from, to, size } => transfer::copy(run, *from, *to, *size),

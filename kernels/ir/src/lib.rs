@@ -1,26 +1,36 @@
-//! Anabranch's kernel language, from syntax tree to C source.
+//! Anabranch's kernels, from syntax tree to C source.
 //!
-//! `#[kernel]` turns a Rust function into a [`syntax`] tree, with the types that rustc inferred
-//! read through a [`witness`]. [`lower()`] inlines its calls and makes every check explicit, which
-//! gives a [`Kernel`]. A backend interprets that, or has [`print()`] write it as C.
+//! `#[kernel]` turns a Rust function into a [`syntax`] tree. [`lower()`] inlines its calls and makes
+//! every check explicit, which gives a [`Kernel`]. A backend interprets that, or has [`print()`]
+//! write it as C.
 //!
 //! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 #![forbid(unsafe_code)]
 
-mod converge;
+mod census;
+mod data;
+mod dialect;
+mod expr;
+mod fault;
 mod kernel;
-pub mod lang;
 mod lower;
+mod ops;
 mod print;
 mod scalar;
+mod stmt;
 pub mod syntax;
-pub mod witness;
 
-pub use kernel::{
-    Array, ArrayId, Axis, BinaryOp, Expr, ExprKind, FaultKind, FaultSite, Geometry, Kernel, Label,
-    Param, SiteId, Space, Stmt, UnaryOp, Var, VarId,
-};
+pub use data::{Data, Element, Field, Type};
+pub use dialect::{Dialect, Native};
+pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
+pub use fault::{FaultKind, FaultSite, Line, SiteId};
+pub use kernel::{Array, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower};
-pub use print::{Dialect, Source, print};
-pub use scalar::{Scalar, ScalarType};
+pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
+pub use print::{Source, print};
+pub use scalar::{Operand, Scalar, ScalarType};
+pub use stmt::{Label, Repetition, Scope, Stmt, Unroll};
+
+/// The most items in a group, on any device.
+pub const MAX_GROUP_SIZE: usize = 1024;

@@ -1,5 +1,7 @@
 //! The scalar types, and the one encoding of their values as 64 bits.
 
+use half::{bf16, f16};
+
 /// The type of a number or truth value in a kernel. `usize` is `U64` and `isize` is `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each variant is Rust's type of that name")]
@@ -13,6 +15,8 @@ pub enum ScalarType {
     U16,
     U32,
     U64,
+    F16,
+    BF16,
     F32,
     F64,
 }
@@ -30,6 +34,8 @@ impl ScalarType {
             Self::U16 => "u16",
             Self::U32 => "u32",
             Self::U64 => "u64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
             Self::F32 => "f32",
             Self::F64 => "f64",
         }
@@ -39,7 +45,7 @@ impl ScalarType {
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -50,13 +56,28 @@ impl ScalarType {
         8 * self.size() as u32
     }
 
-    /// Whether this is a floating-point type.
+    /// The unsigned integer type of the same size.
+    pub fn unsigned(self) -> Self {
+        match self.size() {
+            1 => Self::U8,
+            2 => Self::U16,
+            4 => Self::U32,
+            _ => Self::U64,
+        }
+    }
+
+    /// Whether this is a 16-bit float. The IR only stores those, and casts them to and from `F32`.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// Whether this is a floating-point type that the IR computes with.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is a signed integer type.
-    pub fn is_signed(self) -> bool {
+    pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
@@ -82,34 +103,50 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// A number or `bool` that kernels compute with; the bound for a generic kernel's types.
+/// A number or `bool` that kernels compute with.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a scalar that kernels can compute with",
-    note = "use `bool`, `f32`, `f64` or an integer of up to 64 bits"
+    note = "use `bool`, a float or an integer of up to 64 bits; for an array, tuple or struct, apply the operation to its parts"
 )]
-pub trait Scalar: Copy + PartialOrd + Send + Sync + sealed::Sealed + 'static {
+pub trait Scalar: Copy + Default + PartialOrd + Send + Sync + sealed::Sealed + 'static {
     #[doc(hidden)]
     const TYPE: ScalarType;
-    /// The type that rustc gives `1` in `1 as Self`.
-    #[doc(hidden)]
-    type IntegerLiteral: Scalar;
-    /// The type that rustc gives `1.0` in `1.0 as Self`.
-    #[doc(hidden)]
-    type FloatLiteral: Scalar;
-
     /// The value, encoded as [`ScalarType::wrap`] does.
     #[doc(hidden)]
     fn encode(self) -> u64;
 }
 
+/// A scalar, or a reference to one.
+#[diagnostic::on_unimplemented(
+    message = "kernels apply operators to scalars, not to `{Self}`",
+    note = "apply it to each part, or write a `#[device]` function"
+)]
+pub trait Operand {
+    /// The type itself, or `()` for a reference.
+    type Plain;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Scalar> Operand for T {
+    type Plain = T;
+}
+
 macro_rules! scalars {
-    ($($rust:ty: $ty:ident, $integer:ty, $float:ty, $encode:expr;)*) => {$(
+    ($($rust:ty: $ty:ident, $encode:expr;)*) => {$(
         impl sealed::Sealed for $rust {}
+
+        #[diagnostic::do_not_recommend]
+        impl Operand for &$rust {
+            type Plain = ();
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl Operand for &mut $rust {
+            type Plain = ();
+        }
 
         impl Scalar for $rust {
             const TYPE: ScalarType = ScalarType::$ty;
-            type IntegerLiteral = $integer;
-            type FloatLiteral = $float;
 
             #[inline]
             fn encode(self) -> u64 {
@@ -121,19 +158,21 @@ macro_rules! scalars {
 }
 
 scalars! {
-    bool: Bool, i32, f64, u64::from;
-    i8: I8, i8, f64, |x| x as u64;
-    i16: I16, i16, f64, |x| x as u64;
-    i32: I32, i32, f64, |x| x as u64;
-    i64: I64, i64, f64, |x| x as u64;
-    isize: I64, isize, f64, |x| x as u64;
-    u8: U8, u8, f64, u64::from;
-    u16: U16, u16, f64, u64::from;
-    u32: U32, u32, f64, u64::from;
-    u64: U64, u64, f64, |x| x;
-    usize: U64, usize, f64, |x| x as u64;
-    f32: F32, i32, f32, |x| x.to_bits().into();
-    f64: F64, i32, f64, f64::to_bits;
+    bool: Bool, u64::from;
+    i8: I8, |x| x as u64;
+    i16: I16, |x| x as u64;
+    i32: I32, |x| x as u64;
+    i64: I64, |x| x as u64;
+    isize: I64, |x| x as u64;
+    u8: U8, u64::from;
+    u16: U16, u64::from;
+    u32: U32, u64::from;
+    u64: U64, |x| x;
+    usize: U64, |x| x as u64;
+    f16: F16, |x| x.to_bits().into();
+    bf16: BF16, |x| x.to_bits().into();
+    f32: F32, |x| x.to_bits().into();
+    f64: F64, f64::to_bits;
 }
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]

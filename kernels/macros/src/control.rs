@@ -1,79 +1,141 @@
-//! Walks blocks, statements, branches and loops.
+//! Walks blocks, statements, branches and jumps.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{
-    Block, Expr, ExprForLoop, ExprIf, ExprWhile, Label, Lifetime, Macro, RangeLimits, Stmt, Token,
+    Arm, Block, Expr, ExprIf, ExprLet, ExprMacro, ExprMatch, Item, ItemConst, ItemStatic, Label,
+    Lifetime, Local, Pat, Stmt,
 };
 
-use crate::body::{Exit, Use, Walk, boxed, line, node, optional, refuse, unit};
+use crate::tree::{
+    at, binding, boxed, declare, if_else, node, parts, refuse, refuse_cfg, sequence, unit, wild,
+};
+use crate::walk::{Exit, Use, Walk};
 
 impl Walk {
     pub(crate) fn block(&mut self, block: &mut Block, usage: Use) -> syn::Result<TokenStream> {
-        let outer = self.scope.len();
-        let (mut statements, mut value) = (Vec::new(), None);
-        let count = block.stmts.len();
-        for (i, statement) in block.stmts.iter_mut().enumerate() {
-            match statement {
-                Stmt::Expr(expr, None) if i + 1 == count => value = Some(self.used(expr, usage)?),
-                _ => statements.push(self.statement(statement)?),
-            }
-        }
-        self.scope.truncate(outer);
-        let value = optional(value);
-        Ok(node(quote!(Block(::std::vec![#(#statements),*], #value))))
-    }
-
-    fn statement(&mut self, statement: &mut Stmt) -> syn::Result<TokenStream> {
-        match statement {
-            Stmt::Expr(expr, _) => self.used(expr, Use::Checked),
-            Stmt::Macro(call) => {
-                refuse_cfg(&call.attrs)?;
-                self.assertion(&mut call.mac)
-            }
-            Stmt::Item(item) => refuse(
-                item,
-                "move this item out of the function, or a `const` to its outermost block",
-            ),
-            Stmt::Local(local) => {
-                refuse_cfg(&local.attrs)?;
-                let value = match &mut local.init {
-                    Some(init) if init.diverge.is_some() => {
-                        return refuse(local, "kernels do not support `let .. else`; use `if`");
+        let (mut items, mut statements, mut value) = (Vec::new(), Vec::new(), None);
+        let last = block.stmts.len().saturating_sub(1);
+        self.scoped(|walk| {
+            for (i, statement) in block.stmts.iter_mut().enumerate() {
+                if let Stmt::Macro(call) = statement {
+                    let expr = ExprMacro { attrs: call.attrs.clone(), mac: call.mac.clone() };
+                    let end = call.semi_token.or((i < last).then(Default::default));
+                    *statement = Stmt::Expr(Expr::Macro(expr), end);
+                }
+                let span = statement.span();
+                match statement {
+                    Stmt::Expr(expr, None) if i == last => {
+                        value = Some(at(span, walk.used(expr, usage)?))
                     }
-                    Some(init) => Some(self.expr(&mut init.expr)?),
-                    None => None,
-                };
-                let (local, value) = (self.bind(&local.pat)?, optional(value));
-                Ok(node(quote!(Let(#local, #value))))
+                    Stmt::Expr(expr, end) => {
+                        statements.push(at(span, walk.used(expr, Use::Checked)?));
+                        end.get_or_insert_default();
+                    }
+                    Stmt::Local(local) => statements.push(at(span, walk.local(local)?)),
+                    Stmt::Item(
+                        Item::Const(ItemConst { ident, .. })
+                        | Item::Static(ItemStatic { ident, .. }),
+                    ) if walk.scope.iter().any(|(variable, _)| variable == ident) => {
+                        return refuse(ident, "this hides a variable; give it another name");
+                    }
+                    Stmt::Item(
+                        item @ (Item::Const(_) | Item::Static(_) | Item::Type(_) | Item::Use(_)),
+                    ) => {
+                        items.push(item.clone());
+                    }
+                    other => return refuse(other, "move this item out of the function"),
+                }
             }
+            Ok(())
+        })?;
+        // The tree is built outside the body's copy, and may need the values of these items.
+        let tree = sequence(statements, value);
+        Ok(quote!({ #(#items)* #tree }))
+    }
+
+    fn local(&mut self, local: &mut Local) -> syn::Result<TokenStream> {
+        refuse_cfg(&local.attrs)?;
+        let Some(init) = &mut local.init else {
+            return self.uninitialised(&mut local.pat);
+        };
+        let value = self.expr(&mut init.expr)?;
+        let Some((_, otherwise)) = &mut init.diverge else {
+            return Ok(declare(self.irrefutable(&mut local.pat)?, Some(value)));
+        };
+        let otherwise = self.used(otherwise, Use::Checked)?;
+        Ok(if_else(self.matches(&mut local.pat, value)?, unit(), otherwise))
+    }
+
+    fn uninitialised(&mut self, pattern: &mut Pat) -> syn::Result<TokenStream> {
+        match pattern {
+            Pat::Type(typed) => self.uninitialised(&mut typed.pat),
+            Pat::Ident(_) => Ok(declare(self.irrefutable(pattern)?, None)),
+            _ => refuse(pattern, "give this pattern a value, or declare one name at a time"),
         }
     }
 
-    /// `assert!`, whose message is dropped: a fault reports its file and line.
-    pub(crate) fn assertion(&mut self, call: &mut Macro) -> syn::Result<TokenStream> {
-        if call.path.segments.last().is_none_or(|name| name.ident != "assert") {
-            return refuse(&call.path, "the only macro that kernels support is `assert!`");
-        }
-        let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
-        let Some(mut condition) = arguments.into_iter().next() else {
-            return refuse(call, "`assert!` needs a condition");
-        };
-        let (tree, line) = (boxed(self.expr(&mut condition)?), line(call.path.span()));
-        call.tokens = quote!(#condition, "");
-        Ok(node(quote!(Assert(#tree, #line))))
+    /// The condition `let pattern = value`.
+    pub(crate) fn condition(&mut self, condition: &mut ExprLet) -> syn::Result<TokenStream> {
+        let value = self.expr(&mut condition.expr)?;
+        self.matches(&mut condition.pat, value)
+    }
+
+    fn matches(&mut self, pattern: &mut Pat, value: TokenStream) -> syn::Result<TokenStream> {
+        let (pattern, value) = (self.pattern(pattern, true)?, boxed(value));
+        Ok(node(quote!(Matches(#pattern, #value))))
     }
 
     pub(crate) fn branch(&mut self, branch: &mut ExprIf) -> syn::Result<TokenStream> {
-        let condition = self.expr(&mut branch.cond)?;
-        let then = self.block(&mut branch.then_branch, Use::Checked)?;
+        let (condition, then) = self.scoped(|walk| {
+            syn::Result::Ok((
+                walk.expr(&mut branch.cond)?,
+                walk.block(&mut branch.then_branch, Use::Checked)?,
+            ))
+        })?;
         let otherwise = match &mut branch.else_branch {
             Some((_, otherwise)) => self.used(otherwise, Use::Checked)?,
             None => unit(),
         };
         Ok(if_else(condition, then, otherwise))
+    }
+
+    /// A chain of `if let`. The arms are exhaustive, so the last needs no test.
+    pub(crate) fn choice(&mut self, choice: &mut ExprMatch) -> syn::Result<TokenStream> {
+        let (id, value) = (self.new_id(), self.expr(&mut choice.expr)?);
+        let (mut chain, subject) = (None, node(quote!(Local(#id))));
+        for arm in choice.arms.iter_mut().rev() {
+            chain = Some(self.scoped(|walk| walk.arm(arm, subject.clone(), chain))?);
+        }
+        Ok(sequence(vec![declare(binding(id, "subject", false, wild()), Some(value))], chain))
+    }
+
+    fn arm(
+        &mut self,
+        arm: &mut Arm,
+        subject: TokenStream,
+        rest: Option<TokenStream>,
+    ) -> syn::Result<TokenStream> {
+        refuse_cfg(&arm.attrs)?;
+        let (pattern, guard) = match &mut arm.pat {
+            Pat::Guard(guarded) => (&mut *guarded.pat, Some(&mut *guarded.guard)),
+            plain => (plain, None),
+        };
+        let (pattern, guard) =
+            (self.pattern(pattern, true)?, guard.map(|it| self.expr(it)).transpose()?);
+        let body = at(arm.body.span(), self.used(&mut arm.body, Use::Checked)?);
+        arm.comma.get_or_insert_default();
+        let Some(rest) = rest else {
+            return Ok(sequence(vec![declare(pattern, Some(subject))], Some(body)));
+        };
+        let subject = boxed(subject);
+        let and = |test: TokenStream, guard: TokenStream| {
+            let both = parts([test, guard]);
+            node(quote!(And(#both)))
+        };
+        let condition = guard.into_iter().fold(node(quote!(Matches(#pattern, #subject))), and);
+        Ok(if_else(condition, body, rest))
     }
 
     pub(crate) fn labelled(
@@ -83,60 +145,12 @@ impl Walk {
     ) -> syn::Result<TokenStream> {
         let (target, body) =
             self.enclose(Some(label), false, |walk, _| walk.block(block, Use::Checked))?;
-        Ok(node(quote!(Labelled(#target, ::std::boxed::Box::new(#body)))))
-    }
-
-    pub(crate) fn endless(
-        &mut self,
-        label: Option<&Label>,
-        body: &mut Block,
-    ) -> syn::Result<TokenStream> {
-        self.repeat(label, |walk, _| walk.block(body, Use::Checked))
-    }
-
-    pub(crate) fn repeat_while(&mut self, repeat: &mut ExprWhile) -> syn::Result<TokenStream> {
-        self.repeat(repeat.label.as_ref(), |walk, target| {
-            let nothing = boxed(unit());
-            let condition = walk.expr(&mut repeat.cond)?;
-            let body = walk.block(&mut repeat.body, Use::Checked)?;
-            Ok(if_else(condition, body, node(quote!(Break(#target, #nothing)))))
-        })
-    }
-
-    fn repeat(
-        &mut self,
-        label: Option<&Label>,
-        round: impl FnOnce(&mut Self, usize) -> syn::Result<TokenStream>,
-    ) -> syn::Result<TokenStream> {
-        let (target, body) = self.enclose(label, true, round)?;
-        Ok(node(quote!(Loop(#target, ::std::boxed::Box::new(#body)))))
-    }
-
-    pub(crate) fn count(&mut self, repeat: &mut ExprForLoop) -> syn::Result<TokenStream> {
-        const RANGES_ONLY: &str = "kernels loop over `a..b` or `a..=b`; otherwise use `while`";
-        let Expr::Range(range) = &mut *repeat.expr else {
-            return refuse(&repeat.expr, RANGES_ONLY);
-        };
-        let (Some(start), Some(end)) = (&mut range.start, &mut range.end) else {
-            return refuse(range, RANGES_ONLY);
-        };
-        let (start, end) = (self.expr(start)?, self.expr(end)?);
-        let inclusive = matches!(range.limits, RangeLimits::Closed(_));
-        let outer = self.scope.len();
-        let local = self.bind(&repeat.pat)?;
-        let (target, body) = self.enclose(repeat.label.as_ref(), true, |walk, _| {
-            walk.block(&mut repeat.body, Use::Checked)
-        })?;
-        self.scope.truncate(outer);
-        let parts = boxed(quote!([#start, #end, #body]));
-        Ok(node(
-            quote!(For { target: #target, local: #local, inclusive: #inclusive, parts: #parts }),
-        ))
+        Ok(node(quote!(Labelled(#target, #body))))
     }
 
     /// The boxed value of a `break` or `return`.
     pub(crate) fn carried(&mut self, value: Option<&mut Expr>) -> syn::Result<TokenStream> {
-        value.map_or_else(|| Ok(unit()), |value| self.used(value, Use::Checked)).map(boxed)
+        value.map_or_else(|| Ok(unit()), |value| self.owned(value)).map(boxed)
     }
 
     /// An expression for the target of the `break` or `continue` at `keyword`. As with variables,
@@ -162,7 +176,8 @@ impl Walk {
         Ok(quote!((|| { #choice })()))
     }
 
-    fn enclose(
+    /// Walks something that can be left. Gives its target and its boxed tree.
+    pub(crate) fn enclose(
         &mut self,
         label: Option<&Label>,
         is_loop: bool,
@@ -170,23 +185,8 @@ impl Walk {
     ) -> syn::Result<(usize, TokenStream)> {
         let target = self.new_id();
         self.exits.push(Exit { label: label.map(|label| label.name.clone()), is_loop, target });
-        let body = body(self, target)?;
+        let body = self.scoped(|walk| body(walk, target))?;
         self.exits.pop();
-        Ok((target, body))
-    }
-}
-
-fn if_else(condition: TokenStream, then: TokenStream, otherwise: TokenStream) -> TokenStream {
-    node(quote!(If(::std::boxed::Box::new([#condition, #then, #otherwise]))))
-}
-
-/// The tree would keep a statement that `#[cfg]` takes out of the function.
-pub(crate) fn refuse_cfg(attributes: &[syn::Attribute]) -> syn::Result<()> {
-    match attributes.iter().find(|a| a.path().is_ident("cfg") || a.path().is_ident("cfg_attr")) {
-        Some(cfg) => refuse(
-            cfg,
-            "kernels do not support `#[cfg]` inside a body; branch on a `const` instead",
-        ),
-        None => Ok(()),
+        Ok((target, boxed(body)))
     }
 }

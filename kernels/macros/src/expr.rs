@@ -4,51 +4,66 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
-use syn::{
-    Attribute, BinOp, Expr, ExprBinary, ExprCall, ExprMethodCall, Ident, Lit, Stmt, Type, UnOp,
+use syn::{Attribute, BinOp, Expr, ExprBinary, ExprIndex, ExprStruct, RangeLimits, Stmt, UnOp};
+
+use crate::calls;
+use crate::loops::unroll;
+use crate::patterns;
+use crate::signature::take_hint;
+use crate::std_macros::{Expansion, expand};
+use crate::tree::{
+    at, binding, borrow, boxed, declare, field_name, fields, list, node, optional, parts,
+    positions, private, private_at, refuse, refuse_cfg, require, require_place, rewrite, sequence,
+    wild,
 };
-
-use crate::body::{Use, Walk, boxed, line, node, private, refuse, require};
-use crate::control::refuse_cfg;
-
-/// Methods of slices and atomics, which borrow their receiver.
-const PLACE_METHODS: &[&str] = &["len", "is_empty", "fetch_add"];
-
-const SCALAR_METHODS: &[&str] = &[
-    "min",
-    "max",
-    "clamp",
-    "abs",
-    "sqrt",
-    "floor",
-    "ceil",
-    "mul_add",
-    "saturating_add",
-    "saturating_sub",
-    "wrapping_add",
-    "wrapping_sub",
-    "wrapping_mul",
-    "wrapping_neg",
-    "wrapping_shl",
-    "wrapping_shr",
-];
+use crate::walk::{Use, Walk};
 
 impl Walk {
     pub(crate) fn expr(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
         self.used(expr, Use::Operand)
     }
 
+    /// An expression whose value is chosen at run time, and so cannot be a reference.
+    pub(crate) fn owned(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
+        self.used(expr, Use::Checked).inspect(|_| require(expr, "owned"))
+    }
+
+    /// An operand of one of Rust's operators, which must not be one that a user has overloaded.
+    fn operand(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
+        self.expr(expr).inspect(|_| require(expr, "operand"))
+    }
+
+    pub(crate) fn each<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a mut Expr>,
+    ) -> syn::Result<Vec<TokenStream>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
     pub(crate) fn used(&mut self, expr: &mut Expr, usage: Use) -> syn::Result<TokenStream> {
         refuse_cfg(&attributes(expr)?)?;
+        let unroll = unroll(take_hint(expr))?;
         let tree = match expr {
             Expr::Paren(inner) => return self.used(&mut inner.expr, usage),
-            Expr::Group(inner) => return self.used(&mut inner.expr, usage),
+
+            Expr::Unsafe(block) => {
+                let outer = std::mem::replace(&mut self.is_unsafe, true);
+                let tree = self.block(&mut block.block, usage);
+                self.is_unsafe = outer;
+                // The copy calls nothing that is unsafe.
+                *expr = Expr::Verbatim(block.block.to_token_stream());
+                return tree;
+            }
             Expr::Block(block) => match &block.label {
                 Some(label) => self.labelled(label, &mut block.block)?,
                 None => return self.block(&mut block.block, usage),
             },
+            Expr::Macro(call) => return self.expanded(expand(&call.mac)?, expr),
+            Expr::While(repeat) => return self.repeat_while(repeat, &unroll),
+            Expr::ForLoop(repeat) => return self.iterate(repeat, &unroll),
+            Expr::Loop(repeat) => return self.endless(repeat, &unroll),
             Expr::If(branch) => self.branch(branch)?,
-            Expr::Loop(repeat) => self.endless(repeat.label.as_ref(), &mut repeat.body)?,
+            Expr::Match(choice) => self.choice(choice)?,
             _ => return self.plain(expr),
         };
         if usage == Use::Operand {
@@ -57,252 +72,226 @@ impl Walk {
         Ok(tree)
     }
 
+    fn expanded(&mut self, expansion: Expansion, expr: &mut Expr) -> syn::Result<TokenStream> {
+        let span = expr.span();
+        let tree;
+        (*expr, tree) = match expansion {
+            Expansion::Panic => {
+                (Expr::Verbatim(quote_spanned!(span=> (loop {}))), node(quote!(Panic)))
+            }
+            Expansion::Expr(mut inner) => {
+                let tree = self.used(&mut inner, Use::Checked)?;
+                (Expr::Verbatim(quote_spanned!(span=> (#inner))), tree)
+            }
+        };
+        Ok(at(span, tree))
+    }
+
     /// An expression that does not choose between values.
     fn plain(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
-        let p = private();
-        if literal(expr).is_some() {
-            return Ok(self.constant(expr, quote!(_)));
+        if self.is_constant(expr) {
+            let witness = self.witness(expr.span());
+            let p = private_at(expr.span());
+            let tree = quote_spanned!(expr.span()=> #p::constant(#witness, #expr));
+            rewrite(expr, |it, _, span| quote_spanned!(span=> #witness.see(#it)));
+            return Ok(tree);
         }
+        let p = private();
         let variant = match expr {
-            Expr::Path(path) => match self.resolve(path) {
-                Some(id) => quote!(Local(#id)),
-                None => return Ok(self.constant(expr, quote!(_))),
-            },
-            Expr::Unary(unary) => {
-                let operand = boxed(self.expr(&mut unary.expr)?);
-                match unary.op {
-                    UnOp::Deref(_) => quote!(Deref(#operand)),
-                    UnOp::Not(_) => quote!(Unary(#p::UnaryOp::Not, #operand)),
-                    _ => quote!(Unary(#p::UnaryOp::Neg, #operand)),
+            Expr::Path(path) => self.resolve(path).map(|id| quote!(Local(#id))).unwrap_or_default(),
+            Expr::Unary(unary) => match unary.op {
+                UnOp::Deref(_) => {
+                    self.expr(&mut unary.expr).map(boxed).map(|it| quote!(Deref(#it)))?
                 }
-            }
-            Expr::Binary(binary) => self.binary(binary)?,
+                op => {
+                    let op = if matches!(op, UnOp::Not(_)) { quote!(Not) } else { quote!(Neg) };
+                    self.operand(&mut unary.expr)
+                        .map(boxed)
+                        .map(|it| quote!(Unary(#p::UnaryOp::#op, #it)))?
+                }
+            },
+            Expr::Binary(binary) => return self.binary(binary),
+            Expr::Let(condition) => return self.condition(condition),
             Expr::Assign(assign) => {
-                let operands = self.pair(&mut assign.left, &mut assign.right)?;
-                require(&mut assign.right, "owned");
-                quote!(Assign(::core::option::Option::None, #operands, 0))
+                let value = self.owned(&mut assign.right)?;
+                return self.assign(&mut assign.left, value);
             }
             Expr::Cast(cast) => {
-                let operand = self.cast_operand(&mut cast.expr, &cast.ty)?;
-                self.conversion(operand, expr)
+                let (operand, witness) =
+                    (boxed(self.expr(&mut cast.expr)?), self.witness(cast.ty.span()));
+                let ty = quote_spanned!(cast.ty.span()=> ::anabranch::__private::scalar(#witness));
+                rewrite(expr, |it, _, span| quote_spanned!(span=> #witness.see(#it)));
+                quote!(Cast(#operand, #ty))
             }
-            Expr::Index(index) => {
-                let line = line(index.bracket_token.span.open());
-                let operands = self.pair(&mut index.expr, &mut index.index)?;
-                quote!(Index(#operands, #line))
+            Expr::Index(index) => return self.index(index),
+            Expr::Field(field) => {
+                let (record, name) =
+                    (boxed(self.expr(&mut field.base)?), field_name(&field.member));
+                quote!(Field(#record, #name))
             }
-            Expr::Reference(reference) => {
-                let operand = boxed(self.expr(&mut reference.expr)?);
-                quote!(Borrow(#operand))
+            Expr::Reference(it) => {
+                return Ok(borrow(self.expr(&mut it.expr)?, it.mutability.is_some()));
             }
-            Expr::Array(array) if !array.elems.is_empty() => {
-                let elements = self.list(&mut array.elems)?;
-                require(expr, "owned");
+            Expr::Tuple(tuple) => {
+                let (parts, rest) =
+                    (positions(self.each(&mut tuple.elems)?, &tuple)?, optional(None));
+                quote!(Record(#parts, #rest))
+            }
+            Expr::Struct(record) => self.record(record).inspect(|_| require(expr, "data"))?,
+            Expr::Array(array) => {
+                let elements = list(self.each(&mut array.elems)?);
+                require(expr, "data");
                 quote!(Array(#elements))
             }
             Expr::Repeat(repeat) => {
-                let (element, len) = (boxed(self.expr(&mut repeat.expr)?), &repeat.len);
-                let variant = quote!(Repeat(#element, #len));
-                require(expr, "owned");
-                variant
+                let (element, len) = (boxed(self.expr(&mut repeat.expr)?), repeat.len.clone());
+                require(expr, "data");
+                quote!(Repeat(#element, #len))
             }
-            Expr::Call(call) => match converted(call) {
-                Some(operand) => {
-                    let operand = self.expr(operand)?;
-                    self.conversion(operand, expr)
-                }
-                None => self.call(call)?,
-            },
-            Expr::MethodCall(call) => self.method(call)?,
+            Expr::Call(call) => return self.call(call).map(|walked| replace(expr, walked)),
+            Expr::MethodCall(call) => return self.method(call).map(|walked| replace(expr, walked)),
             Expr::Break(leave) => {
                 let target = self.target(leave.label.as_ref(), leave.break_token)?;
-                let value = self.carried(leave.expr.as_deref_mut())?;
-                quote!(Break(#target, #value))
+                self.carried(leave.expr.as_deref_mut())
+                    .map(|value| quote!(Break(#target, #value)))?
             }
-            Expr::Continue(next) => {
-                let target = self.target(next.label.as_ref(), next.continue_token)?;
-                quote!(Continue(#target))
-            }
+            Expr::Continue(next) => self
+                .target(next.label.as_ref(), next.continue_token)
+                .map(|it| quote!(Continue(#it)))?,
             Expr::Return(leave) => {
-                let value = self.carried(leave.expr.as_deref_mut())?;
-                quote!(Return(#value))
+                self.carried(leave.expr.as_deref_mut()).map(|it| quote!(Return(#it)))?
             }
-            Expr::While(repeat) => return self.repeat_while(repeat),
-            Expr::ForLoop(repeat) => return self.count(repeat),
-            Expr::Macro(call) => return self.assertion(&mut call.mac),
             _ => return refuse(&expr, advice(expr)),
         };
         Ok(node(variant))
     }
 
-    /// A literal or a path to a constant. rustc computes its value, in the type that it inferred.
-    fn constant(&mut self, expr: &mut Expr, ty: TokenStream) -> TokenStream {
-        let witness = self.witness(ty, expr.span());
-        let tree = quote_spanned!(expr.span()=> ::anabranch::__private::constant(#witness, #expr));
-        see(expr, &witness);
-        tree
-    }
+    /// Whether rustc can compute the expression on the host, in the type that it inferred.
+    ///
+    /// That takes in a sign and a cast, which decide the type and range of a literal under them.
+    fn is_constant(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Lit(_) | Expr::Const(_) => true,
+            Expr::Path(path) => self.resolve(path).is_none(),
+            Expr::Call(call) => calls::is_constant(call),
+            Expr::Array(array) => array.elems.iter().all(|element| self.is_constant(element)),
+            Expr::Cast(cast) => self.is_constant(&cast.expr),
+            Expr::Paren(inner) => self.is_constant(&inner.expr),
 
-    fn conversion(&mut self, operand: TokenStream, expr: &mut Expr) -> TokenStream {
-        let witness = self.witness(quote!(_), expr.span());
-        let ty = quote_spanned!(expr.span()=> ::anabranch::__private::scalar(#witness));
-        see(expr, &witness);
-        quote!(Cast(::std::boxed::Box::new(#operand), #ty))
-    }
-
-    /// rustc types a bare literal under `as` by the cast's target, which a witness would hide.
-    fn cast_operand(&mut self, operand: &mut Expr, target: &Type) -> syn::Result<TokenStream> {
-        let p = private();
-        let hint = match literal(operand) {
-            _ if matches!(target, Type::Infer(_)) => return self.expr(operand),
-            Some(Lit::Int(number)) if number.suffix().is_empty() => Some(quote!(IntegerLiteral)),
-            Some(Lit::Float(number)) if number.suffix().is_empty() => Some(quote!(FloatLiteral)),
-            Some(_) => return self.expr(operand),
-            None => None,
-        };
-        if let Some(hint) = hint {
-            return Ok(self.constant(operand, quote!(<#target as #p::Scalar>::#hint)));
-        }
-        match operand {
-            Expr::Paren(inner) => self.cast_operand(&mut inner.expr, target),
-            Expr::Group(inner) => self.cast_operand(&mut inner.expr, target),
-            Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
-                let op = if matches!(unary.op, UnOp::Not(_)) { quote!(Not) } else { quote!(Neg) };
-                let inner = boxed(self.cast_operand(&mut unary.expr, target)?);
-                Ok(node(quote!(Unary(#p::UnaryOp::#op, #inner))))
+            Expr::Unary(unary) => {
+                !matches!(unary.op, UnOp::Deref(_)) && self.is_constant(&unary.expr)
             }
-            Expr::Block(block) if block.label.is_none() => match block.block.stmts.as_mut_slice() {
-                [Stmt::Expr(only, None)] => self.cast_operand(only, target),
-                _ => self.expr(operand),
-            },
-            _ => self.expr(operand),
+            Expr::Block(it) => {
+                matches!(&*it.block.stmts, [Stmt::Expr(only, None)] if self.is_constant(only))
+            }
+            _ => false,
         }
     }
 
-    fn binary(&mut self, binary: &mut ExprBinary) -> syn::Result<TokenStream> {
-        let p = private();
-        let operands = self.pair(&mut binary.left, &mut binary.right)?;
-        let line = line(binary.op.span());
-        let compute = |op: TokenStream| quote!(Binary(#p::BinaryOp::#op, #operands, #line));
-        let update = |op: TokenStream| quote!(Assign(::core::option::Option::Some(#p::BinaryOp::#op), #operands, #line));
-        // Arrays and slices can be compared too, but not in kernels.
-        let mut compare = |op: TokenStream| {
-            require(&mut binary.left, "operand");
-            compute(op)
+    /// `target = value`, where the target may be a tuple or an array of targets.
+    fn assign(&mut self, target: &mut Expr, value: TokenStream) -> syn::Result<TokenStream> {
+        let (is_tuple, whole) = (matches!(target, Expr::Tuple(_)), target.clone());
+        let targets = match target {
+            Expr::Infer(_) => return Ok(declare(wild(), Some(value))),
+            Expr::Tuple(tuple) => &mut tuple.elems,
+            Expr::Array(array) => &mut array.elems,
+            Expr::Struct(_) | Expr::Call(_) => {
+                return refuse(target, "assign each field by itself");
+            }
+            _ => {
+                let operands = parts([self.expr(target)?, value]);
+                return Ok(node(quote!(Assign(#operands))));
+            }
         };
-        Ok(match binary.op {
-            BinOp::And(_) => quote!(And(#operands)),
-            BinOp::Or(_) => quote!(Or(#operands)),
-            BinOp::Add(_) => compute(quote!(Add)),
-            BinOp::Sub(_) => compute(quote!(Sub)),
-            BinOp::Mul(_) => compute(quote!(Mul)),
-            BinOp::Div(_) => compute(quote!(Div)),
-            BinOp::Rem(_) => compute(quote!(Rem)),
-            BinOp::BitAnd(_) => compute(quote!(BitAnd)),
-            BinOp::BitOr(_) => compute(quote!(BitOr)),
-            BinOp::BitXor(_) => compute(quote!(BitXor)),
-            BinOp::Shl(_) => compute(quote!(Shl)),
-            BinOp::Shr(_) => compute(quote!(Shr)),
-            BinOp::Eq(_) => compare(quote!(Eq)),
-            BinOp::Ne(_) => compare(quote!(Ne)),
-            BinOp::Lt(_) => compare(quote!(Lt)),
-            BinOp::Le(_) => compare(quote!(Le)),
-            BinOp::Gt(_) => compare(quote!(Gt)),
-            BinOp::Ge(_) => compare(quote!(Ge)),
-            BinOp::AddAssign(_) => update(quote!(Add)),
-            BinOp::SubAssign(_) => update(quote!(Sub)),
-            BinOp::MulAssign(_) => update(quote!(Mul)),
-            BinOp::DivAssign(_) => update(quote!(Div)),
-            BinOp::RemAssign(_) => update(quote!(Rem)),
-            BinOp::BitAndAssign(_) => update(quote!(BitAnd)),
-            BinOp::BitOrAssign(_) => update(quote!(BitOr)),
-            BinOp::BitXorAssign(_) => update(quote!(BitXor)),
-            BinOp::ShlAssign(_) => update(quote!(Shl)),
-            BinOp::ShrAssign(_) => update(quote!(Shr)),
-            op => return refuse(op, "kernels do not support this operator"),
-        })
+        let ids = Vec::from_iter(targets.iter().map(|_| self.new_id()));
+        let names = Vec::from_iter(ids.iter().map(|id| binding(*id, "part", false, wild())));
+        let pattern =
+            if is_tuple { patterns::tuple(names, whole)? } else { patterns::elements(names) };
+        let mut steps = vec![declare(pattern, Some(value))];
+        for (target, id) in targets.iter_mut().zip(ids) {
+            steps.push(self.assign(target, node(quote!(Local(#id))))?);
+        }
+        Ok(sequence(steps, None))
     }
 
-    /// `f(a)` becomes `f::__call(witness, a)`, on the struct that shares the function's name.
-    fn call(&mut self, call: &mut ExprCall) -> syn::Result<TokenStream> {
-        let arguments = self.list(&mut call.args)?;
-        let function = match &*call.func {
-            Expr::Path(path) if self.resolve(path).is_none() => path,
-            other => return refuse(other, "kernels call `#[device]` functions, by name"),
-        };
-        let span = function.span();
-        let witness = self.witness(quote!(_), span);
-        *call.func = Expr::Verbatim(quote_spanned!(span=> #function::__call));
-        call.args.insert(0, Expr::Verbatim(witness.to_token_stream()));
-        Ok(quote_spanned!(span=> Call(::anabranch::__private::callee(#witness), #arguments)))
-    }
-
-    fn method(&mut self, call: &mut ExprMethodCall) -> syn::Result<TokenStream> {
-        let name = call.method.to_string();
-        let on_scalar = SCALAR_METHODS.contains(&name.as_str());
-        if !on_scalar && !PLACE_METHODS.contains(&name.as_str()) {
-            let known = [PLACE_METHODS, SCALAR_METHODS].concat().join(", ");
-            return refuse(
-                &call.method,
-                format!("kernels do not support `{name}`; their methods are {known}"),
+    fn index(&mut self, index: &mut ExprIndex) -> syn::Result<TokenStream> {
+        let whole = self.expr(&mut index.expr)?;
+        require_place(&mut index.expr, "slice");
+        while let Expr::Paren(inner) = &mut *index.index {
+            *index.index = std::mem::replace(&mut inner.expr, Expr::PLACEHOLDER);
+        }
+        let variant = if let Expr::Range(range) = &mut *index.index {
+            let inclusive = matches!(range.limits, RangeLimits::Closed(_));
+            let mut bound = |it: &mut Option<Box<Expr>>| {
+                it.as_mut().map(|it| self.expr(it)).transpose().map(optional)
+            };
+            let (whole, start, end) =
+                (boxed(whole), bound(&mut range.start)?, bound(&mut range.end)?);
+            quote!(Slice { whole: #whole, start: #start, end: #end, inclusive: #inclusive })
+        } else {
+            let operands = parts([whole, self.expr(&mut index.index)?]);
+            rewrite(
+                &mut index.index,
+                |it, p, span| quote_spanned!(span=> #p::exactly::<usize>(#it)),
             );
-        }
-        let operands = self.list(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
-        if on_scalar {
-            require(&mut call.receiver, "operand");
-        }
-        let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
-        let method = format_ident!("{}", name.split('_').map(capitalise).collect::<String>());
-        let (p, line) = (private(), line(call.method.span()));
-        Ok(quote!(Method(#p::Method::#method, #operands, #line)))
+            quote!(Index(#operands))
+        };
+        Ok(at(index.bracket_token.span.open(), node(variant)))
     }
 
-    fn pair(&mut self, left: &mut Expr, right: &mut Expr) -> syn::Result<TokenStream> {
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        Ok(boxed(quote!([#left, #right])))
+    fn record(&mut self, record: &mut ExprStruct) -> syn::Result<TokenStream> {
+        let field = |field: &mut syn::FieldValue| {
+            refuse_cfg(&field.attrs)?;
+            field.colon_token.get_or_insert_default();
+            Ok((field_name(&field.member), self.expr(&mut field.expr)?))
+        };
+        let parts = fields(record.fields.iter_mut().map(field).collect::<syn::Result<Vec<_>>>()?);
+        let rest = optional(record.rest.as_mut().map(|rest| self.expr(rest)).transpose()?);
+        Ok(quote!(Record(#parts, #rest)))
     }
 
-    fn list<'a>(
+    fn binary(
         &mut self,
-        exprs: impl IntoIterator<Item = &'a mut Expr>,
+        ExprBinary { left, op, right, .. }: &mut ExprBinary,
     ) -> syn::Result<TokenStream> {
-        let trees =
-            exprs.into_iter().map(|expr| self.expr(expr)).collect::<syn::Result<Vec<_>>>()?;
-        Ok(quote!(::std::vec![#(#trees),*]))
+        if matches!(op, BinOp::And(_) | BinOp::Or(_)) {
+            let operands = parts([self.expr(left)?, self.expr(right)?]);
+            let variant = if matches!(op, BinOp::And(_)) { quote!(And) } else { quote!(Or) };
+            return Ok(node(quote!(#variant(#operands))));
+        }
+        let symbol = op.to_token_stream().to_string();
+        let known = |symbol: &str| {
+            OPERATORS.iter().find(|it| it.0 == symbol).map(|it| format_ident!("{}", it.1))
+        };
+        let p = private();
+        let variant = if let Some(name) = known(&symbol) {
+            let operands = parts([self.operand(left)?, self.operand(right)?]);
+            quote!(Binary(#p::BinaryOp::#name, #operands))
+        } else if let Some(name) = symbol.strip_suffix('=').and_then(known) {
+            let operands = parts([self.expr(left)?, self.expr(right)?]);
+            let (target, by) = (self.witness(left.span()), self.witness(right.span()));
+            rewrite(left, |it, p, span| quote_spanned!(span=> *#p::updated(#target, &(#it))));
+            rewrite(right, |it, p, span| quote_spanned!(span=> #p::updater(#by, #it)));
+            let primitive = quote!(#target.is_primitive() && #by.is_primitive());
+            quote!(Update { op: #p::BinaryOp::#name, operands: #operands, primitive: #primitive })
+        } else {
+            return refuse(op, "kernels do not support this operator");
+        };
+        Ok(at(op.span(), node(variant)))
     }
 }
 
-fn see(expr: &mut Expr, witness: &Ident) {
-    *expr = Expr::Verbatim(quote_spanned!(expr.span()=> #witness.see(#expr)));
-}
+/// Each operator with its variant of `BinaryOp`.
+#[rustfmt::skip]
+const OPERATORS: [(&str, &str); 16] = [
+    ("+", "Add"), ("-", "Sub"), ("*", "Mul"), ("/", "Div"), ("%", "Rem"),
+    ("&", "BitAnd"), ("|", "BitOr"), ("^", "BitXor"), ("<<", "Shl"), (">>", "Shr"),
+    ("==", "Eq"), ("!=", "Ne"), ("<", "Lt"), ("<=", "Le"), (">", "Gt"), (">=", "Ge"),
+];
 
-/// The literal that `expr` is. A minus sign is part of it, since `128i8` alone is out of range.
-fn literal(expr: &Expr) -> Option<&Lit> {
-    match expr {
-        Expr::Lit(literal) => Some(&literal.lit),
-        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => match &*unary.expr {
-            Expr::Lit(literal) => Some(&literal.lit),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
-/// The `a` of `T::from(a)`, which between scalars is a cast. The call is made to name the trait, so
-/// that a module's own `from` fails to build and is not taken for one.
-fn converted(call: &mut ExprCall) -> Option<&mut Expr> {
-    let Expr::Path(function) = &*call.func else { return None };
-    let mut segments: Vec<_> = function.path.segments.iter().collect();
-    segments.pop().filter(|last| last.ident == "from" && call.args.len() == 1)?;
-    let colons = function.path.leading_colon;
-    let ty = match &function.qself {
-        Some(qualified) => qualified.ty.to_token_stream(),
-        None if segments.is_empty() => return None,
-        None => quote!(#colons #(#segments)::*),
-    };
-    *call.func =
-        Expr::Verbatim(quote_spanned!(function.span()=> <#ty as ::core::convert::From<_>>::from));
-    call.args.first_mut()
+fn replace(expr: &mut Expr, (tree, copy): (TokenStream, Expr)) -> TokenStream {
+    *expr = copy;
+    tree
 }
 
 /// The attributes that stand before `expr`.
@@ -316,14 +305,12 @@ fn attributes(expr: &Expr) -> syn::Result<Vec<Attribute>> {
 
 fn advice(expr: &Expr) -> &'static str {
     match expr {
-        Expr::Match(_) | Expr::Let(_) => "kernels do not support patterns; use `if` and `else`",
         Expr::Closure(_) => "kernels do not support closures; write a `#[device]` function",
         Expr::Range(_) => {
-            "kernels support a range only after `for .. in`; index with an offset instead"
+            "kernels support a range only in `for`, a pattern or an index; keep its two ends instead"
         }
-        Expr::Tuple(_) | Expr::Struct(_) | Expr::Field(_) => {
-            "kernels do not support tuples or structs; use separate variables or an array"
-        }
-        _ => "kernels do not support this kind of expression",
+        Expr::Try(_) => "kernels do not support `?`; use `let Some(..) = .. else { return .. }`",
+        Expr::RawAddr(_) => "kernels do not support pointers; use a slice and an index",
+        _ => "kernels do not support this kind of expression; compute it on the host",
     }
 }

@@ -12,13 +12,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
-use anabranch_ir::{Kernel, SiteId};
+use anabranch_ir::Kernel;
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use submit::{Step, is_news};
 
 use super::fence::{Clock, Fence};
-use crate::backend::{self, Driver, DriverError, DriverResult, FAULT_SLOTS, StreamOptions};
+use crate::backend::{
+    self, Driver, DriverError, DriverResult, FAULT_SLOTS, Finding, StreamOptions,
+};
 use crate::error::Error;
 use crate::info::DeviceSpec;
 use crate::order::{Health, Place, StreamId};
@@ -62,7 +64,7 @@ struct State {
     fenced: u64,
     /// The operations up to this one have had their fault slots read, into `faults`.
     checked: u64,
-    faults: VecDeque<(u64, SiteId)>,
+    faults: VecDeque<(u64, Finding)>,
     /// For other streams, the latest operation that this one has waited for.
     awaited: Vec<Place>,
     /// How many more operations get a fence whether or not they ask for one.

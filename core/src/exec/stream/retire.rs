@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Release;
 use std::task::Waker;
 
-use anabranch_ir::FaultSite;
+use anabranch_ir::{FaultSite, Kernel};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Covering, Entry, Extra, State, Stream, slot_of};
-use crate::backend::{DriverResult, FAULT_SLOTS};
-use crate::error::Error;
+use crate::backend::{DriverResult, FAULT_SLOTS, Finding};
+use crate::error::{CallSite, Error};
 use crate::order::{Milestone, Place, wake};
 use crate::sequencer::Job;
 
@@ -106,12 +106,12 @@ impl Stream {
                 {
                     return edge.from.place();
                 }
-                if let Some((_, site)) =
+                if let Some((_, finding)) =
                     state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1)
                     && let Extra::Faults(kernel) = extra
-                    && let Some(&FaultSite { kind, file, line }) = kernel.site(site)
+                    && let Some(error) = explain(finding, kernel, command.site)
                 {
-                    command.fail(Error::KernelFault { command: command.site, kind, file, line });
+                    command.fail(error);
                 }
                 // A fault that follows from bad input is not the cause.
                 command.inherit_failure(edges);
@@ -142,4 +142,19 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+fn explain(finding: Finding, kernel: &Kernel, command: CallSite) -> Option<Error> {
+    Some(match finding {
+        Finding::Fault(site) => {
+            let FaultSite { kind, at, .. } = *kernel.site(site)?;
+            Error::KernelFault { command, kind, file: at.file, line: at.line }
+        }
+        Finding::Race { lines, conflict } => {
+            Error::KernelRace { command, lines, conflict: conflict.into() }
+        }
+        Finding::DivergentBarrier { barrier, reached, items } => {
+            Error::DivergentBarrier { command, barrier, reached, items }
+        }
+    })
 }

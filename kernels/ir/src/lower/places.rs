@@ -1,112 +1,117 @@
-//! Lowers variables, arrays, indexing and assignment.
+//! Lowers variables, indexing, reading, writing and assignment.
 
-use super::{Binding, Lowered, Lowering, Place, Sequence, Value, unsupported};
-use crate::kernel::{ArrayId, BinaryOp, Expr, ExprKind, FaultKind, Space, Stmt};
+use super::model::{Lowered, Place, Sequence, Value, each_field, field, unsupported};
+use super::{Binding, Lowering, UNNAMED};
+use crate::expr::{ArrayId, Cell, Expr, ExprKind};
+use crate::fault::FaultKind;
+use crate::kernel::Space;
+use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
-use crate::syntax::{self, Local, Type};
-
-/// The name of an array until a `let` gives it one.
-const UNNAMED: &str = "array";
-
-impl Sequence {
-    fn whole(array: ArrayId, element: Type, len: usize) -> Self {
-        Self { array, offset: Expr::index(0), len: Expr::index(len), element }
-    }
-
-    /// The position of the scalar that lies `scalars` after the first.
-    fn position(&self, scalars: Expr) -> Expr {
-        match self.offset.as_constant() {
-            Some(0) => scalars,
-            _ => self.offset.clone().binary(BinaryOp::Add, scalars),
-        }
-    }
-
-    fn fixed_len(&self) -> Lowered<usize> {
-        match self.len.as_constant() {
-            Some(len) => Ok(len as usize),
-            None => unsupported("copying a slice"),
-        }
-    }
-}
+use crate::stmt::Stmt;
+use crate::syntax::Expr as E;
 
 impl Lowering {
-    /// The place that `expr` names or refers to. Any other value is put in a temporary.
-    pub(super) fn place(&mut self, expr: &syntax::Expr) -> Lowered<Place> {
+    /// The place that `expr` names. Any other value is put in a temporary.
+    pub(super) fn place(&mut self, expr: &E, mutable: bool) -> Lowered<Place> {
         match expr {
-            syntax::Expr::Local(id) => match self.frame.locals.get(id) {
-                Some(Binding::Owned(place) | Binding::Ref(place)) => Ok(place.clone()),
-                _ => unsupported("borrowing a variable that holds nothing"),
+            E::At(line, inner) => self.on_line(*line, |lowering| lowering.place(inner, mutable)),
+            E::Local(id) => match self.frame.locals.get(id) {
+                Some(Binding::Bound(place)) => Ok(place.clone()),
+                _ => unsupported("using a variable that holds nothing"),
             },
-            syntax::Expr::Deref(reference) => self.place(reference),
-            syntax::Expr::Index(operands, line) => {
-                let sequence = self.sequence(&operands[0])?;
-                let index = self.scalar(&operands[1])?.cast(ScalarType::U64);
-                let index = self.fixed(index);
-                let known = index.as_constant().zip(sequence.len.as_constant());
-                if known.is_none_or(|(index, len)| index >= len) {
-                    let outside = index.clone().binary(BinaryOp::Ge, sequence.len.clone());
-                    self.fault_if(outside, FaultKind::OutOfBounds, *line);
-                }
-                Ok(element(&sequence, index))
+            E::Deref(reference) => Ok(match self.place(reference, mutable)? {
+                Place::Ref(target) => *target,
+                coerced => coerced,
+            }),
+            E::Field(record, name) => match self.place(record, mutable)?.target() {
+                Place::Record(fields) => field(&fields, name),
+                _ => unsupported("fields of anything but structs and tuples"),
+            },
+            E::Index(operands) => {
+                let sequence = self.place(&operands[0], mutable)?.sequence()?;
+                let index = self.position(&operands[1])?;
+                let outside = index.clone().binary(BinaryOp::Ge, sequence.len.clone());
+                self.fault_if(outside, FaultKind::OutOfBounds);
+                Ok(sequence.at(&index))
             }
-            _ => match self.value(expr)? {
-                Value::Ref(place) => Ok(place),
-                Value::Array(sequence) => Ok(Place::Sequence(sequence)),
-                Value::Scalar(scalar) => Ok(Place::Var(self.define("t", scalar, true))),
-                Value::Unit => unsupported("borrowing `()`"),
-            },
+            E::Slice { whole, start, end, inclusive } => {
+                let whole = self.place(whole, mutable)?.sequence()?;
+                let mut bound = |at: &Option<Box<E>>| at.as_ref().map(|at| self.position(at));
+                let start = bound(start).transpose()?;
+                let end = bound(end).transpose()?;
+                Ok(Place::Sequence(self.slice(&whole, start, end, *inclusive)))
+            }
+            _ => self.value(expr).and_then(|value| self.hold(UNNAMED, value, mutable)),
         }
     }
 
-    pub(super) fn sequence(&mut self, expr: &syntax::Expr) -> Lowered<Sequence> {
-        match self.place(expr)? {
-            Place::Sequence(sequence) => Ok(sequence),
-            _ => unsupported("indexing anything but arrays and slices"),
-        }
+    /// An index or a count, fixed.
+    pub(super) fn position(&mut self, expr: &E) -> Lowered<Expr> {
+        self.scalar(expr).map(|index| self.fixed(index.cast(ScalarType::U64)))
     }
 
-    pub(super) fn local(&mut self, id: usize) -> Lowered<Value> {
-        match self.frame.locals.get(&id) {
-            Some(Binding::Owned(place)) => self.read(place.clone()),
-            Some(Binding::Ref(place)) => Ok(Value::Ref(place.clone())),
-            Some(Binding::Unit) => Ok(Value::Unit),
-            Some(Binding::Pending(_)) | None => {
-                unsupported("reading a variable that holds nothing")
-            }
-        }
+    pub(super) fn slice(
+        &mut self,
+        whole: &Sequence,
+        start: Option<Expr>,
+        end: Option<Expr>,
+        inclusive: bool,
+    ) -> Sequence {
+        let end = end.map_or(whole.len.clone(), |end| {
+            let beyond = if inclusive { BinaryOp::Ge } else { BinaryOp::Gt };
+            self.fault_if(end.clone().binary(beyond, whole.len.clone()), FaultKind::OutOfBounds);
+            self.fixed(end.binary(BinaryOp::Add, Expr::index(inclusive.into())))
+        });
+        let start = start.map_or(Expr::index(0), |start| {
+            self.fault_if(start.clone().binary(BinaryOp::Gt, end.clone()), FaultKind::OutOfBounds);
+            start
+        });
+        whole.part(&start, self.fixed(end.binary(BinaryOp::Sub, start.clone())))
+    }
+
+    pub(super) fn cell(&self, array: ArrayId, index: Expr) -> Cell {
+        Cell { array, index, at: self.at }
     }
 
     pub(super) fn read(&mut self, place: Place) -> Lowered<Value> {
         Ok(match place {
+            Place::Fixed(scalar) => Value::Scalar(scalar),
             Place::Var(var) => Value::Scalar(self.kernel.read(var)),
-            Place::Element(array, index) => Value::Scalar(self.load(array, index)),
-            Place::Sequence(sequence) => Value::Array(self.duplicate(sequence)?),
+            Place::Cell { array, index, .. } => {
+                Value::Scalar(self.kernel.load(self.cell(array, index)))
+            }
+            Place::Record(fields) => Value::Record(each_field(fields, |_, part| self.read(part))?),
+            Place::Sequence(table) if self.is_constant(&table) => Value::Array(table),
+            // Only a pattern takes a slice by value, and it copies what it binds.
+            Place::Sequence(slice) if slice.len.as_constant().is_none() => Value::Array(slice),
+            Place::Sequence(array) => Value::Array(self.duplicate(array)?),
+            Place::Ref(target) => Value::Ref(*target),
         })
     }
 
-    fn load(&self, array: ArrayId, index: Expr) -> Expr {
-        Expr { ty: self.kernel.arrays[array.0].ty, kind: ExprKind::Load(array, Box::new(index)) }
-    }
-
-    pub(super) fn write(&mut self, place: &Place, value: Value) -> Lowered<()> {
+    /// Writes a value whose scalars, if there are several, have been fixed or do not read `place`.
+    pub(super) fn write(&mut self, place: Place, value: Value) -> Lowered<()> {
         match (place, value) {
             (Place::Var(var), Value::Scalar(scalar)) => {
-                self.statements.push(Stmt::Assign(*var, scalar));
+                self.statements.push(Stmt::Assign(var, scalar));
             }
-            (Place::Element(array, index), Value::Scalar(scalar)) => {
-                self.check_writable(*array)?;
-                self.statements.push(Stmt::Store(*array, index.clone(), scalar));
+            (Place::Cell { array, index, .. }, Value::Scalar(scalar)) => {
+                self.check_writable(array)?;
+                self.statements.push(Stmt::Store(self.cell(array, index), scalar));
             }
-            (Place::Sequence(to), Value::Array(from))
-                if to.element == from.element && to.fixed_len()? == from.fixed_len()? =>
-            {
-                let scalars = from.fixed_len()?.saturating_mul(from.element.scalars());
-                self.for_each_index(scalars, |lowering, i| {
-                    let scalar = lowering.load(from.array, from.position(i.clone()));
-                    lowering.write(&Place::Element(to.array, to.position(i)), Value::Scalar(scalar))
+            (Place::Record(places), Value::Record(values)) => {
+                each_field(places, |name, place| self.write(place, field(&values, name)?))?;
+            }
+            (Place::Sequence(to), Value::Array(from)) if to.fixed_len()? == from.fixed_len()? => {
+                self.for_each_index(to.fixed_len()?, |lowering, i| {
+                    let element = match from.at(i) {
+                        Place::Sequence(row) => Value::Array(row),
+                        element => lowering.read(element)?,
+                    };
+                    lowering.write(to.at(i), element)
                 })?;
             }
-            _ => return unsupported("assigning anything but scalars and arrays"),
+            _ => return unsupported("assigning a reference"),
         }
         Ok(())
     }
@@ -114,183 +119,89 @@ impl Lowering {
     pub(super) fn check_writable(&self, array: ArrayId) -> Lowered<()> {
         match self.kernel.arrays[array.0].space {
             Space::Input | Space::Constant(_) => unsupported("writing to a constant"),
-            Space::Output | Space::Shared(_) | Space::Local(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
-    /// A new place, in scope everywhere, that can hold `value`.
-    pub(super) fn place_for(&mut self, name: &'static str, value: &Value) -> Lowered<Place> {
-        match value {
-            Value::Scalar(scalar) => Ok(Place::Var(self.kernel.new_var(name, scalar.ty, true))),
-            Value::Array(like) => {
-                Ok(Place::Sequence(self.local_array(name, like.element.clone(), like.fixed_len()?)))
-            }
-            Value::Unit | Value::Ref(_) => unsupported("choosing a reference at run time"),
-        }
+    fn is_constant(&self, sequence: &Sequence) -> bool {
+        let is_table = |id: &ArrayId| matches!(self.kernel.arrays[id.0].space, Space::Constant(_));
+        sequence.first.arrays().iter().any(is_table)
     }
 
-    pub(super) fn declare(&mut self, local: Local, value: Option<&syntax::Expr>) -> Lowered<Value> {
-        if let Some(value) = value {
-            let value = self.value(value)?;
-            self.bind(local, value)?;
-        } else {
-            self.frame.locals.insert(local.id, Binding::Pending(local.name));
-        }
-        Ok(Value::Unit)
-    }
-
-    pub(super) fn bind(&mut self, local: Local, value: Value) -> Lowered<()> {
-        let binding = match value {
-            Value::Unit => Binding::Unit,
-            Value::Scalar(Expr { kind: ExprKind::Var(var), .. })
-                if !local.mutable && !self.kernel.vars[var.0].mutable =>
-            {
-                Binding::Owned(Place::Var(var))
+    /// Gives a value a place, which is its own if it is `mutable`.
+    pub(super) fn hold(&mut self, name: &str, value: Value, mutable: bool) -> Lowered<Place> {
+        Ok(match value {
+            Value::Scalar(scalar) if mutable => Place::Var(self.define(name, scalar, true)),
+            Value::Scalar(scalar @ Expr { kind: ExprKind::Geometry(_), .. }) => {
+                let var = self.define(name, scalar, false);
+                Place::Fixed(self.kernel.read(var))
             }
             Value::Scalar(scalar) => {
-                Binding::Owned(Place::Var(self.define(local.name, scalar, local.mutable)))
-            }
-            Value::Array(mut sequence) => {
-                if local.mutable && self.check_writable(sequence.array).is_err() {
-                    sequence = self.duplicate(sequence)?;
+                let scalar = self.fixed(scalar);
+                if let ExprKind::Var(var) = scalar.kind {
+                    christen(&mut self.kernel.vars[var.0].name, name);
                 }
-                self.name_array(sequence.array, local.name);
-                Binding::Owned(Place::Sequence(sequence))
+                Place::Fixed(scalar)
             }
-            Value::Ref(place) => {
-                if let Place::Sequence(sequence) = &place {
-                    self.name_array(sequence.array, local.name);
-                }
-                Binding::Ref(place)
+            Value::Record(fields) => Place::Record(each_field(fields, |part, value| {
+                self.hold(&format!("{name}.{part}"), value, mutable)
+            })?),
+            Value::Array(table) if mutable && self.is_constant(&table) => {
+                let copy = self.duplicate(table)?;
+                self.hold(name, Value::Array(copy), mutable)?
             }
-        };
-        self.frame.locals.insert(local.id, binding);
-        Ok(())
+            Value::Array(array) => self.named(name, Place::Sequence(array)),
+            Value::Ref(target) => Place::Ref(Box::new(self.named(name, target))),
+        })
     }
 
-    fn name_array(&mut self, array: ArrayId, name: &'static str) {
-        let array = &mut self.kernel.arrays[array.0];
-        if array.name == UNNAMED {
-            array.name = name;
+    fn named(&mut self, name: &str, place: Place) -> Place {
+        for array in place.arrays() {
+            christen(&mut self.kernel.arrays[array.0].name, name);
         }
+        place
     }
 
     /// As in Rust, the right side is evaluated before the left.
-    pub(super) fn assign(
-        &mut self,
-        op: Option<BinaryOp>,
-        [target, source]: &[syntax::Expr; 2],
-        line: u32,
-    ) -> Lowered<Value> {
-        let value =
-            if op.is_some() { Value::Scalar(self.scalar(source)?) } else { self.value(source)? };
-        let mut value = match value {
-            Value::Unit => return Ok(Value::Unit),
-            Value::Scalar(scalar) => {
-                Value::Scalar(self.before(scalar, std::slice::from_ref(target)))
-            }
-            value => value,
-        };
-        if let syntax::Expr::Local(id) = target
+    pub(super) fn assign(&mut self, [to, from]: &[E; 2]) -> Lowered<Value> {
+        let mut value = self.value(from)?;
+        if to.may_write() || matches!(value, Value::Record(_)) {
+            value = self.settle(value)?;
+        }
+        if let E::Local(id) = to
             && let Some(&Binding::Pending(name)) = self.frame.locals.get(id)
         {
-            let place = self.place_for(name, &value)?;
-            self.frame.locals.insert(*id, Binding::Owned(place));
+            let place = self.variable(name, &value.ty()?);
+            self.frame.locals.insert(*id, Binding::Bound(place));
         }
-        let place = self.place(target)?;
-        if let (Some(op), Value::Scalar(right)) = (op, &value)
-            && let Value::Scalar(left) = self.read(place.clone())?
-        {
-            value = Value::Scalar(self.binary(op, left, right.clone(), line));
-        }
-        self.write(&place, value)?;
-        Ok(Value::Unit)
+        let place = self.place(to, true)?;
+        self.write(place, value).map(|()| Value::UNIT)
     }
 
-    pub(super) fn table(&mut self, element: &Type, len: usize, bits: &[u64]) -> Sequence {
-        let mut bits = bits.to_vec();
-        bits.resize(len.saturating_mul(element.scalars()), 0);
-        let (ty, space) = (element.scalar(), Space::Constant(bits));
-        let known = self.kernel.arrays.iter().position(|a| a.ty == ty && a.space == space);
-        let array = known.map_or_else(|| self.kernel.new_array("table", ty, space), ArrayId);
-        Sequence::whole(array, element.clone(), len)
-    }
-
-    pub(super) fn shared(&mut self, element: &Type, len: usize) -> Value {
-        let space = Space::Shared(len.saturating_mul(element.scalars()));
-        let array = self.kernel.new_array(UNNAMED, element.scalar(), space);
-        self.statements.push(Stmt::Zero(array));
-        Value::Ref(Place::Sequence(Sequence::whole(array, element.clone(), len)))
-    }
-
-    pub(super) fn array(&mut self, elements: &[syntax::Expr]) -> Lowered<Value> {
-        let values = self.values(elements)?;
-        let Some(first) = values.first() else { return unsupported("an empty array") };
-        let sequence = self.local_array(UNNAMED, type_of(first)?, values.len());
-        for (i, value) in values.into_iter().enumerate() {
-            self.write(&element(&sequence, Expr::index(i)), value)?;
-        }
-        Ok(Value::Array(sequence))
-    }
-
-    pub(super) fn repeat(&mut self, value: &syntax::Expr, len: usize) -> Lowered<Value> {
-        let value = match self.value(value)? {
-            Value::Scalar(scalar) => Value::Scalar(self.fixed(scalar)),
-            value => value,
-        };
-        let sequence = self.local_array(UNNAMED, type_of(&value)?, len);
-        self.for_each_index(len, |lowering, i| lowering.write(&element(&sequence, i), value))?;
-        Ok(Value::Array(sequence))
-    }
-
-    fn local_array(&mut self, name: &'static str, element: Type, len: usize) -> Sequence {
-        let space = Space::Local(len.saturating_mul(element.scalars()));
-        Sequence::whole(self.kernel.new_array(name, element.scalar(), space), element, len)
-    }
-
-    fn duplicate(&mut self, from: Sequence) -> Lowered<Sequence> {
-        let copy = self.local_array(UNNAMED, from.element.clone(), from.fixed_len()?);
-        self.write(&Place::Sequence(copy.clone()), Value::Array(from))?;
-        Ok(copy)
-    }
-
-    fn for_each_index(
+    pub(super) fn update(
         &mut self,
-        len: usize,
-        body: impl FnOnce(&mut Self, Expr) -> Lowered<()>,
-    ) -> Lowered<()> {
-        let label = self.kernel.new_label();
-        let counter = self.define("k", Expr::index(0), true);
-        let (round, _) = self.nested(|lowering| {
-            let i = lowering.kernel.read(counter);
-            let done = i.clone().binary(BinaryOp::Ge, Expr::index(len));
-            lowering.statements.push(Stmt::when(done, Stmt::Break(label)));
-            body(lowering, i.clone())?;
-            lowering
-                .statements
-                .push(Stmt::Assign(counter, i.binary(BinaryOp::Add, Expr::index(1))));
-            Ok(())
-        })?;
-        self.statements.push(Stmt::Loop(label, round));
-        Ok(())
+        op: BinaryOp,
+        [to, by]: &[E; 2],
+        primitive: bool,
+    ) -> Lowered<Value> {
+        let (place, right) = if primitive {
+            let right = self.scalar(by)?;
+            let right = if to.may_write() { self.fixed(right) } else { right };
+            (self.place(to, true)?, right)
+        } else {
+            (self.place(to, true)?, self.scalar(by)?)
+        };
+        let left = self.operand(Value::Ref(place.clone()))?;
+        let updated = self.binary(op, left, right);
+        self.write(place, Value::Scalar(updated)).map(|()| Value::UNIT)
     }
 }
 
-/// The element at `index`, which is in bounds.
-fn element(sequence: &Sequence, index: Expr) -> Place {
-    match &sequence.element {
-        Type::Scalar(_) => Place::Element(sequence.array, sequence.position(index)),
-        row @ Type::Array(element, len) => Place::Sequence(Sequence {
-            offset: sequence.position(index.binary(BinaryOp::Mul, Expr::index(row.scalars()))),
-            ..Sequence::whole(sequence.array, (**element).clone(), *len)
-        }),
-    }
-}
-
-fn type_of(value: &Value) -> Lowered<Type> {
-    match value {
-        Value::Scalar(scalar) => Ok(Type::Scalar(scalar.ty)),
-        Value::Array(array) => Ok(Type::Array(Box::new(array.element.clone()), array.fixed_len()?)),
-        Value::Unit | Value::Ref(_) => unsupported("arrays of anything but scalars and arrays"),
+/// Replaces the part of a name that stands for none.
+fn christen(current: &mut String, name: &str) {
+    if let Some(rest) = current.strip_prefix(UNNAMED)
+        && (rest.is_empty() || rest.starts_with('.'))
+    {
+        *current = if name.ends_with(rest) { name.to_owned() } else { format!("{name}{rest}") };
     }
 }

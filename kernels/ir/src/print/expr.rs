@@ -1,52 +1,51 @@
 //! Prints expressions with Rust's meaning, through small helper functions where C's differs.
 
-use std::collections::BTreeMap;
-
-use super::Dialect;
-use crate::kernel::{ArrayId, BinaryOp, Expr, ExprKind, Kernel, UnaryOp, VarId};
+use super::unit::Unit;
+use crate::dialect::Dialect;
+use crate::expr::{Cell, Expr, ExprKind};
+use crate::ops::{BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 
-/// A C identifier that recalls `name`. Lower case and a numeric suffix keep it from being a
-/// keyword, a macro or one of the printer's own names.
-pub(super) fn identifier(name: &str, suffix: impl std::fmt::Display) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let stem = words.collect::<Vec<_>>().join("_").to_ascii_lowercase();
-    let lead = if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "v" };
-    format!("{lead}{stem}_{suffix}")
-}
-
-pub(super) struct Expressions<'a> {
-    pub(super) kernel: &'a Kernel,
-    pub(super) dialect: Dialect,
-    /// The definitions of the helpers used so far, by name.
-    pub(super) helpers: BTreeMap<String, String>,
-}
-
-impl Expressions<'_> {
-    pub(super) fn var(&self, var: VarId) -> String {
-        identifier(self.kernel.vars[var.0].name, self.kernel.arrays.len() + var.0)
-    }
-
-    pub(super) fn array(&self, array: ArrayId) -> String {
-        identifier(self.kernel.arrays[array.0].name, array.0)
-    }
-
+impl Unit<'_> {
     /// The expression, for a position that needs no parentheses.
     pub(super) fn bare(&mut self, expr: &Expr) -> String {
         match &expr.kind {
-            ExprKind::Constant(bits) => self.constant(expr.ty, *bits),
+            ExprKind::Constant(bits) => self.dialect.constant(expr.ty, *bits),
             ExprKind::Var(var) => self.var(*var),
-            ExprKind::Geometry(what, axis) => self.dialect.geometry(*what, *axis),
-            ExprKind::Load(array, index) => format!("{}[{}]", self.array(*array), self.bare(index)),
+            ExprKind::Geometry(what) => self.dialect.geometry(*what),
+            ExprKind::Load(cell) => self.cell(cell),
             ExprKind::Unary(op, a) => self.unary(*op, a),
             ExprKind::Binary(op, operands) => self.binary(*op, operands),
             ExprKind::Cast(a) => self.cast(a, expr.ty),
+            ExprKind::Bitcast(a) => {
+                let value = self.bare(a);
+                self.dialect.bitcast(&value, a.ty, expr.ty)
+            }
             ExprKind::Select(operands) => {
                 let [condition, a, b] = operands.each_ref().map(|operand| self.operand(operand));
                 format!("{condition} ? {a} : {b}")
             }
             ExprKind::MulAdd(operands) => self.maths("fma", &**operands),
+            // Kernels for OpenCL are lowered for subgroups of one lane, and so have neither of these.
+            ExprKind::Ballot(holds) => match self.dialect {
+                Dialect::Hip => format!("(u64)__ballot({})", self.bare(holds)),
+                _ => format!("(u64)__ballot_sync(~0u, {})", self.bare(holds)),
+            },
+            ExprKind::Shuffle(operands) => {
+                let carrier = if expr.ty.size() < 4 { "u32" } else { expr.ty.name() };
+                let body = match self.dialect {
+                    Dialect::Hip => format!("__shfl(({carrier})a, (int)b)"),
+                    _ => format!("__shfl_sync(~0u, ({carrier})a, (int)b)"),
+                };
+                self.helper("shuffle", expr.ty, &**operands, &body)
+            }
         }
+    }
+
+    pub(super) fn cell(&mut self, cell: &Cell) -> String {
+        let index =
+            cell.index.as_constant().map_or_else(|| self.bare(&cell.index), |at| at.to_string());
+        format!("{}[{index}]", self.array(cell.array))
     }
 
     fn operand(&mut self, expr: &Expr) -> String {
@@ -60,46 +59,36 @@ impl Expressions<'_> {
         if has_operator { format!("({text})") } else { text }
     }
 
-    pub(super) fn constant(&self, ty: ScalarType, bits: u64) -> String {
-        let words = self.dialect.words();
-        let long = words.long_suffix;
-        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
-        let signed = bits.cast_signed();
-        match ty {
-            ScalarType::Bool => (bits != 0).to_string(),
-            ScalarType::F32 if single.is_finite() => format!("{single:?}f"),
-            ScalarType::F32 => format!("{}({bits:#x}u)", words.f32_from_bits),
-            ScalarType::F64 if double.is_finite() => format!("{double:?}"),
-            ScalarType::F64 => format!("{}({bits:#x}u{long})", words.f64_from_bits),
-            // C has no negative literals, and the least value's magnitude does not fit its type.
-            ScalarType::I32 if signed == i32::MIN.into() => format!("{} - 1", signed + 1),
-            ScalarType::I64 if signed == i64::MIN => format!("{}{long} - 1", signed + 1),
-            ScalarType::I64 => format!("{signed}{long}"),
-            ScalarType::U32 => format!("{bits}u"),
-            ScalarType::U64 => format!("{bits}u{long}"),
-            _ => signed.to_string(),
-        }
-    }
-
     fn unary(&mut self, op: UnaryOp, a: &Expr) -> String {
-        let operands = std::slice::from_ref(a);
+        let (ty, operands) = (a.ty, std::slice::from_ref(a));
+        let (wide, bits) = (computed(ty), format!("({})({})a", computed(ty), ty.unsigned().name()));
+        let count = |cuda: &str, opencl: &str| match self.dialect {
+            Dialect::OpenCl => format!("{opencl}({bits})"),
+            _ => format!("{cuda}{}({bits})", if ty.size() == 8 { "ll" } else { "" }),
+        };
         match op {
-            UnaryOp::Neg if a.ty.is_float() => format!("-{}", self.operand(a)),
-            UnaryOp::Neg => {
-                self.helper("neg", a.ty, operands, &format!("0 - ({})a", unsigned(a.ty)))
+            UnaryOp::Neg if ty.is_float() => format!("-{}", self.operand(a)),
+            UnaryOp::Neg => self.helper("neg", ty, operands, &format!("0 - ({wide})a")),
+            UnaryOp::Not if ty == ScalarType::Bool => format!("!{}", self.operand(a)),
+            UnaryOp::Not => format!("({})~{}", ty.name(), self.operand(a)),
+            UnaryOp::Abs if ty.is_float() => self.maths("fabs", operands),
+            UnaryOp::Abs => {
+                self.helper("abs", ty, operands, &format!("a < 0 ? 0 - ({wide})a : ({wide})a"))
             }
-            UnaryOp::Not if a.ty == ScalarType::Bool => format!("!{}", self.operand(a)),
-            UnaryOp::Not => format!("({})~{}", a.ty.name(), self.operand(a)),
-            UnaryOp::Abs => self.maths("fabs", operands),
-            UnaryOp::Sqrt => self.maths("sqrt", operands),
-            UnaryOp::Floor => self.maths("floor", operands),
-            UnaryOp::Ceil => self.maths("ceil", operands),
+            UnaryOp::CountOnes => self.helper("ones", ty, operands, &count("__popc", "popcount")),
+            UnaryOp::LeadingZeros => {
+                let spare = 32u32.saturating_sub(ty.width());
+                let body = format!("{} - {spare}", count("__clz", "clz"));
+                self.helper("leading_zeros", ty, operands, &body)
+            }
+            UnaryOp::Rsqrt => self.maths("rsqrt", operands),
+            UnaryOp::Maths(function) => self.maths(function.name_in_c(), operands),
         }
     }
 
     fn binary(&mut self, op: BinaryOp, operands: &[Expr; 2]) -> String {
         let ty = operands[0].ty;
-        let wide = unsigned(ty);
+        let wide = computed(ty);
         // C leaves signed overflow undefined, and promotes narrow types to `int`.
         let wraps = ty.is_float() || ty.name() == wide;
         let mut wrapping = |name: &str, symbol: &str| {
@@ -114,8 +103,13 @@ impl Expressions<'_> {
             BinaryOp::Max if ty.is_float() => return self.maths("fmax", operands),
             BinaryOp::Min => return self.helper("min", ty, operands, "a < b ? a : b"),
             BinaryOp::Max => return self.helper("max", ty, operands, "a > b ? a : b"),
+            BinaryOp::Powf => return self.maths("pow", operands),
+            BinaryOp::Atan2 => return self.maths("atan2", operands),
+            BinaryOp::Hypot => return self.maths("hypot", operands),
+            BinaryOp::Copysign => return self.maths("copysign", operands),
             BinaryOp::Shl => return self.shift("shl", &format!("({wide})a <<"), operands),
             BinaryOp::Shr => return self.shift("shr", "a >>", operands),
+            // Both sides are pure, so it makes no difference that C may skip the right one.
             BinaryOp::BitAnd if ty == ScalarType::Bool => "&&",
             BinaryOp::BitOr if ty == ScalarType::Bool => "||",
             BinaryOp::Add => "+",
@@ -142,20 +136,53 @@ impl Expressions<'_> {
     }
 
     fn cast(&mut self, a: &Expr, to: ScalarType) -> String {
+        if a.ty.is_half() || to.is_half() {
+            return self.convert_half(a, to);
+        }
         if !a.ty.is_float() || to.is_float() {
             return format!("({}){}", to.name(), self.operand(a));
         }
         // Both limits are zero or a power of two, so the float type holds them exactly.
-        let (least, greatest) = to.bounds();
+        let ((least, greatest), dialect) = (to.bounds(), self.dialect);
         let [low, high] = [least, greatest + 1].map(|limit| match a.ty {
-            ScalarType::F32 => self.constant(a.ty, (limit as f32).to_bits().into()),
-            _ => self.constant(a.ty, (limit as f64).to_bits()),
+            ScalarType::F32 => dialect.constant(a.ty, (limit as f32).to_bits().into()),
+            _ => dialect.constant(a.ty, (limit as f64).to_bits()),
         });
-        let [least, greatest] = [least, greatest].map(|limit| self.constant(to, limit as u64));
+        let [least, greatest] = [least, greatest].map(|limit| dialect.constant(to, limit as u64));
         let name = to.name();
         let body =
             format!("a != a ? 0 : a <= {low} ? {least} : a >= {high} ? {greatest} : ({name})a");
         self.helper(&format!("{}_to", a.ty.name()), to, std::slice::from_ref(a), &body)
+    }
+
+    /// To or from `f32`, rounding to nearest even. None of this needs hardware for 16-bit floats.
+    fn convert_half(&mut self, a: &Expr, to: ScalarType) -> String {
+        use ScalarType::{BF16, F16, F32, U32};
+        let dialect = self.dialect;
+        let lines = |lines: &[&str]| lines.iter().map(|line| (*line).to_owned()).collect();
+        let body: Vec<String> = match (a.ty, to, dialect) {
+            (BF16, ..) => vec![format!("return {};", dialect.bitcast("(u32)a << 16", U32, F32))],
+            (_, BF16, _) => vec![
+                format!("u32 bits = {};", dialect.bitcast("a", F32, U32)),
+                "return a != a ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;"
+                    .into(),
+            ],
+            (F16, _, Dialect::Cuda) => {
+                lines(&["f32 b;", r#"asm("cvt.f32.f16 %0, %1;" : "=f"(b) : "h"(a));"#, "return b;"])
+            }
+            (.., Dialect::Cuda) => lines(&[
+                "f16 b;",
+                r#"asm("cvt.rn.f16.f32 %0, %1;" : "=h"(b) : "f"(a));"#,
+                "return b;",
+            ]),
+            (F16, _, Dialect::Hip) => lines(&["return __builtin_bit_cast(_Float16, a);"]),
+            (.., Dialect::Hip) => lines(&["return __builtin_bit_cast(f16, (_Float16)a);"]),
+            (F16, ..) => lines(&["return vload_half(0, (const half *)&a);"]),
+            _ => lines(&["f16 b;", "vstore_half_rte(a, 0, (half *)&b);", "return b;"]),
+        };
+        let (from, to) = (a.ty.name(), to.name());
+        self.function(&format!("{to} {from}_to_{to}({from} a)"), &body);
+        self.call(&format!("{from}_to_{to}"), std::slice::from_ref(a))
     }
 
     fn maths(&mut self, name: &str, operands: &[Expr]) -> String {
@@ -164,24 +191,26 @@ impl Expressions<'_> {
 
     /// Calls a helper that returns `body`, in which the operands are `a` and `b`.
     fn helper(&mut self, verb: &str, result: ScalarType, operands: &[Expr], body: &str) -> String {
-        let (prefix, ty) = (self.dialect.words().helper, result.name());
-        let name = format!("{verb}_{ty}");
-        self.helpers.entry(name.clone()).or_insert_with(|| {
-            let params =
-                operands.iter().zip(["a", "b"]).map(|(o, name)| format!("{} {name}", o.ty.name()));
-            let params = params.collect::<Vec<_>>().join(", ");
-            format!("{prefix} {ty} {name}({params}) {{ return ({ty})({body}); }}")
-        });
-        self.call(&name, operands)
+        let (ty, params) = (result.name(), parameters(operands).join(", "));
+        self.function(&format!("{ty} {verb}_{ty}({params})"), &[format!("return ({ty})({body});")]);
+        self.call(&format!("{verb}_{ty}"), operands)
     }
 
     fn call(&mut self, name: &str, operands: &[Expr]) -> String {
-        let arguments: Vec<String> = operands.iter().map(|operand| self.bare(operand)).collect();
-        format!("{name}({})", arguments.join(", "))
+        format!("{name}({})", self.arguments(operands).join(", "))
+    }
+
+    pub(super) fn arguments(&mut self, operands: &[Expr]) -> Vec<String> {
+        operands.iter().map(|operand| self.bare(operand)).collect()
     }
 }
 
+/// Declares `a` and `b`, for as many operands as there are.
+pub(super) fn parameters(operands: &[Expr]) -> Vec<String> {
+    operands.iter().zip(["a", "b"]).map(|(o, name)| format!("{} {name}", o.ty.name())).collect()
+}
+
 /// The type in which C computes with `ty`'s bits and neither promotes nor overflows.
-fn unsigned(ty: ScalarType) -> &'static str {
+fn computed(ty: ScalarType) -> &'static str {
     if ty.size() == 8 { "u64" } else { "u32" }
 }

@@ -2,29 +2,41 @@
 
 use std::collections::HashSet;
 
-use super::Dialect;
-use super::expr::Expressions;
-use crate::kernel::{ArrayId, Axis, Expr, Geometry, Label, SiteId, Space, Stmt, VarId};
+use super::converge::Votes;
+use super::unit::Unit;
+use crate::dialect::Dialect;
+use crate::expr::Expr;
+use crate::fault::SiteId;
+use crate::stmt::{Label, Repetition, Stmt, Unroll};
 
-pub(super) struct Statements<'a> {
-    pub(super) exprs: Expressions<'a>,
-    /// Whether the kernel has been through [`crate::converge`].
-    converged: bool,
-    pub(super) text: String,
-    /// The variables that have been declared where they are first set.
-    pub(super) declared: HashSet<VarId>,
+/// PoCL takes a branch that directly follows a barrier to be the same for the whole group, and
+/// aborts if it is not. A volatile load keeps the two apart; PoCL 5 miscompiles a private one.
+const OPENCL_BARRIER: &str = "\
+#ifdef ON_CPU
+#define BARRIER() { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); (void)spacer; }
+#else
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif";
+
+/// The kernel's body, indented once. With `votes`, it has been through [`super::converge()`].
+pub(super) fn body(unit: &mut Unit<'_>, votes: Option<&Votes>) -> String {
+    let (text, wanted, kernel) = (String::new(), HashSet::new(), unit.kernel);
+    let mut statements = Statements { unit, votes, text, depth: 1, innermost_loop: None, wanted };
+    statements.list(&kernel.body);
+    statements.text
+}
+
+struct Statements<'a, 'k> {
+    unit: &'a mut Unit<'k>,
+    votes: Option<&'a Votes>,
+    text: String,
     depth: usize,
     innermost_loop: Option<Label>,
     /// The C labels that a `goto` has named.
     wanted: HashSet<String>,
 }
 
-impl<'a> Statements<'a> {
-    pub(super) fn new(exprs: Expressions<'a>, converged: bool) -> Self {
-        let (text, declared, wanted) = Default::default();
-        Self { exprs, converged, text, declared, depth: 1, innermost_loop: None, wanted }
-    }
-
+impl Statements<'_, '_> {
     fn line(&mut self, line: &str) {
         self.text.extend(["    ".repeat(self.depth).as_str(), line, "\n"]);
     }
@@ -35,18 +47,21 @@ impl<'a> Statements<'a> {
         self.depth -= 1;
     }
 
-    pub(super) fn list(&mut self, statements: &[Stmt]) {
+    fn braced(&mut self, statements: &[Stmt]) {
+        self.line("{");
+        self.indented(statements);
+        self.line("}");
+    }
+
+    fn list(&mut self, statements: &[Stmt]) {
         for statement in statements {
             match statement {
                 Stmt::If(condition, then, otherwise) => self.branch(condition, then, otherwise),
-                Stmt::Loop(label, body) => self.repeat(*label, body, statement.is_collective()),
+                Stmt::Loop(label, repetition, body) => self.repeat(*label, *repetition, body),
                 Stmt::Block(label, body) => {
-                    self.line("{");
-                    self.indented(body);
-                    self.line("}");
+                    self.braced(body);
                     self.land("past", *label);
                 }
-                Stmt::Zero(array) => self.zero(*array),
                 _ => {
                     let line = self.simple(statement).unwrap_or_default();
                     self.line(&line);
@@ -57,39 +72,39 @@ impl<'a> Statements<'a> {
 
     /// The statement's text, if that is one line.
     fn simple(&mut self, statement: &Stmt) -> Option<String> {
-        let exprs = &mut self.exprs;
-        let words = exprs.dialect.words();
+        let unit = &mut *self.unit;
         Some(match statement {
             Stmt::Let(var, value) => {
-                self.declared.insert(*var);
-                format!("{} {} = {};", value.ty.name(), exprs.var(*var), exprs.bare(value))
+                format!("{} {} = {};", value.ty.name(), unit.var(*var), unit.bare(value))
             }
-            Stmt::Assign(var, value) => format!("{} = {};", exprs.var(*var), exprs.bare(value)),
-            Stmt::Store(array, index, value) => {
-                format!("{}[{}] = {};", exprs.array(*array), exprs.bare(index), exprs.bare(value))
+            Stmt::Assign(var, value) => format!("{} = {};", unit.var(*var), unit.bare(value)),
+            Stmt::Store(cell, value) => format!("{} = {};", unit.cell(cell), unit.bare(value)),
+            Stmt::LoadVector(vars, cell) => unit.load_vector(vars, cell),
+            Stmt::StoreVector(cell, values) => unit.store_vector(cell, values),
+            Stmt::Atomic(var, op, cell, operands) => {
+                format!("{} = {};", unit.var(*var), unit.atomic(*op, cell, operands))
             }
-            Stmt::FetchAdd(var, array, index, value) => {
-                let element = format!("{}[{}]", exprs.array(*array), exprs.bare(index));
-                format!(
-                    "{} = {}(&{element}, {});",
-                    exprs.var(*var),
-                    words.fetch_add,
-                    exprs.bare(value)
-                )
-            }
+            Stmt::Fence => unit.fence().to_owned(),
             Stmt::Break(label) => self.jump("break;", "past", *label),
             Stmt::Continue(label) => self.jump("continue;", "round", *label),
             Stmt::Fault(site) => self.fault(*site),
-            Stmt::Barrier => format!("{};", words.barrier),
-            Stmt::If(..) | Stmt::Loop(..) | Stmt::Block(..) | Stmt::Zero(_) => return None,
+            Stmt::Barrier(_) => self.barrier(),
+            Stmt::If(..) | Stmt::Loop(..) | Stmt::Block(..) | Stmt::Together(..) => return None,
         })
+    }
+
+    fn barrier(&mut self) -> String {
+        if self.unit.dialect == Dialect::OpenCl {
+            self.unit.define(OPENCL_BARRIER);
+        }
+        format!("{};", self.unit.dialect.words().barrier)
     }
 
     fn fault(&self, id: SiteId) -> String {
         let report = format!("faults[slot] = {}u;", id.0);
-        let report = if self.converged { report } else { format!("{{ {report} return; }}") };
-        match self.exprs.kernel.site(id) {
-            Some(site) => format!("{report} // line {}: {}", site.line, site.kind),
+        let report = if self.votes.is_some() { report } else { format!("{{ {report} return; }}") };
+        match self.unit.kernel.site(id) {
+            Some(site) => format!("{report} // line {}: {}", site.at.line, site.kind),
             None => report,
         }
     }
@@ -112,8 +127,8 @@ impl<'a> Statements<'a> {
         }
     }
 
-    fn branch(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
-        let condition = self.exprs.bare(condition);
+    fn branch(&mut self, condition: &Expr, then: &[Stmt], mut otherwise: &[Stmt]) {
+        let condition = self.unit.bare(condition);
         if let ([only], []) = (then, otherwise)
             && !matches!(only, Stmt::Let(..))
             && let Some(only) = self.simple(only)
@@ -121,7 +136,18 @@ impl<'a> Statements<'a> {
             return self.line(&format!("if ({condition}) {only}"));
         }
         self.line(&format!("if ({condition}) {{"));
+        if let ([Stmt::Block(label, body)], []) = (then, otherwise) {
+            self.indented(body);
+            self.line("}");
+            return self.land("past", *label);
+        }
         self.indented(then);
+        while let [Stmt::If(condition, then, rest)] = otherwise {
+            let condition = self.unit.bare(condition);
+            self.line(&format!("}} else if ({condition}) {{"));
+            self.indented(then);
+            otherwise = rest;
+        }
         if !otherwise.is_empty() {
             self.line("} else {");
             self.indented(otherwise);
@@ -129,67 +155,66 @@ impl<'a> Statements<'a> {
         self.line("}");
     }
 
-    fn repeat(&mut self, label: Label, body: &[Stmt], collective: bool) {
+    fn repeat(&mut self, label: Label, repetition: Repetition, mut body: &[Stmt]) {
         let outer = self.innermost_loop.replace(label);
-        self.line("for (;;) {");
+        match repetition.unroll {
+            Unroll::Freely => {}
+            Unroll::Fully => self.line("#pragma unroll"),
+            Unroll::By(times) => self.line(&format!("#pragma unroll {}", times.clamp(1, 1 << 16))),
+        }
+        // A compiler may assume that a loop ends if it has no effects and, in C, a condition. It could
+        // then drop a bounds check that only an endless loop made needless.
+        let is_c = self.unit.dialect == Dialect::OpenCl;
+        let vote = self.votes.and_then(|votes| votes.get(&label));
+        if let [Stmt::If(leaves, then, otherwise), rest @ ..] = body
+            && matches!((&**then, &**otherwise), ([Stmt::Break(target)], []) if *target == label)
+            && (repetition.counted || !is_c)
+            && vote.is_none()
+        {
+            let stays = self.unit.bare(&leaves.clone().not());
+            self.line(&format!("while ({stays}) {{"));
+            body = rest;
+        } else {
+            self.line("for (;;) {");
+        }
         self.depth += 1;
-        let body = match body {
-            [Stmt::If(stays, ..), rest @ ..] if collective => {
-                self.leave_unless_any(stays);
-                rest
-            }
-            _ => body,
-        };
-        if continues_from_inner_loop(body, label, false) {
-            self.line("{");
-            self.indented(body);
-            self.line("}");
+        match vote {
+            Some(stays) => self.leave_unless_any(stays),
+            None if !repetition.counted && !is_c => self.line(r#"asm volatile("");"#),
+            None => {}
+        }
+        if body.iter().any(|statement| continues_from_inner_loop(statement, label, false)) {
+            self.braced(body);
             self.land("round", label);
         } else {
             self.list(body);
         }
+        // Both ways on from a vote pass a barrier before the next one. PoCL needs it at the very end of
+        // the round: it lets one item decide for all which of several branches leads back.
+        let barrier = (vote.is_some() && is_c).then(|| self.barrier());
+        barrier.iter().for_each(|barrier| self.line(barrier));
         self.depth -= 1;
         self.line("}");
+        barrier.iter().for_each(|barrier| self.line(barrier));
         self.innermost_loop = outer;
         self.land("past", label);
     }
 
     /// The whole group leaves the loop, unless `stays` holds for one of its items.
     fn leave_unless_any(&mut self, stays: &Expr) {
-        let stays = self.exprs.bare(stays);
-        let barrier = self.exprs.dialect.words().barrier;
-        match self.exprs.dialect {
-            Dialect::Cuda => self.line(&format!("if (!__syncthreads_or({stays})) break;")),
-            Dialect::OpenCl => {
-                self.line(&format!("{barrier};"));
-                self.line(&format!("if (rank == 0) vote = 0; {barrier};"));
-                self.line(&format!("if ({stays}) vote = 1; {barrier};"));
-                self.line("if (!vote) break;");
-            }
+        let stays = self.unit.bare(stays);
+        if self.unit.dialect != Dialect::OpenCl {
+            return self.line(&format!("if (!__syncthreads_or({stays})) break;"));
         }
-    }
-
-    fn zero(&mut self, array: ArrayId) {
-        let Space::Shared(len) = self.exprs.kernel.arrays[array.0].space else { return };
-        let (dialect, name) = (self.exprs.dialect, self.exprs.array(array));
-        let items =
-            [Axis::X, Axis::Y, Axis::Z].map(|axis| dialect.geometry(Geometry::GroupSize, axis));
-        let barrier = format!("{};", dialect.words().barrier);
-        self.line(&barrier);
-        self.line(&format!(
-            "for (u32 k = rank; k < {len}; k += {}) {name}[k] = 0;",
-            items.join(" * ")
-        ));
-        self.line(&barrier);
+        let barrier = self.barrier();
+        self.line(&format!("if (rank == 0) vote = 0; {barrier}"));
+        self.line(&format!("if ({stays}) vote = 1; {barrier}"));
+        self.line("if (!vote) break;");
     }
 }
 
-fn continues_from_inner_loop(statements: &[Stmt], label: Label, inner: bool) -> bool {
-    statements.iter().any(|statement| match statement {
-        Stmt::Continue(target) => inner && *target == label,
-        Stmt::If(_, a, b) => [a, b].iter().any(|arm| continues_from_inner_loop(arm, label, inner)),
-        Stmt::Block(_, body) => continues_from_inner_loop(body, label, inner),
-        Stmt::Loop(_, body) => continues_from_inner_loop(body, label, true),
-        _ => false,
-    })
+fn continues_from_inner_loop(statement: &Stmt, label: Label, inner: bool) -> bool {
+    let inner = inner || matches!(statement, Stmt::Loop(..));
+    matches!(statement, Stmt::Continue(target) if inner && *target == label)
+        || statement.children().any(|child| continues_from_inner_loop(child, label, inner))
 }

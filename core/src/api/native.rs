@@ -1,0 +1,88 @@
+//! What `Queue::native` takes, and what it gives to native code.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bytemuck::Pod;
+
+use super::buffer::Buffer;
+use crate::allocation::{self, Accesses};
+use crate::backend::{Address, Handle};
+use crate::exec::Work;
+use crate::order::Mode;
+
+/// Whether native code could enqueue its work. Any error converts into this with `?`.
+pub type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// A buffer that native code uses, from [`reads`] or [`writes`].
+pub struct Access(allocation::Access, Memory);
+
+/// Declares that native code reads `buffer`.
+pub fn reads<T: Pod>(buffer: &Buffer<T>) -> Access {
+    Access(buffer.region.access::<T>("reads", Mode::Read), Memory(buffer.address()))
+}
+
+/// Declares that native code writes `buffer`, and may read it too.
+pub fn writes<T: Pod>(buffer: &Buffer<T>) -> Access {
+    Access(buffer.region.access::<T>("writes", Mode::ReadWrite), Memory(buffer.address()))
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({:?})", self.0.name, self.0.bytes)
+    }
+}
+
+/// An in-order stream of the driver's.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream(Handle);
+
+impl Stream {
+    /// The `CUstream`, whose context is current, or the `cl_command_queue`.
+    pub fn handle(self) -> *mut c_void {
+        self.0.0
+    }
+}
+
+/// Where a buffer is. That of an empty one must not be used.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory(Address);
+
+impl Memory {
+    /// On CUDA, the address of its first element on the device.
+    pub fn pointer(self) -> *mut c_void {
+        self.handle().wrapping_byte_add(self.offset())
+    }
+
+    /// On OpenCL, the `cl_mem` that it is a part of.
+    pub fn handle(self) -> *mut c_void {
+        self.0.block.0
+    }
+
+    /// On OpenCL, where it starts in that `cl_mem`, in bytes.
+    pub fn offset(self) -> usize {
+        self.0.offset
+    }
+}
+
+/// The accesses and the work of a native command.
+///
+/// The closure is called under a stream's lock. It is `FnMut` so that what it owns is not dropped there.
+pub(super) fn prepare<const N: usize>(
+    accesses: [Access; N],
+    mut enqueue: impl FnMut(Stream, [Memory; N]) -> Outcome + Send + 'static,
+) -> (Accesses, Work<'static>) {
+    let memory = accesses.each_ref().map(|access| access.1);
+    let work = move |stream: Handle| {
+        let call = || enqueue(Stream(stream), memory).map_err(|error| error.to_string().into());
+        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str);
+            let message = message.or(panic.downcast_ref::<&str>().copied());
+            Err(format!("it panicked: {}", message.unwrap_or("with no message")).into())
+        })
+    };
+    let accesses = accesses.into_iter().map(|access| access.0).collect();
+    (accesses, Work::Native(RefCell::new(Box::new(work))))
+}

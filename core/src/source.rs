@@ -1,0 +1,54 @@
+//! A kernel's source, and its text in the drivers' languages.
+
+use std::any::TypeId;
+use std::hash::BuildHasher;
+use std::path::Path;
+
+use anabranch_ir::syntax::Entry;
+use anabranch_ir::{Dialect, lower, print};
+use rustc_hash::FxBuildHasher;
+
+/// Names a folder into which the text of each kernel is written as it is compiled.
+const DUMP: &str = "ANABRANCH_DUMP";
+
+/// One instantiation of a `#[kernel]` function.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelSource {
+    pub(crate) name: &'static str,
+    pub(crate) id: TypeId,
+    pub(crate) entry: &'static (dyn Fn() -> Entry + Send + Sync),
+}
+
+impl KernelSource {
+    pub(crate) fn text(&self, dialect: Dialect) -> Option<String> {
+        let kernel = lower((self.entry)(), dialect.usual_subgroup_size()).ok()?;
+        print(&kernel, dialect).map(|source| source.text)
+    }
+
+    /// A folder that cannot be written gives a warning, and does not harm the program.
+    pub(crate) fn dump_if_asked(&self) {
+        if let Some(folder) = std::env::var_os(DUMP).filter(|folder| !folder.is_empty())
+            && let Err(error) = self.dump(folder.as_ref())
+        {
+            use std::io::Write;
+            let _ = writeln!(
+                std::io::stderr(),
+                "anabranch: {DUMP} names {folder:?}, which cannot be written: {error}"
+            );
+        }
+    }
+
+    /// The hash keeps kernels of one name, and the instantiations of one kernel, apart.
+    fn dump(&self, folder: &Path) -> std::io::Result<()> {
+        std::fs::create_dir_all(folder)?;
+        for (dialect, extension) in
+            [(Dialect::Cuda, "cu"), (Dialect::Hip, "hip"), (Dialect::OpenCl, "cl")]
+        {
+            if let Some(text) = self.text(dialect) {
+                let hash = FxBuildHasher.hash_one(&text) as u32;
+                std::fs::write(folder.join(format!("{}-{hash:08x}.{extension}", self.name)), text)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! The languages that drivers compile.
+
+use std::fmt;
+
+/// A C-like language for kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// CUDA C++, as NVRTC takes it.
+    Cuda,
+    /// HIP, as hiprtc takes it.
+    Hip,
+    /// OpenCL C 1.2.
+    OpenCl,
+}
+
+impl Dialect {
+    /// The width of a subgroup on the commonest devices that compile it.
+    #[doc(hidden)]
+    pub fn usual_subgroup_size(self) -> usize {
+        match self {
+            Self::Cuda => 32,
+            Self::Hip => 64,
+            Self::OpenCl => 1,
+        }
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cuda => "CUDA C",
+            Self::Hip => "HIP",
+            Self::OpenCl => "OpenCL C",
+        })
+    }
+}
+
+/// A kernel that a user wrote in some of the dialects.
+#[derive(Clone, Debug)]
+pub struct Native {
+    /// The entry point's name.
+    pub entry: String,
+    /// A translation unit for each dialect.
+    pub sources: Vec<(Dialect, String)>,
+}

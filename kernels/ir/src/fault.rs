@@ -1,0 +1,59 @@
+//! Where and how an item can fault.
+
+use std::fmt;
+
+/// A line of a kernel's source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Line {
+    /// The source file.
+    pub file: &'static str,
+    /// The line in that file, counted from 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// What a faulting item reports: one more than an index into the kernel's sites, so never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SiteId(pub u32);
+
+/// A place at which an item can fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultSite {
+    /// What goes wrong.
+    pub kind: FaultKind,
+    /// Where.
+    pub at: Line,
+    /// Whether `unsafe` code has promised that it cannot. Only an interpreter checks that.
+    pub trusted: bool,
+}
+
+/// What stopped a kernel's item: something for which Rust would panic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// An index or a range did not lie within its slice.
+    OutOfBounds,
+    /// An integer division or remainder by zero.
+    DivisionByZero,
+    /// The least value of a signed type was divided by -1.
+    DivisionOverflow,
+    /// An `assert!` failed, `panic!` was reached, or a method's argument was one that it refuses.
+    Assertion,
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutOfBounds => "index out of bounds",
+            Self::DivisionByZero => "division by zero",
+            Self::DivisionOverflow => "division overflow",
+            Self::Assertion => "assertion failed",
+        })
+    }
+}

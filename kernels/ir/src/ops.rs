@@ -1,0 +1,118 @@
+//! The operations on scalars.
+
+/// An operation on one operand, whose type the result has. Integer results wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each variant is Rust's operation of that name")]
+pub enum UnaryOp {
+    Neg,
+    Not,
+    Abs,
+    CountOnes,
+    LeadingZeros,
+    /// A fast `1 / sqrt(a)`.
+    Rsqrt,
+    Maths(Maths),
+}
+
+macro_rules! maths {
+    ($($variant:ident: $rust:ident $c:ident,)*) => {
+        /// A function of one float.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(missing_docs, reason = "each variant is Rust's method of that name")]
+        pub enum Maths {
+            $($variant),*
+        }
+
+        impl Maths {
+            /// Rust's function, for `f32` and for `f64`.
+            pub fn on_host(self) -> (fn(f32) -> f32, fn(f64) -> f64) {
+                match self {
+                    $(Self::$variant => (f32::$rust, f64::$rust)),*
+                }
+            }
+
+            pub(crate) fn name_in_c(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($c)),*
+                }
+            }
+        }
+    };
+}
+
+maths! {
+    Floor: floor floor,
+    Ceil: ceil ceil,
+    Round: round round,
+    RoundTiesEven: round_ties_even rint,
+    Trunc: trunc trunc,
+    Sqrt: sqrt sqrt,
+    Cbrt: cbrt cbrt,
+    Exp: exp exp,
+    Exp2: exp2 exp2,
+    ExpM1: exp_m1 expm1,
+    Ln: ln log,
+    Ln1p: ln_1p log1p,
+    Log2: log2 log2,
+    Log10: log10 log10,
+    Sin: sin sin,
+    Cos: cos cos,
+    Tan: tan tan,
+    Asin: asin asin,
+    Acos: acos acos,
+    Atan: atan atan,
+    Sinh: sinh sinh,
+    Cosh: cosh cosh,
+    Tanh: tanh tanh,
+    Asinh: asinh asinh,
+    Acosh: acosh acosh,
+    Atanh: atanh atanh,
+}
+
+/// An operation on two operands. Integer arithmetic wraps, and so does the amount of a shift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each variant is Rust's operation of that name")]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Shl,
+    Shr,
+    Min,
+    Max,
+    Powf,
+    Atan2,
+    Hypot,
+    Copysign,
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl BinaryOp {
+    /// Whether the result is a `bool`, whatever the operands are.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
+    }
+}
+
+/// An indivisible access to a scalar in memory. Each gives what was there before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    /// Changes nothing.
+    Load,
+    /// Stores its operand.
+    Swap,
+    /// Stores its second operand if the integer there equals its first.
+    CompareExchange,
+    /// Stores the result of `Add`, `Min`, `Max` or a bitwise operation with its operand.
+    Update(BinaryOp),
+}

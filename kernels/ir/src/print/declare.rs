@@ -1,0 +1,218 @@
+//! Prints declarations: types, parameters, arrays, and where the item is.
+
+use std::collections::BTreeMap;
+
+use super::unit::Unit;
+use crate::census::Census;
+use crate::dialect::Dialect;
+use crate::expr::{ArrayId, Axis, Geometry, VarId};
+use crate::kernel::{Param, Slice, Space};
+use crate::scalar::ScalarType;
+
+/// The declarations in each part of the translation unit.
+#[derive(Default)]
+pub(super) struct Declarations {
+    pub(super) types: Vec<String>,
+    pub(super) tables: Vec<String>,
+    pub(super) params: Vec<String>,
+    pub(super) locals: Vec<String>,
+}
+
+impl Declarations {
+    /// All that the body, which has been printed, needs.
+    pub(super) fn new(unit: &Unit<'_>, census: &Census, converged: bool) -> Self {
+        let mut all = Self::default();
+        all.types(unit);
+        all.parameters(unit);
+        all.arrays(unit, census);
+        all.variables(unit, census);
+        all.position(unit.dialect, converged);
+        all
+    }
+
+    fn types(&mut self, Unit { kernel, dialect, .. }: &Unit<'_>) {
+        let extensions = [
+            ("fp64", kernel.uses_f64),
+            ("int64_base_atomics", kernel.uses_wide_atomics),
+            ("int64_extended_atomics", kernel.uses_wide_atomics),
+        ];
+        for (name, _) in extensions.iter().filter(|(_, used)| *used && *dialect == Dialect::OpenCl)
+        {
+            self.types.push(format!("#pragma OPENCL EXTENSION cl_khr_{name} : enable"));
+        }
+        for (c, bits) in [("char", 8), ("short", 16), ("int", 32), (dialect.words().long, 64)] {
+            self.types.push(format!("typedef signed {c} i{bits}; typedef unsigned {c} u{bits};"));
+        }
+        let double = if kernel.uses_f64 { " typedef double f64;" } else { "" };
+        self.types.push(format!("typedef u16 f16; typedef u16 bf16; typedef float f32;{double}"));
+    }
+
+    fn parameters(&mut self, unit: &Unit<'_>) {
+        let kernel = unit.kernel;
+        if unit.dialect != Dialect::OpenCl
+            && kernel.params.iter().any(|p| matches!(p, Param::Shared(_)))
+        {
+            self.locals.push("extern __shared__ __align__(16) u8 sized_at_launch[];".to_owned());
+            self.locals.push("u32 taken = 0;".to_owned());
+        }
+        for param in &kernel.params {
+            match param {
+                Param::Scalar(var) => {
+                    let ty = kernel.vars[var.0].ty;
+                    let ty = if ty == ScalarType::Bool { ScalarType::U8 } else { ty };
+                    self.params.push(format!("{} {}", ty.name(), unit.var(*var)));
+                }
+                Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => {
+                    self.slice(unit, slice);
+                }
+            }
+        }
+        let global = unit.dialect.address_space(&Space::Output).0;
+        self.params
+            .push(format!("u64 size_x, u64 size_y, u64 size_z, u32 slot, {global}u32 *faults"));
+    }
+
+    fn slice(&mut self, unit: &Unit<'_>, Slice { views, len, element_size, align, .. }: &Slice) {
+        let [first, others @ ..] = views.as_slice() else { return };
+        let (array, name, len) = (&unit.kernel.arrays[first.0], unit.array(*first), unit.var(*len));
+        let space = unit.dialect.address_space(&array.space).0;
+        let access = if array.space == Space::Input { "const " } else { "" };
+        let pointer =
+            |view: &ArrayId| format!("{space}{access}{} *", unit.kernel.arrays[view.0].ty.name());
+        // Only an input is `restrict`. Items may race on an output, and the compiler could then load
+        // an index from it again after the first value passed its bounds check.
+        let declarator = match array.space {
+            Space::Input => format!("{}{} {name}", pointer(first), unit.dialect.words().restrict),
+            _ => format!("{}{name}", pointer(first)),
+        };
+        let from = |address: &str| format!("{declarator} = ({}){address};", pointer(first));
+        match (unit.dialect, array.space.is_shared()) {
+            (Dialect::OpenCl, true) => {
+                self.params.push(format!("__local uint4 *{name}_base, u64 {len}"));
+                self.locals.push(from(&format!("{name}_base")));
+            }
+            (Dialect::OpenCl, false) => {
+                // Two slices of one buffer have the same base, which is so not `restrict`.
+                let (ty, size) = (array.ty.name(), array.ty.size());
+                self.params.push(format!("{space}{ty} *{name}_base, u64 {name}_at, u64 {len}"));
+                self.locals.push(format!("{declarator} = {name}_base + {name}_at / {size};"));
+            }
+            (_, true) => {
+                self.params.push(format!("u64 {len}"));
+                self.locals.push(from("(sized_at_launch + taken)"));
+                self.locals.push(format!("taken += ({len} * {element_size} + 15) & ~15u;"));
+            }
+            (_, false) => {
+                self.params.push(format!("{declarator}, u64 {len}"));
+                if *align > array.ty.size() {
+                    // It lets the compiler move a whole element at once.
+                    let cast = pointer(first);
+                    self.locals.push(format!(
+                        "{name} = ({cast})__builtin_assume_aligned({name}, {align});"
+                    ));
+                }
+            }
+        }
+        for view in others {
+            self.locals.push(format!("{0}{1} = ({0}){name};", pointer(view), unit.array(*view)));
+        }
+    }
+
+    /// Declares the arrays that are not parameters. C has no empty ones.
+    fn arrays(&mut self, unit: &Unit<'_>, census: &Census) {
+        for (id, array) in (0..).map(ArrayId).zip(&unit.kernel.arrays) {
+            let (name, ty) = (unit.array(id), array.ty.name());
+            match &array.space {
+                _ if !census.arrays[id.0].any() => {}
+                Space::Input | Space::Output | Space::SharedSlice => {}
+                Space::Local(len) => self.locals.push(format!("{ty} {name}[{}];", len.max(&1))),
+                Space::Shared(len) => {
+                    let aligned =
+                        unit.vectorised.contains(&id).then_some(" __attribute__((aligned(16)))");
+                    let (shared, aligned) =
+                        (unit.dialect.words().shared, aligned.unwrap_or_default());
+                    self.locals.push(format!("{shared} {ty} {name}[{}]{aligned};", len.max(&1)));
+                }
+                Space::Constant(values) => {
+                    self.tables.push(table(unit.dialect, &name, array.ty, values))
+                }
+            }
+        }
+    }
+
+    /// Declares the variables that are in scope everywhere, several to a line.
+    fn variables(&mut self, unit: &Unit<'_>, census: &Census) {
+        let is_param = |id: VarId| {
+            unit.kernel.params.iter().any(|param| match param {
+                Param::Scalar(var) => *var == id,
+                Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => {
+                    slice.len == id
+                }
+            })
+        };
+        let mut by_type: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for ((id, var), uses) in (0..).map(VarId).zip(&unit.kernel.vars).zip(&census.vars) {
+            if uses.any() && !uses.declared && !is_param(id) {
+                by_type.entry(var.ty.name()).or_default().push(format!("{} = 0", unit.var(id)));
+            }
+        }
+        for (ty, all) in by_type {
+            self.locals.extend(all.chunks(5).map(|some| format!("{ty} {};", some.join(", "))));
+        }
+    }
+
+    /// Says where the item is. Only a kernel with no collective statement can have spare items.
+    fn position(&mut self, dialect: Dialect, converged: bool) {
+        let along = |what: fn(Axis) -> Geometry| {
+            [Axis::X, Axis::Y, Axis::Z].map(|axis| dialect.geometry(what(axis)))
+        };
+        let (global, group) = (along(Geometry::GlobalId), along(Geometry::GroupId));
+        let (local, size) = (along(Geometry::LocalId), along(Geometry::GroupSize));
+        for i in 0..3 {
+            self.locals.push(format!(
+                "const u64 {} = {} * {} + {};",
+                global[i], group[i], size[i], local[i]
+            ));
+        }
+        let ([x, y, z], [width, height, depth]) = (local, size);
+        self.locals.push(format!("const u32 rank = {x} + {width} * ({y} + {height} * {z});"));
+        self.locals.push(format!("const u32 items = {width} * {height} * {depth};"));
+        if !converged {
+            self.locals.push(
+                "if (global_x >= size_x || global_y >= size_y || global_z >= size_z) return;"
+                    .to_owned(),
+            );
+        } else if dialect == Dialect::OpenCl {
+            self.locals.push("__local u32 vote; __local volatile u32 spacer;".to_owned());
+        }
+    }
+}
+
+fn table(dialect: Dialect, name: &str, ty: ScalarType, values: &[u64]) -> String {
+    let qualifier = dialect.words().table;
+    let values = if values.is_empty() { &[0] } else { values };
+    let list = |ty: ScalarType| {
+        let row = |row: &[u64]| {
+            Vec::from_iter(row.iter().map(|bits| dialect.constant(ty, *bits))).join(", ")
+        };
+        Vec::from_iter(values.chunks(8).map(row)).join(",\n    ")
+    };
+    let is_finite = |bits: &u64| match ty {
+        ScalarType::F32 => f32::from_bits(*bits as u32).is_finite(),
+        _ => ty != ScalarType::F64 || f64::from_bits(*bits).is_finite(),
+    };
+    if values.iter().all(is_finite) {
+        return format!("{qualifier} {} {name}[] = {{{}}};", ty.name(), list(ty));
+    }
+    // No constant expression gives a chosen NaN, so these are tabled as their bits.
+    let members = format!(
+        "{} bits[{len}]; {} values[{len}];",
+        ty.unsigned().name(),
+        ty.name(),
+        len = values.len()
+    );
+    format!(
+        "{qualifier} union {{ {members} }} {name}_data = {{{{{}}}}};\n#define {name} {name}_data.values",
+        list(ty.unsigned())
+    )
+}

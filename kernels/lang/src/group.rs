@@ -1,0 +1,114 @@
+//! What the items of a group do together.
+//!
+//! As in [`crate::subgroup`], every item runs the bodies here. Each subgroup leaves its result in
+//! scratch memory, and the first item combines those.
+
+use anabranch_ir::syntax::{Callee, Intrinsic};
+use anabranch_ir::{Scalar, Scope};
+use anabranch_macros::builtin;
+
+use crate::fold::{MAX, MIN, SUM, combine};
+use crate::number::Number;
+use crate::position::public::{subgroup_count, subgroup_id, subgroup_lane, subgroup_size};
+use crate::position::rank;
+use crate::subgroup::{self, lanes, raw_shuffle};
+use crate::witness::DeviceFn;
+
+/// The most partial results that one item folds.
+const FAN_IN: usize = 32;
+
+const fn together<F: DeviceFn>() -> Callee {
+    Callee::Together(Scope::Group, const { &F::CALLEE })
+}
+
+/// Waits for the other items of the group, after which each sees what the others wrote.
+#[builtin(Callee::Intrinsic(Intrinsic::Barrier))]
+pub fn barrier() {}
+
+/// The sum over the items of the group that make this call. Integers wrap. It is a barrier too.
+#[builtin(together::<fold<T, SUM>>())]
+pub fn group_sum<T: Number>(value: T) -> T {
+    value
+}
+
+/// Like [`group_sum()`], for the least value. NaN is passed over.
+#[builtin(together::<fold<T, MIN>>())]
+pub fn group_min<T: Number>(value: T) -> T {
+    subgroup::subgroup_min(value)
+}
+
+/// Like [`group_sum()`], for the greatest value. NaN is passed over.
+#[builtin(together::<fold<T, MAX>>())]
+pub fn group_max<T: Number>(value: T) -> T {
+    subgroup::subgroup_max(value)
+}
+
+/// Like [`group_sum()`], over this item and those before it, with x counting fastest.
+#[builtin(together::<scan<T, true>>())]
+pub fn group_scan<T: Number>(value: T) -> T {
+    value
+}
+
+/// Like [`group_scan()`], without this item's own value.
+#[builtin(together::<scan<T, false>>())]
+pub fn group_scan_exclusive<T: Number>(value: T) -> T {
+    let _ = value;
+    T::ZERO
+}
+
+#[builtin(Callee::Intrinsic(Intrinsic::Scratch(T::TYPE)))]
+fn scratch<T: Scalar>() -> &'static mut [T];
+
+/// The scratch of a subgroup that the group has.
+#[builtin]
+fn partial<T: Scalar>(subgroup: usize) -> &'static mut T {
+    scratch::<T>().get_unchecked_mut(subgroup)
+}
+
+/// Gives the group each subgroup's result, once an earlier call has finished with the scratch.
+#[builtin]
+fn publish<T: Scalar>(result: T) {
+    barrier();
+    if subgroup_lane() == lanes() - 1 {
+        *partial(subgroup_id()) = result;
+    }
+    barrier();
+}
+
+#[builtin]
+fn fold<T: Number, const HOW: usize>(present: bool, value: T) -> T {
+    publish(subgroup::fold::<T, HOW>(present, value));
+    if subgroup_size() < FAN_IN {
+        if rank() < FAN_IN {
+            for other in (rank() + FAN_IN..subgroup_count()).step_by(FAN_IN) {
+                *partial(rank()) = combine::<T, HOW>(*partial(rank()), *partial(other));
+            }
+        }
+        barrier();
+    }
+    if rank() == 0 {
+        for other in 1..subgroup_count().min(FAN_IN) {
+            *partial(0) = combine::<T, HOW>(*partial(0), *partial(other));
+        }
+    }
+    barrier();
+    *partial(0)
+}
+
+#[builtin]
+fn scan<T: Number, const INCLUSIVE: bool>(present: bool, value: T) -> T {
+    let mut sum = subgroup::scan(present, value);
+    publish(sum);
+    if !INCLUSIVE {
+        let before = raw_shuffle(sum, (subgroup_lane() - 1) % subgroup_size());
+        sum = if subgroup_lane() > 0 { before } else { T::ZERO };
+    }
+    if rank() == 0 {
+        let mut total = T::ZERO;
+        for subgroup in 0..subgroup_count() {
+            (*partial(subgroup), total) = (total, total + *partial::<T>(subgroup));
+        }
+    }
+    barrier();
+    *partial::<T>(subgroup_id()) + sum
+}

@@ -1,0 +1,15 @@
+use anabranch::prelude::*;
+
+#[device]
+#[derive(Clone, Copy)]
+struct Metres(f32);
+
+impl std::ops::Deref for Metres {
+    type Target = f32;
+
+    fn deref(&self) -> &f32 {
+        &self.0
+    }
+}
+
+fn main() {}

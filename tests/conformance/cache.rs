@@ -1,0 +1,143 @@
+//! Compiled kernels on disk, as separate processes see them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anabranch::Result;
+use anabranch::prelude::*;
+
+use crate::child::{self, by_spec};
+use crate::rig::Rig;
+
+cases![
+    second_process_uses_the_first_ones_entry if compiles,
+    edited_helper_gives_the_new_result if compiles,
+    eight_processes_share_a_cold_cache if compiles,
+    damaged_entry_is_rebuilt if compiles,
+    cache_that_cannot_be_written_harms_nothing if compiles,
+    source_is_dumped_on_request if by_spec,
+];
+
+fn compiles(rig: &Rig) -> std::result::Result<(), String> {
+    by_spec(rig).and(rig.device.info().dialect().map(drop).ok_or("it compiles nothing".into()))
+}
+
+/// Each is the same program, before and after an edit of its helper alone.
+macro_rules! programs {
+    ($($name:ident: $factor:literal),*) => {$(
+        fn $name() -> Result<()> {
+            #[device]
+            fn helper(value: u32) -> u32 {
+                value * $factor
+            }
+            #[kernel]
+            fn scale(values: &mut [u32]) {
+                values[0] = helper(values[0]);
+            }
+            let queue = Device::best()?.queue(Order::InOrder)?;
+            let values = queue.upload(&[7])?;
+            queue.launch(scale(&values).over(1))?;
+            queue.read(&values).map(|values| print!("{}", values[0]))
+        }
+    )*};
+}
+
+programs!(original: 2, edited: 3);
+
+/// What a child does, if `part` is one of this topic's.
+pub(crate) fn play(part: &str) -> Option<Result<()>> {
+    match part {
+        "original" => Some(original()),
+        "edited" => Some(edited()),
+        _ => None,
+    }
+}
+
+fn start(rig: &Rig, part: &str, cache: &Path) -> std::process::Child {
+    child::command(rig, part)
+        .env("ANABRANCH_CACHE_DIR", cache)
+        .env_remove("ANABRANCH_CACHE_MIB")
+        .spawn()
+        .unwrap()
+}
+
+fn run(rig: &Rig, part: &str, cache: &Path) -> String {
+    child::printed(start(rig, part, cache))
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect()
+}
+
+fn second_process_uses_the_first_ones_entry(rig: &Rig) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (cache, link) = (folder.path().join("new"), folder.path().join("link"));
+    assert_eq!(run(rig, "original", &cache), "14");
+    // A hit marks the file as used. Compiling again would put another file in its place.
+    fs::hard_link(&files(&cache)[0], &link).unwrap();
+    let long_ago = std::time::UNIX_EPOCH;
+    fs::File::options().append(true).open(&link).unwrap().set_modified(long_ago).unwrap();
+    assert_eq!(run(rig, "original", &cache), "14");
+    let used = |file: &Path| file.metadata().unwrap().modified().unwrap();
+    assert!(used(&link) > long_ago);
+    assert_eq!(Vec::from_iter(files(&cache).iter().map(|file| used(file))), [used(&link)]);
+    Ok(())
+}
+
+fn edited_helper_gives_the_new_result(rig: &Rig) -> Result<()> {
+    let cache = tempfile::tempdir().unwrap();
+    assert_eq!(
+        ["original", "edited", "original"].map(|part| run(rig, part, cache.path())),
+        ["14", "21", "14"]
+    );
+    assert_eq!(files(cache.path()).len(), 2);
+    Ok(())
+}
+
+fn eight_processes_share_a_cold_cache(rig: &Rig) -> Result<()> {
+    let cache = tempfile::tempdir().unwrap();
+    let children = [(); 8].map(|()| start(rig, "original", cache.path()));
+    assert_eq!(children.map(child::printed), ["14"; 8]);
+    assert_eq!(files(cache.path()).len(), 1);
+    Ok(())
+}
+
+fn damaged_entry_is_rebuilt(rig: &Rig) -> Result<()> {
+    let cache = tempfile::tempdir().unwrap();
+    assert_eq!(run(rig, "original", cache.path()), "14");
+    let entry = &files(cache.path())[0];
+    let whole = fs::read(entry).unwrap();
+    for kept in [whole.len() / 2, 0] {
+        fs::write(entry, &whole[..kept]).unwrap();
+        assert_eq!(run(rig, "original", cache.path()), "14");
+        assert!(fs::read(entry).unwrap().len() > whole.len() / 2);
+    }
+    Ok(())
+}
+
+fn cache_that_cannot_be_written_harms_nothing(rig: &Rig) -> Result<()> {
+    let cache = tempfile::tempdir().unwrap();
+    assert_eq!(run(rig, "original", cache.path()), "14");
+    let writable = cache.path().metadata().unwrap().permissions();
+    let mut read_only = writable.clone();
+    read_only.set_readonly(true);
+    fs::set_permissions(cache.path(), read_only).unwrap();
+    assert_eq!(["original", "edited"].map(|part| run(rig, part, cache.path())), ["14", "21"]);
+    fs::set_permissions(cache.path(), writable).unwrap();
+    // Permissions do not stop root. A file in the folder's place stops everyone.
+    assert_eq!(run(rig, "edited", &files(cache.path())[0]), "21");
+    Ok(())
+}
+
+fn source_is_dumped_on_request(rig: &Rig) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let dump = |to: &Path| {
+        child::printed(child::command(rig, "edited").env("ANABRANCH_DUMP", to).spawn().unwrap())
+    };
+    assert_eq!(dump(folder.path()), "21");
+    let dumped = files(folder.path());
+    assert_eq!(dumped.len(), 3);
+    assert!(dumped.iter().all(|file| fs::read_to_string(file).unwrap().contains("value_0 * 3u")));
+    assert_eq!(dump(&dumped[0]), "21");
+    Ok(())
+}

@@ -1,0 +1,241 @@
+//! Every operator, cast and method over edge values, and random functions, against rustc's own.
+
+use std::fmt::Debug;
+use std::panic::catch_unwind;
+use std::sync::Once;
+
+use anabranch::prelude::*;
+use anabranch::{Capability, Error, Number, Pod, Result};
+use anabranch_corpus::{Table, floats, generated, integers, panics};
+
+use crate::rig::{Rig, interpreter};
+
+cases![
+    narrow_integers_behave_as_in_rust,
+    wide_integers_behave_as_in_rust,
+    floats_behave_as_in_rust,
+    doubles_behave_as_in_rust if |rig| rig.has(Capability::F64),
+    halves_behave_as_in_rust,
+    every_half_converts_both_ways,
+    kernels_fault_exactly_where_rust_panics,
+    random_functions_behave_as_in_rust,
+    random_group_operations_behave_as_in_the_interpreter,
+];
+
+const WORDS: [u64; 8] =
+    [0, 1, 3, 150, 0x7fff_8003, 0x0123_4567_89ab_cdef, 0xf0e1_d2c3_b4a5_9687, !0];
+
+/// Runs a table for every pair of `inputs`, in groups of `group_size` or of the library's choice.
+fn results<T: Pod, R: Pod>(
+    queue: &Queue,
+    table: &Table<T, R>,
+    inputs: &[T],
+    group_size: Option<usize>,
+) -> Result<Vec<R>> {
+    let pairs = inputs.len() * inputs.len();
+    let results = queue.zeros(pairs * table.labels.len())?;
+    let call = (table.kernel)(&queue.upload(inputs)?, &results);
+    queue.launch(match group_size {
+        Some(size) => call.groups(pairs / size, size),
+        None => call.over(pairs),
+    })?;
+    queue.read(&results)
+}
+
+/// Checks that `agree` holds for each expression's index, its value on the device and that on the host.
+fn check<T: Pod + Debug, R: Pod + Debug>(
+    rig: &Rig,
+    table: &Table<T, R>,
+    inputs: &[T],
+    agree: impl Fn(usize, R, R) -> bool,
+) -> Result<()> {
+    let (all, mut wrong) = (results(&rig.queue(Order::InOrder)?, table, inputs, None)?, Vec::new());
+    for (pair, actual) in all.chunks(table.labels.len()).enumerate() {
+        let (a, b) = (inputs[pair / inputs.len()], inputs[pair % inputs.len()]);
+        for (i, (&actual, expected)) in actual.iter().zip((table.on_host)(a, b)).enumerate() {
+            if !agree(i, actual, expected) && wrong.iter().all(|(known, _)| *known != i) {
+                wrong.push((
+                    i,
+                    format!(
+                        "{} for {a:?} and {b:?} is {actual:?}, not {expected:?}",
+                        table.labels[i]
+                    ),
+                ));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "in {}: {wrong:#?}", std::any::type_name::<T>());
+    Ok(())
+}
+
+fn equal(_: usize, actual: u64, expected: u64) -> bool {
+    actual == expected
+}
+
+fn check_integer<T: integers::Specimen>(rig: &Rig) -> Result<()> {
+    check(rig, &T::TABLE, T::EDGES, equal)
+}
+
+fn narrow_integers_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    let checks =
+        [check_integer::<u8>, check_integer::<i8>, check_integer::<u16>, check_integer::<i16>];
+    checks.iter().try_for_each(|check| check(rig))
+}
+
+fn wide_integers_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    let checks = [
+        check_integer::<u32>,
+        check_integer::<i32>,
+        check_integer::<u64>,
+        check_integer::<i64>,
+        check_integer::<usize>,
+        check_integer::<isize>,
+    ];
+    checks.iter().try_for_each(|check| check(rig))
+}
+
+/// How many floats lie from one to the other. Two NaNs are equal.
+fn distance<T: floats::Specimen>(a: T, b: T) -> u64 {
+    let position = |value: T| {
+        let magnitude = match size_of::<T>() {
+            4 => value.abs().cast::<f32>().to_bits().into(),
+            _ => value.abs().cast::<f64>().to_bits() as i64,
+        };
+        if value.is_sign_negative() { -1 - magnitude } else { magnitude }
+    };
+    match (a.is_nan(), b.is_nan()) {
+        (false, false) => position(a).abs_diff(position(b)),
+        (true, true) => 0,
+        _ => u64::MAX,
+    }
+}
+
+fn check_float<T: floats::Specimen>(rig: &Rig) -> Result<()> {
+    /// What Rust's own functions may be off by.
+    const HOST_ERROR: u64 = 2;
+    check(rig, &T::EXACT, T::EDGES, |_, a, b| distance(a, b) == 0)?;
+    check(rig, &T::TO_INTEGERS, T::EDGES, equal)?;
+    check(rig, &T::APPROXIMATE, T::EDGES, |i, a, b| distance(a, b) <= T::TOLERANCES[i] + HOST_ERROR)
+}
+
+fn floats_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    check_float::<f32>(rig)
+}
+
+fn doubles_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    check_float::<f64>(rig)
+}
+
+fn halves_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    let inputs = [
+        0.0,
+        -0.0,
+        1.0,
+        -2.5,
+        0.1,
+        2049.0,
+        2051.0,
+        65_519.0,
+        65_520.0,
+        3e-8,
+        1e-6,
+        1e38,
+        f32::MAX,
+        f32::NEG_INFINITY,
+        f32::NAN,
+    ];
+    check(rig, &floats::F16, &inputs, equal).and(check(rig, &floats::BF16, &inputs, equal))
+}
+
+/// Each is widened. So is the next, and the floats halfway to it and on either side are narrowed.
+fn every_half_converts_both_ways(rig: &Rig) -> Result<()> {
+    #[device]
+    fn converted<T: Number>(this: T, next: T) -> [f32; 4] {
+        let wide = this.cast::<f32>();
+        let middle = wide
+            .to_bits()
+            .wrapping_add(next.cast::<f32>().to_bits().wrapping_sub(wide.to_bits()) / 2);
+        let mut results = [wide; 4];
+        for (result, offset) in results[1..].iter_mut().zip(-1..=1) {
+            *result = f32::from_bits(middle.wrapping_add_signed(offset)).cast::<T>().cast();
+        }
+        results
+    }
+    #[kernel]
+    fn convert<T: Number>(all: &[T], results: &mut [[f32; 4]]) {
+        results[global_id()] = converted(all[global_id()], all[global_id() + 1]);
+    }
+    fn check<T: Number>(queue: &Queue, step: usize) -> Result<()> {
+        let all: Vec<T> = (0..=u16::MAX).step_by(step).map(anabranch::bytemuck::cast).collect();
+        let results = queue.zeros(all.len() - 1)?;
+        queue.launch(convert(&queue.upload(&all)?, &results).over(results.len()))?;
+        for (pair, actual) in all.windows(2).zip(queue.read(&results)?) {
+            // The bits of a NaN are left open, so nothing lies halfway to one.
+            let compared = if pair.iter().any(|it| it.cast::<f32>().is_nan()) { 1 } else { 4 };
+            let mut both = actual.into_iter().zip(converted(pair[0], pair[1])).take(compared);
+            assert!(both.all(|(a, b)| distance(a, b) == 0), "{pair:?} gave {actual:?}");
+        }
+        Ok(())
+    }
+    let (queue, step) = (rig.queue(Order::InOrder)?, if rig.is_simulated() { 61 } else { 1 });
+    check::<f16>(&queue, step).and(check::<bf16>(&queue, step))
+}
+
+fn kernels_fault_exactly_where_rust_panics(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn take_risk(which: usize, a: i32, b: i32, result: &mut [i64]) {
+        result[0] = panics::risk(which, a, b);
+    }
+    static QUIETEN: Once = Once::new();
+    QUIETEN.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if std::thread::current().name() != Some("expected") {
+                report(panic);
+            }
+        }));
+    });
+    let (queue, inputs) = (rig.queue(Order::InOrder)?, [i32::MIN, -1, 0, 1, 2, 3, 4]);
+    let pairs = inputs.map(|a| inputs.map(|b| (a, b))).concat();
+    for (which, label) in panics::LABELS.iter().enumerate() {
+        let on_host = pairs
+            .clone()
+            .into_iter()
+            .map(move |(a, b)| catch_unwind(|| panics::risk(which, a, b)).ok());
+        let thread = std::thread::Builder::new().name("expected".to_owned());
+        let expected: Vec<_> = thread.spawn(|| on_host.collect()).unwrap().join().unwrap();
+        assert!(
+            expected.contains(&None) && expected.iter().any(Option::is_some),
+            "{label} shows nothing"
+        );
+        for (&(a, b), expected) in pairs.iter().zip(expected) {
+            let result = queue.zeros(1)?;
+            queue.launch(take_risk(which, a, b, &result).over(1))?;
+            let actual = match queue.read(&result) {
+                Err(Error::KernelFault { file, .. }) if file.ends_with("panics.rs") => None,
+                result => Some(result?[0]),
+            };
+            assert_eq!(actual, expected, "{label} for {a} and {b}");
+        }
+    }
+    Ok(())
+}
+
+fn random_functions_behave_as_in_rust(rig: &Rig) -> Result<()> {
+    generated::PLAIN.iter().try_for_each(|table| check(rig, table, &WORDS, equal))
+}
+
+/// Groups of 50 have a subgroup that is cut short.
+fn random_group_operations_behave_as_in_the_interpreter(rig: &Rig) -> Result<()> {
+    let reference = interpreter(rig.device.info().subgroup_size())
+        .queue_builder(Order::InOrder)
+        .checked()
+        .build()?;
+    let (queue, inputs) = (rig.queue(Order::InOrder)?, [&WORDS[..], &[77, 1 << 40]].concat());
+    for table in generated::COLLECTIVE {
+        let [actual, expected] =
+            [&queue, &reference].map(|queue| results(queue, table, &inputs, Some(50)));
+        assert_eq!(actual?, expected?, "{}", table.labels[0]);
+    }
+    Ok(())
+}

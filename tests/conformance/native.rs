@@ -1,0 +1,203 @@
+//! The escape hatches: kernels in a driver's own language, and closures that get its stream.
+
+use std::ptr::null;
+
+use anabranch::native::{Memory, Outcome, Stream, reads, writes};
+use anabranch::prelude::*;
+use anabranch::{Capability, Dialect, Error, Result};
+
+use crate::rig::{LEN, ORDERS, Rig, add};
+
+cases![
+    native_kernel_is_ordered_by_its_signature if is_native,
+    native_kernel_takes_slices_and_shared_memory if is_native,
+    native_kernel_that_cannot_run_says_why if is_native,
+    native_command_is_ordered_by_its_accesses if is_native,
+    native_command_fails_with_its_error_or_panic if is_native,
+    device_without_native_code_says_so if |rig| is_native(rig).err().map(drop).ok_or("it has it".into()),
+];
+
+fn is_native(rig: &Rig) -> std::result::Result<(), String> {
+    rig.has(Capability::NativeCode)
+}
+
+const CUDA: &str = "
+    __global__ void reverse_and_scale(short factor, const unsigned *from, unsigned *to) {
+        extern __shared__ unsigned tile[];
+        tile[threadIdx.x] = from[threadIdx.x];
+        __syncthreads();
+        to[threadIdx.x] = factor * tile[blockDim.x - 1 - threadIdx.x];
+    }";
+
+const OPENCL: &str = "
+    kernel void reverse_and_scale(short factor, global const uint *from, global uint *to, local uint *tile) {
+        tile[get_local_id(0)] = from[get_local_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        to[get_local_id(0)] = factor * tile[get_local_size(0) - 1 - get_local_id(0)];
+    }";
+
+/// # Safety
+/// There is one group, and each slice has an element for each of its items.
+#[kernel(cuda = CUDA, hip = CUDA, opencl = OPENCL, entry = "reverse_and_scale")]
+unsafe fn scale(factor: i16, from: &[u32], to: &mut [u32], tile: SharedSlice<u32>);
+
+fn scaled(factor: i16, from: &Buffer<u32>, to: &Buffer<u32>) -> anabranch::Launch {
+    assert!(from.len() >= LEN && to.len() >= LEN);
+    // SAFETY: the lengths have been checked, and there is one group.
+    unsafe { scale(factor, from, to, LEN) }.groups(1, LEN)
+}
+
+/// Enqueues a copy of [`LEN`] elements with the driver's own call.
+///
+/// # Safety
+/// The stream is of the dialect's driver, and both sides have that many elements.
+unsafe fn driver_copy(
+    dialect: Option<Dialect>,
+    stream: Stream,
+    [from, to]: [Memory; 2],
+) -> Outcome {
+    let (stream, size) = (stream.handle(), LEN * size_of::<u32>());
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if dialect == Some(Dialect::Cuda) {
+            let [from, to] = [from, to].map(|memory| memory.pointer() as u64);
+            return Ok(cudarc::driver::result::memcpy_dtod_async(to, from, size, stream.cast())?);
+        }
+        let (a, b) = (from.handle(), to.handle());
+        cl3::command_queue::enqueue_copy_buffer(
+            stream,
+            a,
+            b,
+            from.offset(),
+            to.offset(),
+            size,
+            0,
+            null(),
+        )
+        .and_then(|event| cl3::event::release_event(event))
+        .map_err(|code| code.to_string().into())
+    }
+}
+
+fn copied(queue: anabranch::After<'_>, from: &Buffer<u32>, to: &Buffer<u32>) -> Result<Event> {
+    assert!(from.len() == LEN && to.len() == LEN);
+    let dialect = queue.device().dialect();
+    // SAFETY: the copy goes on the stream, and reads and writes exactly the accesses.
+    unsafe {
+        queue.native("driver_copy", [reads(from), writes(to)], move |stream, both| {
+            driver_copy(dialect, stream, both)
+        })
+    }
+}
+
+/// `step` must wait for a slow writer of its input, and a later writer of that must wait for `step`.
+fn check_order(
+    rig: &Rig,
+    step: impl Fn(&Queue, &Buffer<u32>, &Buffer<u32>) -> Result<Event>,
+) -> Result<()> {
+    for order in ORDERS {
+        let ([first, second, third], [a, b, c]) = (rig.queues(order)?, rig.buffers([7, 0, 0])?);
+        step(&second, &b, &c)?.wait()?;
+        first.launch(rig.slow_copy(&a, &b))?;
+        step(&second, &b, &c)?;
+        third.fill(&b, 1)?;
+        third.launch(add(1, &c).over(LEN))?;
+        assert_eq!(first.read(&c)?, [8; LEN]);
+
+        let strict = rig.builder(order).strict().build()?;
+        first.fill(&b, 2)?;
+        assert_error!(step(&strict, &b, &c), Error::Hazard { .. });
+        assert_error!(step(&second, &c, &c), Error::Aliased { .. });
+    }
+    Ok(())
+}
+
+fn native_kernel_is_ordered_by_its_signature(rig: &Rig) -> Result<()> {
+    check_order(rig, |queue, from, to| queue.launch(scaled(1, from, to)))
+}
+
+fn native_kernel_takes_slices_and_shared_memory(rig: &Rig) -> Result<()> {
+    let queue = rig.queue(Order::InOrder)?;
+    let (from, to) = (queue.upload(&Vec::from_iter(0..2000))?, queue.zeros(2000)?);
+    queue.launch(scaled(3, &from.slice(1024..)?, &to.slice(1024..)?))?;
+    let expected = (1024..1024 + LEN as u32).rev().map(|value| 3 * value).chain([0]);
+    assert_eq!(
+        queue.read(&to)?[1023..][..LEN + 2],
+        Vec::from_iter([0].into_iter().chain(expected))
+    );
+
+    queue.launch(scaled(2, &from.slice(..LEN)?, &from.slice(1024..)?))?;
+    assert_eq!(queue.read(&from)?[1023..1026], [1023, 30, 28]);
+
+    let skewed = queue.launch(scaled(1, &from.slice(1..)?, &to));
+    if rig.device.info().dialect() == Some(Dialect::OpenCl) {
+        assert_error!(
+            skewed,
+            Error::InvalidArgument { argument: "from", .. },
+            "starts at a multiple of"
+        );
+    } else {
+        assert_eq!(skewed.and_then(|_| queue.read(&to))?[0], LEN as u32);
+    }
+    Ok(())
+}
+
+fn native_kernel_that_cannot_run_says_why(rig: &Rig) -> Result<()> {
+    /// # Safety
+    /// It never runs.
+    #[kernel(cuda = "not_a_type broken;", opencl = "not_a_type broken;")]
+    unsafe fn broken();
+    /// # Safety
+    /// It does nothing.
+    #[kernel(hip = "__global__ void elsewhere() {}")]
+    unsafe fn elsewhere();
+    let (queue, [a, b]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?);
+    // SAFETY: each launch is refused.
+    let (broken, elsewhere, scale) = unsafe { (broken(), elsewhere(), scale(1, &a, &b, LEN)) };
+    assert_error!(queue.launch(broken.groups(1, 1)), Error::Compile { .. }, "not_a_type");
+    assert_error!(
+        queue.launch(elsewhere.groups(1, 1)),
+        Error::NoSource { .. },
+        rig.device.info().dialect().unwrap()
+    );
+    assert_error!(queue.launch(scale.over(LEN)), Error::NeedsGroups { .. });
+    Ok(())
+}
+
+fn native_command_is_ordered_by_its_accesses(rig: &Rig) -> Result<()> {
+    check_order(rig, |queue, from, to| copied(queue.into(), from, to))?;
+    let (queue, gate) = (rig.queue(Order::OutOfOrder)?, UserEvent::new());
+    let (from, to) = (queue.upload(&Vec::from_iter(0..99))?, queue.zeros(99)?);
+    let held =
+        copied(queue.after([&gate.event()]), &from.slice(3..3 + LEN)?, &to.slice(50..50 + LEN)?)?;
+    drop(from);
+    assert!(!held.is_complete()?);
+    gate.complete();
+    assert_eq!(queue.read(&to)?[49..52], [0, 3, 4]);
+    Ok(())
+}
+
+fn native_command_fails_with_its_error_or_panic(rig: &Rig) -> Result<()> {
+    let (queue, [a, b]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?);
+    // SAFETY: neither closure enqueues anything.
+    let (refused, panicked) = unsafe {
+        let panic = || std::panic::resume_unwind(Box::new("on purpose"));
+        (
+            queue.native("refuse", [writes(&a)], |_, _| Err("no licence".into()))?,
+            queue.native("panic", [], move |_, _| panic())?,
+        )
+    };
+    assert_error!(refused.wait(), Error::NativeFailed { .. }, "refuse (", "no licence");
+    assert_error!(panicked.wait(), Error::NativeFailed { .. }, "on purpose");
+    assert_error!(queue.read(&a), Error::NativeFailed { .. }, "no licence");
+    assert_eq!(queue.read(&b)?, [2; LEN]);
+    Ok(())
+}
+
+fn device_without_native_code_says_so(rig: &Rig) -> Result<()> {
+    let (queue, [a, b]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?);
+    for refused in [queue.launch(scaled(1, &a, &b)), copied((&queue).into(), &a, &b)] {
+        assert_error!(refused, Error::Unsupported { capability: Capability::NativeCode, .. });
+    }
+    Ok(())
+}
