@@ -48,10 +48,11 @@ macro_rules! integers {
 integers!(|a, b| u8 u16 u32 u64 usize: {
     a.div_ceil(b.max(1)), a.is_multiple_of(b), a.next_multiple_of(b.max(1)), a.is_power_of_two(),
     a.next_power_of_two(), a.wrapping_add_signed(b as _), a.saturating_add_signed(b as _),
-    a.checked_add_signed(b as _).unwrap_or(5),
+    a.checked_add_signed(b as _).unwrap_or(5), (0 - a) as i16, (0 - a) as i8,
 });
 
 integers!(|a, b| i8 i16 i32 i64 isize: {
     -a, a.abs(), a.wrapping_abs(), a.saturating_abs(), a.saturating_neg(), a.unsigned_abs(), a.signum(),
     a.is_negative(), a.is_positive(),
+    a * -1, !a + 1, 0 - a, -a < 0, -a >> 3, a.max(-a), -(a as i32) as i16, -(a as i64) as i16, -(a as i64) as i8,
 });

@@ -6,6 +6,14 @@ use crate::expr::{Cell, Expr, ExprKind};
 use crate::ops::{BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 
+/// NVIDIA's assembler does not wrap `neg.s16`, so `-i16::MIN` would stay positive. Many expressions
+/// fold to that instruction, so its compiler is kept from seeing that any of them has 16 bits.
+const OPAQUE: &str = r#"#if defined(__CUDA_ARCH__) || defined(__NV_CL_C_VERSION)
+#define OPAQUE(a) asm("" : "+r"(a))
+#else
+#define OPAQUE(a)
+#endif"#;
+
 impl Unit<'_> {
     /// The expression, for a position that needs no parentheses.
     pub(super) fn bare(&mut self, expr: &Expr) -> String {
@@ -68,12 +76,12 @@ impl Unit<'_> {
         };
         match op {
             UnaryOp::Neg if ty.is_float() => format!("-{}", self.operand(a)),
-            UnaryOp::Neg => self.helper("neg", ty, operands, &format!("0 - ({wide})a")),
+            UnaryOp::Neg => self.wrapping("neg", operands, &format!("0 - ({wide})a")),
             UnaryOp::Not if ty == ScalarType::Bool => format!("!{}", self.operand(a)),
             UnaryOp::Not => format!("({})~{}", ty.name(), self.operand(a)),
             UnaryOp::Abs if ty.is_float() => self.maths("fabs", operands),
             UnaryOp::Abs => {
-                self.helper("abs", ty, operands, &format!("a < 0 ? 0 - ({wide})a : ({wide})a"))
+                self.wrapping("abs", operands, &format!("a < 0 ? 0 - ({wide})a : ({wide})a"))
             }
             UnaryOp::CountOnes => self.helper("ones", ty, operands, &count("__popc", "popcount")),
             UnaryOp::LeadingZeros => {
@@ -92,7 +100,7 @@ impl Unit<'_> {
         // C leaves signed overflow undefined, and promotes narrow types to `int`.
         let wraps = ty.is_float() || ty.name() == wide;
         let mut wrapping = |name: &str, symbol: &str| {
-            self.helper(name, ty, operands, &format!("({wide})a {symbol} ({wide})b"))
+            self.wrapping(name, operands, &format!("({wide})a {symbol} ({wide})b"))
         };
         let symbol = match op {
             BinaryOp::Add if !wraps => return wrapping("add", "+"),
@@ -138,6 +146,10 @@ impl Unit<'_> {
     fn cast(&mut self, a: &Expr, to: ScalarType) -> String {
         if a.ty.is_half() || to.is_half() {
             return self.convert_half(a, to);
+        }
+        if !a.ty.is_float() && a.ty.size() > to.size() {
+            let value = self.operand(a);
+            return format!("({}){}", to.name(), self.hide_width(to, value));
         }
         if !a.ty.is_float() || to.is_float() {
             return format!("({}){}", to.name(), self.operand(a));
@@ -187,6 +199,22 @@ impl Unit<'_> {
 
     fn maths(&mut self, name: &str, operands: &[Expr]) -> String {
         self.call(&self.dialect.maths(name, operands[0].ty), operands)
+    }
+
+    /// Like [`Unit::helper`], for a `body` that is wider than the operands and is cut to their size.
+    fn wrapping(&mut self, verb: &str, operands: &[Expr], body: &str) -> String {
+        let body = self.hide_width(operands[0].ty, body.to_owned());
+        self.helper(verb, operands[0].ty, operands, &body)
+    }
+
+    /// An integer that is about to be cut to `ty`; see [`OPAQUE`].
+    fn hide_width(&mut self, ty: ScalarType, value: String) -> String {
+        if ty.size() != 2 {
+            return value;
+        }
+        self.define(OPAQUE);
+        self.function("u32 opaque(u32 a)", &["OPAQUE(a); return a;"]);
+        format!("opaque({value})")
     }
 
     /// Calls a helper that returns `body`, in which the operands are `a` and `b`.
