@@ -134,13 +134,13 @@ unsafe impl Driver for CudaDevice {
         let Description { name, driver, .. } = &self.description;
         let entry =
             CacheEntry::new(&source, &[&options.join(" "), name, driver, &self.nvrtc.version()]);
-        if let Some(program) =
-            entry.read().and_then(|bytes| self.load(&Binary::from_bytes(&bytes)?, native).ok())
-        {
-            return Ok(program);
-        }
-        let binary = self.nvrtc.compile(&source, native, &options)?;
-        self.load(&binary, native).inspect(|_| entry.write(&binary.to_bytes()))
+        entry.load_or_build(
+            |bytes| self.load(&Binary::from_bytes(&bytes)?, native).ok(),
+            || {
+                let binary = self.nvrtc.compile(&source, native, &options)?;
+                Ok((self.load(&binary, native)?, Some(binary.to_bytes())))
+            },
+        )
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {

@@ -18,6 +18,9 @@ use crate::library::{cl, failed};
 /// A driver for CPUs keeps a whole group's local arrays on one thread's stack.
 const HOST_STACK_ALLOWANCE: usize = 1 << 20;
 
+/// This one crashes on some kernels with barriers once its front end has optimised them.
+const FRAGILE_DRIVER: &str = "Portable Computing Language 5.";
+
 /// What a [`Program`]'s handle points to. Arguments belong to the kernel object, so setting them
 /// and enqueueing it is one critical section.
 pub(crate) type KernelObject = Mutex<Handle>;
@@ -52,7 +55,10 @@ impl Owned {
 
 pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
     let source = print(kernel, Dialect::OpenCl).unwrap_or_default();
-    let options = format!("{options} {}", if context.is_host { "-D ON_CPU" } else { "" });
+    let is_fragile = kernel.is_collective() && context.identity.contains(FRAGILE_DRIVER);
+    let extras = [(context.is_host, " -D ON_CPU"), (is_fragile, " -cl-opt-disable")];
+    let extras = extras.into_iter().filter_map(|(wanted, option)| wanted.then_some(option));
+    let options = String::from_iter([options].into_iter().chain(extras));
     let cached = CacheEntry::new(&source, &[&options, &context.identity]);
     let [options, entry] =
         [options, source.entry].map(|text| CString::new(text).unwrap_or_default());
@@ -67,12 +73,10 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
         let program = Owned(Handle(program.map_err(failed("clCreateProgramWithSource"))?));
         // PoCL would otherwise generate code at the first launch, on its own thread. The static objects
         // that this creates would be newer than our exit handler, and so be destroyed before it runs.
-        program.build(context, &options, &entry).inspect(|_| {
-            program.binary().inspect(|binary| cached.write(binary));
-        })
+        program.build(context, &options, &entry).map(|object| (object, program.binary()))
     };
     exit::stop_if_exiting();
-    let object = cached.read().and_then(from_binary).map_or_else(from_source, Ok)?;
+    let object = cached.load_or_build(from_binary, from_source)?;
 
     let limit = get_kernel_work_group_info(object.0, device, CL_KERNEL_WORK_GROUP_SIZE);
     let mut max_group_size = usize::from(limit.map_err(failed("clGetKernelWorkGroupInfo"))?);

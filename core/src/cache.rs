@@ -101,8 +101,22 @@ impl CacheEntry {
         cache.folder.join(format!("{name}{infix}.{EXTENSION}"))
     }
 
+    /// What `load` makes of the kept binary; or else what `build` makes, whose binary is then kept.
+    pub fn load_or_build<T, E>(
+        &self,
+        load: impl FnOnce(Vec<u8>) -> Option<T>,
+        build: impl FnOnce() -> Result<(T, Option<Vec<u8>>), E>,
+    ) -> Result<T, E> {
+        if let Some(loaded) = self.read().and_then(load) {
+            return Ok(loaded);
+        }
+        let (built, binary) = build()?;
+        binary.inspect(|binary| self.write(binary));
+        Ok(built)
+    }
+
     /// The binary that was written for this key, if it is there and whole.
-    pub fn read(&self) -> Option<Vec<u8>> {
+    fn read(&self) -> Option<Vec<u8>> {
         let path = self.path(self.cache.as_ref()?, "");
         let bytes = fs::read(&path).ok()?;
         let (checksum, binary) = bytes.split_first_chunk()?;
@@ -116,7 +130,7 @@ impl CacheEntry {
     }
 
     /// Keeps `binary`, if that can be done.
-    pub fn write(&self, binary: &[u8]) {
+    fn write(&self, binary: &[u8]) {
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
         let Some(cache) = &self.cache else { return };
         // A draft that a crash leaves behind has our extension too, and so is trimmed in time.

@@ -123,7 +123,7 @@ impl Call {
                     let bytes =
                         (u128::from(*len) * slice.element_size as u128).max(1).next_multiple_of(16);
                     shared += bytes;
-                    let total = shared + kernel.shared_bytes() as u128;
+                    let total = shared + compiled.shared_bytes as u128;
                     Limit::SharedMemory.check(device, total, info.shared_memory())?;
                     *size = bytes as usize;
                 }

@@ -24,6 +24,8 @@ const MAX_PARAMETER_BYTES: usize = 984;
 pub(crate) struct Compiled {
     pub(crate) kernel: Kernel,
     pub(crate) program: Program,
+    /// The shared memory that it declares, without what a launch adds.
+    pub(crate) shared_bytes: usize,
 }
 
 #[derive(Default)]
@@ -78,13 +80,14 @@ fn compile(source: &KernelSource, driver: &dyn Driver, info: &DeviceInfo) -> Res
     {
         return Err(Error::NoSource { kernel: source.name, device, dialect });
     }
-    Limit::SharedMemory.check(device, kernel.shared_bytes() as u128, info.shared_memory())?;
+    let shared_bytes = kernel.shared_bytes();
+    Limit::SharedMemory.check(device, shared_bytes as u128, info.shared_memory())?;
     Limit::LocalMemory.check(device, kernel.local_bytes() as u128, MAX_LOCAL_BYTES)?;
     Limit::Tables.check(device, kernel.table_bytes() as u128, MAX_TABLE_BYTES)?;
     Limit::Parameters.check(device, parameter_bytes(&kernel) as u128, MAX_PARAMETER_BYTES)?;
     source.dump_if_asked();
     let program = driver.compile(&kernel).map_err(|error| refused(error.to_string()))?;
-    Ok(Compiled { kernel, program })
+    Ok(Compiled { kernel, program, shared_bytes })
 }
 
 /// A slice is at most a pointer, an offset and a length.

@@ -75,6 +75,11 @@ impl Kernel {
         ArrayId(self.arrays.len() - 1)
     }
 
+    /// Whether its items take some steps together, such as a barrier.
+    pub fn is_collective(&self) -> bool {
+        self.body.iter().any(|statement| statement.scope().is_some())
+    }
+
     pub(crate) fn new_label(&mut self) -> Label {
         self.labels += 1;
         Label(self.labels - 1)

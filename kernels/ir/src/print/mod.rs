@@ -44,7 +44,7 @@ pub fn print(kernel: &Kernel, dialect: Dialect) -> Option<Source> {
     Stmt::retain_all(&mut kernel.body, &mut |statement| {
         !is_trusted_check(statement, &kernel.sites)
     });
-    let is_collective = kernel.body.iter().any(|statement| statement.scope().is_some());
+    let is_collective = kernel.is_collective();
     let votes = is_collective.then(|| converge(&mut kernel, dialect));
     let census = Census::of(&mut kernel);
 
