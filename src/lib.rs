@@ -31,9 +31,10 @@ mod backends;
 mod devices;
 
 pub use anabranch_core::{
-    After, Buffer, Call, CallSite, Capability, DeviceInfo, DeviceKind, DeviceSpec, DriverError,
-    Error, Event, Extent, Launch, LayoutProblem, Limit, Order, Pinned, Priority, Queue,
-    QueueBuilder, ReadGuard, Result, Storage, Timestamp, UserEvent, WriteGuard, native,
+    After, Buffer, Call, CallSite, Capability, Completion, DeviceInfo, DeviceKind, DeviceSpec,
+    DriverError, Error, Event, Extent, Launch, LayoutProblem, Limit, Order, Pinned, PinnedRanges,
+    Priority, Queue, QueueBuilder, ReadGuard, Reading, Result, Storage, Timestamp, UserEvent,
+    WriteGuard, native,
 };
 pub use anabranch_ir::{Data, Dialect, Element, FaultKind, Line, Scalar};
 pub use anabranch_lang::{Float, Integer, Number, lang};

@@ -10,6 +10,7 @@ mod launch;
 mod memory;
 mod stream;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use anabranch_core::backend::{
@@ -74,6 +75,10 @@ unsafe impl Driver for Cpu {
     unsafe fn free(&self, _: MemoryKind, block: Block) {
         // SAFETY: the block came from `allocate`, and is idle.
         unsafe { block.free_on_heap() };
+    }
+
+    unsafe fn adopt(&self, owner: &dyn Driver, kind: MemoryKind, _: Block) -> bool {
+        kind == MemoryKind::Pinned || (owner as &dyn Any).is::<Self>()
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {

@@ -59,7 +59,7 @@ impl CpuStream {
         let thread = std::thread::Builder::new().name("anabranch cpu".to_owned());
         thread
             .spawn(move || serve(&received, &slots))
-            .map_err(|error| DriverError::new("spawn", 0, &error.to_string()))?;
+            .map_err(|error| DriverError::no_thread(&error))?;
         Ok(Self { steps, faults, checked })
     }
 }

@@ -13,7 +13,7 @@ use crate::library::cuda;
 const STREAMS_PER_SLAB: usize = 64;
 
 pub(crate) struct Context {
-    device: sys::CUdevice,
+    pub(crate) device: sys::CUdevice,
     /// Retained on first use, because a context takes hundreds of megabytes.
     primary: OnceLock<Handle>,
     /// Completed events for reuse: those without timing, and those with.
@@ -30,9 +30,14 @@ impl Context {
     /// Makes this the thread's current context. Other libraries may have changed that at any time.
     #[inline]
     pub(crate) fn enter(&self) -> DriverResult<()> {
-        let primary = self.primary.get().copied().map_or_else(|| self.retain(), Ok)?;
+        let primary = self.handle()?;
         // SAFETY: the context is retained, and never released.
         unsafe { cuda!(cuCtxSetCurrent(primary.0.cast())) }
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> DriverResult<Handle> {
+        self.primary.get().copied().map_or_else(|| self.retain(), Ok)
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! One GPU: its limits, memory, kernels and events.
 
+use std::any::Any;
 use std::ffi::CStr;
 use std::ptr::{null_mut, without_provenance_mut};
 
@@ -14,6 +15,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attr
 use crate::context::Context;
 use crate::library::{check, cuda};
 use crate::nvrtc::{Binary, Nvrtc};
+use crate::sharing;
 use crate::stream::CudaStream;
 
 pub(crate) struct CudaDevice {
@@ -125,6 +127,28 @@ unsafe impl Driver for CudaDevice {
                 MemoryKind::Pinned => cuda!(cuMemFreeHost(block.host.0)),
             }
         });
+    }
+
+    unsafe fn adopt(&self, owner: &dyn Driver, kind: MemoryKind, block: Block) -> bool {
+        match (kind, (owner as &dyn Any).downcast_ref::<Self>()) {
+            // It was allocated as portable.
+            (MemoryKind::Pinned, Some(_)) => true,
+            (MemoryKind::Pinned, None) => {
+                // SAFETY: the caller has the block disowned before it is freed.
+                unsafe { sharing::register(&self.context, block) }.is_ok()
+            }
+            (MemoryKind::Device, Some(peer)) => {
+                sharing::connect(&self.context, &peer.context).unwrap_or(false)
+            }
+            (MemoryKind::Device, None) => false,
+        }
+    }
+
+    unsafe fn disown(&self, kind: MemoryKind, block: Block) {
+        if kind == MemoryKind::Pinned {
+            // SAFETY: no device uses the block again.
+            unsafe { sharing::unregister(&self.context, block) };
+        }
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {

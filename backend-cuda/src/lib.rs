@@ -6,6 +6,7 @@ mod context;
 mod device;
 mod library;
 mod nvrtc;
+mod sharing;
 mod stream;
 
 use anabranch_core::backend::{Discovery, Driver};

@@ -7,8 +7,10 @@ use cudarc::driver::sys::{self, CUresult};
 
 /// Every function that this crate calls. cudarc panics on a missing one, so all are probed first.
 pub const SYMBOLS: &[&str] = &[
+    "cuCtxEnablePeerAccess",
     "cuCtxGetStreamPriorityRange",
     "cuCtxSetCurrent",
+    "cuDeviceCanAccessPeer",
     "cuDeviceGet",
     "cuDeviceGetAttribute",
     "cuDeviceGetCount",
@@ -29,7 +31,9 @@ pub const SYMBOLS: &[&str] = &[
     "cuMemFreeHost",
     "cuMemFree_v2",
     "cuMemHostAlloc",
-    "cuMemcpyDtoDAsync_v2",
+    "cuMemHostRegister_v2",
+    "cuMemHostUnregister",
+    "cuMemcpyAsync",
     "cuMemcpyDtoHAsync_v2",
     "cuMemcpyHtoDAsync_v2",
     "cuMemsetD16Async",

@@ -143,8 +143,9 @@ impl Stream for CudaStream {
                         cuda!(cuMemsetD32Async(pointer(to), value, size / 4, stream))
                     }
                 },
+                // With unified addressing, this finds out which GPU has each side.
                 Op::Copy { from, to, size } => {
-                    cuda!(cuMemcpyDtoDAsync_v2(pointer(to), pointer(from), size, stream))
+                    cuda!(cuMemcpyAsync(pointer(to), pointer(from), size, stream))
                 }
                 Op::Upload { from, to, size } => {
                     cuda!(cuMemcpyHtoDAsync_v2(pointer(to), from.0, size, stream))

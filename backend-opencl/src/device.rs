@@ -157,6 +157,11 @@ unsafe impl Driver for OpenClDevice {
         }
     }
 
+    /// Each device has a context of its own, and OpenCL cannot pin memory that it did not allocate.
+    unsafe fn adopt(&self, _: &dyn Driver, kind: MemoryKind, _: Block) -> bool {
+        kind == MemoryKind::Pinned && self.is_host()
+    }
+
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
         program::compile(self.context()?, kernel, self.options)
     }

@@ -16,7 +16,7 @@ use crate::pool::{Lease, Pool};
 pub(crate) struct Allocation {
     pub(crate) pool: &'static Pool,
     /// Absent if the allocation is empty.
-    lease: Option<Lease>,
+    pub(crate) lease: Option<Lease>,
     pub(crate) tracker: Mutex<Tracker>,
     /// On a device whose streams cannot share an allocation: each stream's last read and write.
     pub(crate) last_uses: Mutex<Vec<(Place, Mode)>>,
@@ -58,6 +58,14 @@ pub(crate) enum Location {
 }
 
 impl Location {
+    /// The address, if it is on the host.
+    pub(crate) fn on_host(self) -> Option<Handle> {
+        match self {
+            Self::Device(_) => None,
+            Self::Host(start) => Some(start),
+        }
+    }
+
     pub(crate) fn add(self, bytes: usize) -> Self {
         match self {
             Self::Device(start) => Self::Device(Address { offset: start.offset + bytes, ..start }),
@@ -80,7 +88,7 @@ impl Region {
         Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
     }
 
-    pub(crate) fn allocation(&self) -> &Allocation {
+    pub(crate) fn allocation(&self) -> &Arc<Allocation> {
         &self.owner.0
     }
 

@@ -1,10 +1,11 @@
 //! What a backend supplies: memory, compiled kernels, events and in-order streams.
 //!
-//! A backend checks nothing and tracks nothing. The core calls it only with handles that the same
-//! [`Driver`] made and that are still live, with sizes above zero and ranges in bounds, and keeps
+//! A backend checks nothing and tracks nothing. The core calls it only with live handles that the
+//! same [`Driver`] made or has adopted, with sizes above zero and ranges in bounds, and keeps
 //! all memory that an operation uses alive and free of conflicts until it has completed.
 
 use std::alloc::Layout;
+use std::any::Any;
 use std::ffi::c_void;
 use std::ops::Range;
 
@@ -26,6 +27,9 @@ pub const FAULT_SLOTS: usize = 512;
 
 /// The alignment of every [`Block`], in bytes.
 pub const ALIGNMENT: usize = 128;
+
+/// The size of a pinned block is a multiple of this.
+pub(crate) const PAGE: usize = 4096;
 
 /// A pointer that only its backend understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,13 +68,10 @@ pub struct Block {
 impl Block {
     /// Allocates ordinary, zeroed memory, for a device that is the host's own processor.
     pub fn on_heap(size: usize) -> DriverResult<Self> {
-        let address = Layout::from_size_align(size.max(1), ALIGNMENT).map_or(
-            std::ptr::null_mut(),
-            |layout| {
-                // SAFETY: the layout's size is not zero.
-                unsafe { std::alloc::alloc_zeroed(layout) }
-            },
-        );
+        let address = Self::heap_layout(size).map_or(std::ptr::null_mut(), |layout| {
+            // SAFETY: the layout's size is not zero.
+            unsafe { std::alloc::alloc_zeroed(layout) }
+        });
         if address.is_null() {
             return Err(
                 DriverError::new("alloc", 0, "the host is out of memory").out_of_memory(true)
@@ -85,11 +86,16 @@ impl Block {
     /// # Safety
     /// The block came from there, and nothing uses it again.
     pub unsafe fn free_on_heap(self) {
-        // SAFETY: `on_heap` allocated the block with this layout, which it found valid.
-        unsafe {
-            let layout = Layout::from_size_align_unchecked(self.size.max(1), ALIGNMENT);
-            std::alloc::dealloc(self.host.0.cast(), layout);
+        if let Some(layout) = Self::heap_layout(self.size) {
+            // SAFETY: `on_heap` allocated the block with this layout.
+            unsafe { std::alloc::dealloc(self.host.0.cast(), layout) };
         }
+    }
+
+    /// Whole pages are shared with nothing else, so another driver can lock them.
+    fn heap_layout(size: usize) -> Option<Layout> {
+        let align = if size.is_multiple_of(PAGE) { PAGE } else { ALIGNMENT };
+        Layout::from_size_align(size.max(1), align).ok()
     }
 }
 
@@ -173,7 +179,7 @@ pub enum Op<'a> {
     Native(&'a dyn Fn(Handle)),
     /// Repeats a pattern. The address and the size are multiples of the pattern's size.
     Fill { to: Address, size: usize, pattern: Pattern },
-    /// Copies between ranges of device memory that do not overlap.
+    /// Copies between ranges of device memory that do not overlap. One may be in an adopted block.
     Copy { from: Address, to: Address, size: usize },
     /// Copies from the host.
     Upload { from: Handle, to: Address, size: usize },
@@ -207,7 +213,7 @@ pub enum Finding {
 /// Blocks are distinct, aligned to [`ALIGNMENT`] and as large as asked. A kernel does what its IR
 /// says. An event completes only after all that its stream did before it, and then the host and
 /// other streams see the effects. Every method and handle works on every thread.
-pub unsafe trait Driver: Send + Sync + 'static {
+pub unsafe trait Driver: Any + Send + Sync {
     /// The device's name and limits.
     fn describe(&self) -> Description;
 
@@ -219,6 +225,26 @@ pub unsafe trait Driver: Send + Sync + 'static {
     /// # Safety
     /// [`Driver::allocate`] gave this block for this kind, and nothing uses it again.
     unsafe fn free(&self, kind: MemoryKind, block: Block);
+
+    /// Makes a block of `owner`, another device, usable in this one's copies, and says whether it now
+    /// is. Copying it must not block a thread. The core may ask twice, and never on a user's thread.
+    ///
+    /// Device memory may be adopted only between devices that both support concurrent slices.
+    ///
+    /// # Safety
+    /// `owner` gave this block for this kind, and frees it only after [`Driver::disown`].
+    unsafe fn adopt(&self, owner: &dyn Driver, kind: MemoryKind, block: Block) -> bool {
+        let _ = (owner, kind, block);
+        false
+    }
+
+    /// Undoes [`Driver::adopt`].
+    ///
+    /// # Safety
+    /// This driver adopted the block, and no device uses it again.
+    unsafe fn disown(&self, kind: MemoryKind, block: Block) {
+        let _ = (kind, block);
+    }
 
     /// Compiles a kernel. If the compiler refuses it, the error's message is the log.
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program>;

@@ -219,6 +219,24 @@ pub enum Error {
         /// The error's message, or the panic's.
         reason: Arc<str>,
     },
+    /// A host task returned an error, or panicked.
+    #[error("{command} failed: {reason}")]
+    #[non_exhaustive]
+    HostTaskFailed {
+        /// The task.
+        command: CallSite,
+        /// The error's message, or the panic's.
+        reason: Arc<str>,
+    },
+    /// A host task made a call that waits for that very task.
+    #[error(
+        "the {task} would wait for itself; use the slices that it is given, and wait only for what does not follow it"
+    )]
+    #[non_exhaustive]
+    WaitsForItself {
+        /// The task.
+        task: CallSite,
+    },
     /// A user event was failed, or dropped without a signal.
     #[error("the {event} failed: {reason}")]
     #[non_exhaustive]
@@ -435,6 +453,11 @@ impl DriverError {
     #[doc(hidden)]
     pub fn new(call: &'static str, code: i32, message: &str) -> Self {
         Self { call, code, message: message.into(), out_of_memory: false }
+    }
+
+    #[doc(hidden)]
+    pub fn no_thread(error: &std::io::Error) -> Self {
+        Self::new("spawn", error.raw_os_error().unwrap_or(0), &error.to_string())
     }
 
     /// Says whether the call might succeed once memory has been freed.

@@ -7,7 +7,7 @@
 //! | Layer | Job |
 //! |---|---|
 //! | `api` | The handles that users hold. Validates what they ask for. |
-//! | `exec` | Holds a command or submits it to a stream, and retires it. |
+//! | `exec` | Holds a command, submits it to a stream or gives it to a thread, and retires it. |
 //! | `sequencer` | Gives a command its place in a queue and its predecessors. |
 //! | `allocation`, `pool` | Memory, and who keeps it alive. |
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
@@ -18,7 +18,7 @@
 //!
 //! To enqueue: a sequencer, then trackers by address. Both are released before any driver call.
 //! To submit: a queue's lanes or a device's `exclusive` lock, then one stream at a time. The locks
-//! of a command, a pool and a device's health are leaves. No waker runs under any lock.
+//! of a command, a pool, a pool of threads and a device's health are leaves. No waker runs under any lock.
 
 mod allocation;
 mod api;
@@ -33,8 +33,8 @@ mod sequencer;
 mod source;
 
 pub use api::{
-    After, Buffer, Call, Device, Event, Extent, Launch, Pinned, Queue, QueueBuilder, ReadGuard,
-    Storage, Timestamp, UserEvent, WriteGuard, native,
+    After, Buffer, Call, Completion, Device, Event, Extent, Launch, Pinned, PinnedRanges, Queue,
+    QueueBuilder, ReadGuard, Reading, Storage, Timestamp, UserEvent, WriteGuard, native,
 };
 pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, Result};
 pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};

@@ -5,17 +5,24 @@ use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 
-use crate::backend::{Block, Driver, MemoryKind, host_memory};
+use crate::backend::{Block, Driver, MemoryKind, PAGE, host_memory};
 use crate::error::{Error, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
-use crate::order::Health;
+use crate::order::{Health, Pending};
 
 /// A pool may keep this many idle bytes, or as many as it has ever had in use if that is more.
 const IDLE_ALLOWANCE: usize = 256 << 20;
 
+/// Identifies an open device in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DeviceId(pub(crate) usize);
+
+/// The other devices that a block has been offered to, and whether each adopted it.
+type Offers = Vec<(&'static dyn Driver, bool)>;
+
 #[derive(Default)]
 struct Stock {
-    idle: BTreeMap<usize, Vec<Block>>,
+    idle: BTreeMap<usize, Vec<(Block, Offers)>>,
     idle_bytes: usize,
     leased_bytes: usize,
     peak_leased_bytes: usize,
@@ -23,6 +30,7 @@ struct Stock {
 
 pub(crate) struct Pool {
     driver: &'static dyn Driver,
+    pub(crate) owner: DeviceId,
     pub(crate) device: DeviceSpec,
     pub(crate) health: &'static Health,
     pub(crate) kind: MemoryKind,
@@ -32,24 +40,27 @@ pub(crate) struct Pool {
     stock: Mutex<Stock>,
     /// The bytes that users have dropped, and that only commands still hold.
     pub(crate) abandoned: AtomicUsize,
+    /// Commands that use this memory, and that may be in none of its device's streams.
+    pub(crate) away: Mutex<Pending>,
 }
 
 impl Pool {
     pub(crate) fn new(
         driver: &'static dyn Driver,
+        owner: DeviceId,
         info: &DeviceInfo,
         health: &'static Health,
         kind: MemoryKind,
     ) -> Self {
         let capacity = if kind == MemoryKind::Device { info.memory() } else { host_memory() };
         let max_block = info.max_allocation().min(capacity);
-        let (stock, abandoned) = Default::default();
-        Self { driver, device: info.spec(), health, kind, capacity, max_block, stock, abandoned }
+        let (device, (stock, abandoned, away)) = (info.spec(), Default::default());
+        Self { driver, owner, device, health, kind, capacity, max_block, stock, abandoned, away }
     }
 
     /// The size of the block that serves `bytes`: at most an eighth more, so that sizes recur.
     fn block_size(&self, bytes: usize) -> usize {
-        let least = if self.kind == MemoryKind::Device { 256 } else { 4096 };
+        let least = if self.kind == MemoryKind::Device { 256 } else { PAGE };
         bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(least)).min(self.max_block)
     }
 
@@ -60,10 +71,15 @@ impl Pool {
     /// An idle block of at least `bytes`, which is at most `max_block`.
     pub(crate) fn reuse(&'static self, bytes: usize) -> Option<Lease> {
         let mut stock = self.stock.lock();
-        let block = stock.idle.get_mut(&self.block_size(bytes))?.pop()?;
+        let (block, offers) = stock.idle.get_mut(&self.block_size(bytes))?.pop()?;
         stock.idle_bytes -= block.size;
         stock.leased_bytes += block.size;
-        Some(Lease { pool: self, block })
+        Some(Lease { pool: self, block, offers: Mutex::new(offers) })
+    }
+
+    /// An idle block of at least `bytes`, or else a new one.
+    pub(crate) fn take(&'static self, bytes: usize) -> Result<Lease> {
+        self.reuse(bytes).map_or_else(|| self.grow(bytes), Ok)
     }
 
     /// A new block of at least `bytes`, which is at most `max_block`.
@@ -87,7 +103,7 @@ impl Pool {
                 Err(cause)
             }
         });
-        block.map(|block| Lease { pool: self, block }).map_err(|cause| {
+        block.map(|block| Lease { pool: self, block, offers: Mutex::default() }).map_err(|cause| {
             self.stock.lock().leased_bytes -= size;
             if cause.out_of_memory {
                 out_of_memory
@@ -107,7 +123,11 @@ impl Pool {
         let (idle, bytes) =
             (std::mem::take(&mut stock.idle), std::mem::take(&mut stock.idle_bytes));
         drop(stock);
-        for block in idle.into_values().flatten() {
+        for (block, offers) in idle.into_values().flatten() {
+            for (guest, _) in offers.into_iter().filter(|(_, adopted)| *adopted) {
+                // SAFETY: that driver adopted the block, and an idle block has no users.
+                unsafe { guest.disown(self.kind, block) };
+            }
             // SAFETY: the block came from this driver, and an idle block has no users.
             unsafe { self.driver.free(self.kind, block) };
         }
@@ -119,6 +139,28 @@ impl Pool {
 pub(crate) struct Lease {
     pool: &'static Pool,
     pub(crate) block: Block,
+    offers: Mutex<Offers>,
+}
+
+impl Lease {
+    /// Whether `driver` can copy to and from the block, if that is known.
+    pub(crate) fn is_open_to(&self, driver: &dyn Driver) -> Option<bool> {
+        if std::ptr::addr_eq(driver, self.pool.driver) {
+            return Some(true);
+        }
+        let offers = self.offers.lock();
+        offers.iter().find(|(guest, _)| std::ptr::addr_eq(*guest, driver)).map(|offer| offer.1)
+    }
+
+    /// The same, for which the driver is asked if need be. That can take long.
+    pub(crate) fn offer_to(&self, driver: &'static dyn Driver) -> bool {
+        self.is_open_to(driver).unwrap_or_else(|| {
+            // SAFETY: the block is the pool's, which has it disowned before it is freed.
+            let adopted = unsafe { driver.adopt(self.pool.driver, self.pool.kind, self.block) };
+            self.offers.lock().push((driver, adopted));
+            adopted
+        })
+    }
 }
 
 impl Drop for Lease {
@@ -128,6 +170,17 @@ impl Drop for Lease {
         stock.peak_leased_bytes = stock.peak_leased_bytes.max(stock.leased_bytes);
         stock.leased_bytes -= size;
         stock.idle_bytes += size;
-        stock.idle.entry(size).or_default().push(self.block);
+        stock
+            .idle
+            .entry(size)
+            .or_default()
+            .push((self.block, std::mem::take(self.offers.get_mut())));
     }
+}
+
+/// Drops what kept memory alive for a device. If that is lost it may not have let go, and other devices
+/// could be given the memory next, so it is never reused.
+#[inline]
+pub(crate) fn release<T>(holders: impl IntoIterator<Item = T>, lost: bool) {
+    holders.into_iter().for_each(if lost { std::mem::forget } else { drop });
 }

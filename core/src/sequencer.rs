@@ -39,6 +39,19 @@ impl Job {
             accesses: std::mem::take(&mut self.accesses),
         }
     }
+
+    /// Fails if the command's device is lost, or one whose memory it uses.
+    pub(crate) fn check_devices(&self) -> Result<()> {
+        self.command.device.check()?;
+        self.accesses.iter().try_for_each(|access| access.allocation.pool.health.check())
+    }
+
+    /// Tells the pools of its memory that they may not find the command in their device's streams.
+    pub(crate) fn go_away(&self) {
+        for access in &self.accesses {
+            access.allocation.pool.away.lock().push(Arc::clone(&self.command));
+        }
+    }
 }
 
 struct State {
@@ -156,6 +169,10 @@ impl Sequencer {
         }
         drop((trackers, state));
         Ok(Job { command, edges, accesses: std::mem::take(accesses) })
+    }
+
+    pub(crate) fn has(&self, command: &Command) -> bool {
+        command.stamp.queue() == Arc::as_ptr(&self.chain)
     }
 
     /// Calls `wait` until every command so far is done, and returns their earliest new failure.

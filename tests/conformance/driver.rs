@@ -6,16 +6,11 @@ use std::time::Duration;
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, Result};
 
+use crate::futures::block_on;
 use crate::rig::{LEN, ORDERS, Rig, add};
 use crate::spy;
 
-type Case = (&'static str, fn() -> Result<()>);
-
-macro_rules! named {
-    ($($case:ident),* $(,)?) => { &[$((stringify!($case), $case)),*] };
-}
-
-pub(crate) const CASES: &[Case] = named![
+cases_without_rig![
     chain_needs_no_waits_and_few_live_events,
     dropped_buffers_are_reused,
     full_device_waits_for_dropped_buffers_before_it_fails,
@@ -74,19 +69,11 @@ fn scratch_memory_is_bounded() -> Result<()> {
     let rig = Rig::new(device, false);
     let (queue, [a, b], data) =
         (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?, vec![0u8; 4 << 20]);
-    let (from, to, buffer) = (
-        rig.device.pinned::<u8>(data.len())?,
-        rig.device.pinned(data.len())?,
-        queue.zeros(data.len())?,
-    );
-    let transfers: [&dyn Fn() -> Result<Event>; 2] =
-        [&|| queue.copy(&from, &to), &|| queue.write(&buffer, &data)];
-    for transfer in transfers {
-        queue.launch(rig.copy_taking(200, &a, &b))?;
-        let before = probes.allocations.load(SeqCst);
-        (0..60).try_for_each(|_| transfer().map(drop))?;
-        assert!(probes.allocations.load(SeqCst) - before <= 17);
-    }
+    let buffer = queue.zeros(data.len())?;
+    queue.launch(rig.copy_taking(200, &a, &b))?;
+    let before = probes.allocations.load(SeqCst);
+    (0..60).try_for_each(|_| queue.write(&buffer, &data).map(drop))?;
+    assert!(probes.allocations.load(SeqCst) - before <= 17);
     queue.finish()
 }
 
@@ -122,14 +109,22 @@ fn lost_device_fails_every_wait_at_once() -> Result<()> {
     let held = queue.after([&gate.event()]).fill(&a, 1)?;
     let dependant = elsewhere.after([&held]).marker()?;
     let waiter = std::thread::spawn(move || held.wait());
+    let (future, task) = (
+        queue.after([&gate.event()]).read_async(&a)?,
+        queue.after([&gate.event()]).host_task((), (), |(), ()| Err("it ran".into()))?,
+    );
+    let after_task = elsewhere.after([&task]).marker()?;
+    let awaiter = std::thread::spawn(move || block_on(future));
     probes.dead.store(true, SeqCst);
     assert_error!(queue.read(&b), Error::DeviceLost { .. }, "unplugged");
+    assert_error!(awaiter.join().unwrap(), Error::DeviceLost { .. });
     assert_error!(waiter.join().unwrap(), Error::DeviceLost { .. });
     assert_error!(queue.finish(), Error::DeviceLost { .. });
     assert_error!(queue.fill(&b, 1), Error::DeviceLost { .. });
     assert_error!(device.queue(Order::InOrder), Error::DeviceLost { .. });
     gate.complete();
     assert_error!(dependant.wait(), Error::DeviceLost { .. });
+    assert_error!(after_task.wait(), Error::DeviceLost { .. });
     elsewhere.fill(&elsewhere.zeros(1)?, 1u8)?.wait()
 }
 

@@ -1,4 +1,5 @@
-//! The conformance suite: every case on every device found, as `<device>::<topic>::<case>`.
+//! The conformance suite: every case on every device found, as `<device>::<topic>::<case>`, and
+//! on every ordered pair of them, as `<device>,<device>::across::<case>`.
 //!
 //! The binary needs no toolchain and no files. A filter picks devices or cases, as in
 //! `conformance cuda:0`. `ANABRANCH_TEST_REQUIRE` lists, with commas, targets whose absence is a
@@ -7,6 +8,7 @@
 #[macro_use]
 mod rig;
 
+mod across;
 mod aggregates;
 mod atomics;
 mod bad_input;
@@ -20,8 +22,10 @@ mod differential;
 mod driver;
 mod examples;
 mod failure;
+mod futures;
 mod groups;
 mod host;
+mod host_tasks;
 mod language;
 mod library;
 mod lifetime;
@@ -30,59 +34,27 @@ mod native;
 mod overlap;
 mod process;
 mod queue_order;
+mod relay;
 mod spy;
 mod strict;
+mod targets;
 mod transfers;
 
-use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use anabranch::{Backend, Capability, Device};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use rig::{Case, Rig};
+use targets::{Target, targets};
 
 /// A case that takes longer has hung.
 const PATIENCE: Duration = Duration::from_secs(240);
 
-type Topics = &'static [(&'static str, &'static [Case])];
-
-/// The topics that depend on how queues are built.
-const RUNTIME: Topics = &[
-    ("queue_order", queue_order::CASES),
-    ("data_order", data_order::CASES),
-    ("strict", strict::CASES),
-    ("overlap", overlap::CASES),
-    ("lifetime", lifetime::CASES),
-    ("host", host::CASES),
-    ("failure", failure::CASES),
-    ("transfers", transfers::CASES),
-    ("native", native::CASES),
-    ("bad_input", bad_input::CASES),
-    ("model", model::CASES),
-    ("process", process::CASES),
-    ("cache", cache::CASES),
-];
-
-/// The topics that depend on how kernels are compiled.
-const KERNELS: Topics = &[
-    ("kernels::language", language::CASES),
-    ("kernels::control", control::CASES),
-    ("kernels::aggregates", aggregates::CASES),
-    ("kernels::differential", differential::CASES),
-    ("kernels::groups", groups::CASES),
-    ("kernels::collectives", collectives::CASES),
-    ("kernels::atomics", atomics::CASES),
-    ("kernels::checker", checker::CASES),
-    ("kernels::library", library::CASES),
-    ("kernels::examples", examples::CASES),
-];
-
 fn main() -> ExitCode {
     if let Some(part) = child::part() {
-        let topics = [process::play, cache::play, checker::play];
+        let topics = [process::play, cache::play, checker::play, relay::play];
         topics.iter().find_map(|play| play(&part)).expect("there is such a part").unwrap();
         return ExitCode::SUCCESS;
     }
@@ -101,9 +73,13 @@ fn main() -> ExitCode {
         }
     }
     trials.extend(
-        driver::CASES
-            .iter()
-            .map(|&(name, run)| Trial::test(format!("driver::{name}"), move || guarded(run))),
+        [("driver", driver::CASES), ("driver::relay", relay::CASES)].into_iter().flat_map(
+            |(topic, cases)| {
+                cases.iter().map(move |&(name, run)| {
+                    Trial::test(format!("{topic}::{name}"), move || guarded(run))
+                })
+            },
+        ),
     );
     let required = std::env::var("ANABRANCH_TEST_REQUIRE").unwrap_or_default();
     for name in required.split(',').map(str::trim).filter(|name| !name.is_empty()) {
@@ -113,52 +89,6 @@ fn main() -> ExitCode {
         }));
     }
     libtest_mimic::run(&arguments, trials).exit_code()
-}
-
-/// What some topics run on.
-struct Target {
-    name: String,
-    /// Or why there is none.
-    rig: Result<Rig, String>,
-    topics: &'static [Topics],
-}
-
-fn targets() -> Vec<Target> {
-    let mut targets = Vec::new();
-    let mut add = |name: String, rig: Result<Rig, String>, topics: &'static [Topics]| {
-        targets.push(Target { name, rig, topics });
-    };
-    for backend in Backend::all() {
-        backend
-            .unavailable()
-            .inspect(|&why| add(backend.name().to_owned(), Err(why.to_owned()), &[]));
-    }
-    let mut kinds = HashSet::new();
-    for device in Device::all() {
-        let (plain, native) = (Rig::new(device.clone(), false), Rig::new(device.clone(), true));
-        // A second device of the same kind would only compile and run the same code again.
-        let is_new = kinds.insert([device.info().name(), device.info().driver()].concat());
-        add(
-            device.spec().to_string(),
-            Ok(plain),
-            if is_new { &[RUNTIME, KERNELS] } else { &[RUNTIME] },
-        );
-        let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
-        add(format!("{}+native", device.spec()), native, &[RUNTIME]);
-    }
-    add(
-        "whole_buffers".to_owned(),
-        Ok(Rig::new(spy::without_concurrent_slices(), false)),
-        &[RUNTIME],
-    );
-    for lanes in [1, 64] {
-        add(
-            format!("subgroups_of_{lanes}"),
-            Ok(Rig::new(rig::interpreter(lanes), false)),
-            &[KERNELS],
-        );
-    }
-    targets
 }
 
 fn trial(target: &str, topic: &str, case: &'static Case, rig: &Rig) -> Trial {

@@ -89,6 +89,7 @@ fn start_work() -> Result<()> {
     for round in 0..100 {
         queue.launch(add(1, &values).groups(1 << 10, 64 << (round % 3)))?;
     }
+    keep_the_librarys_threads_busy(&queue)?;
     // This orders nothing. It chooses what the driver is in the middle of when the process exits.
     std::thread::sleep(Duration::from_millis(
         std::env::var(DELAY).map_or(0, |delay| delay.parse().unwrap()),
@@ -96,6 +97,24 @@ fn start_work() -> Result<()> {
     queue.after([&gate.event()]).fill(&values, 0)?;
     HANDLES.get_or_init(|| (queue, values, gate));
     println!("pending");
+    Ok(())
+}
+
+/// Leaves copies between devices, and a task that uses pinned memory, going until the process ends.
+fn keep_the_librarys_threads_busy(queue: &Queue) -> Result<()> {
+    let (here, there) = (
+        queue.zeros::<u8>(9 << 20)?,
+        Device::open("cpu:1")?.queue(Order::InOrder)?.zeros(9 << 20)?,
+    );
+    for _ in 0..200 {
+        queue.copy(&here, &there).and(queue.copy(&there, &here))?;
+    }
+    queue.host_task((), Device::best()?.pinned::<u8>(1 << 16)?, |(), bytes| {
+        loop {
+            std::hint::black_box(&mut *bytes).fill(1);
+            std::thread::yield_now();
+        }
+    })?;
     Ok(())
 }
 
@@ -162,6 +181,10 @@ fn trap() -> Result<()> {
         cuda::launch_kernel(die, (1, 1, 1), (1, 1, 1), 0, cuda::stream::null(), &mut []).unwrap();
         cuda::ctx::synchronize().unwrap_err();
     }
+    let task = queue
+        .launch(add(1, &a).over(LEN))
+        .and_then(|event| queue.after([&event]).host_task((), (), |(), ()| Ok(())));
+    assert_error!(task.and_then(|task| task.wait()), Error::DeviceLost { .. });
     assert_error!(
         queue.launch(add(1, &a).over(LEN)).and_then(|event| event.wait()),
         Error::DeviceLost { .. }

@@ -11,6 +11,21 @@ pub(crate) const ORDERS: [Order; 2] = [Order::InOrder, Order::OutOfOrder];
 /// The length of the buffers that slow kernels work on. It is one group, which takes one core.
 pub(crate) const LEN: usize = 16;
 
+/// The size of the pieces in which the library moves memory through the host.
+pub(crate) const CHUNK: usize = 4 << 20;
+
+/// Sizes in bytes at which moving it in pieces could go wrong.
+pub(crate) const ODD_SIZES: [usize; 7] = [1, 3, 4097, CHUNK - 1, CHUNK, CHUNK + 1, 5 * CHUNK + 7];
+
+pub(crate) fn noise(len: usize, seed: usize) -> Vec<u8> {
+    // A prime length, so that no two chunks are alike.
+    let mut period = vec![0; len.min(65_521)];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut period);
+    let mut bytes = period.repeat(len.div_ceil(period.len().max(1)));
+    bytes.truncate(len);
+    bytes
+}
+
 pub(crate) struct Case {
     pub(crate) name: &'static str,
     pub(crate) run: fn(&Rig) -> Result<()>,
@@ -29,6 +44,13 @@ macro_rules! cases {
     };
     (@needs) => { |_| Ok(()) };
     (@needs $needs:expr) => { $needs };
+}
+
+/// Lists a module's cases that make their own devices.
+macro_rules! cases_without_rig {
+    ($($name:ident),* $(,)?) => {
+        pub(crate) const CASES: &[(&str, fn() -> Result<()>)] = &[$((stringify!($name), $name)),*];
+    };
 }
 
 /// Asserts that a result is an error that matches a pattern, and whose message has some texts.
@@ -73,6 +95,12 @@ pub(crate) fn add(amount: u32, values: &mut [u32]) {
     values[global_id()] += amount;
 }
 
+/// Faults, and so marks all of `values` as failed.
+#[kernel]
+pub(crate) fn spoil(values: &mut [u32]) {
+    values[values.len()] = 0;
+}
+
 /// `to = from`, read only after `rounds` steps of a generator that never gives zero.
 #[kernel]
 fn late_copy(rounds: u32, from: &[u32], to: &mut [u32]) {
@@ -90,12 +118,30 @@ pub(crate) struct Rig {
     pub(crate) device: Device,
     /// Whether queues are built on the driver's own out-of-order queue.
     pub(crate) native: bool,
+    pub(crate) peer_copies: bool,
+    /// For cases about two devices, the second.
+    other: Option<Box<Rig>>,
     rounds_per_millisecond: Arc<OnceLock<u32>>,
 }
 
 impl Rig {
     pub(crate) fn new(device: Device, native: bool) -> Self {
-        Self { device, native, rounds_per_millisecond: Arc::default() }
+        Self {
+            device,
+            native,
+            peer_copies: true,
+            other: None,
+            rounds_per_millisecond: Arc::default(),
+        }
+    }
+
+    pub(crate) fn paired_with(&self, other: &Self, peer_copies: bool) -> Self {
+        let other = Some(Box::new(Self { peer_copies, ..other.clone() }));
+        Self { peer_copies, other, ..self.clone() }
+    }
+
+    pub(crate) fn pair(&self) -> [&Self; 2] {
+        [self, self.other.as_ref().expect("the topic runs on pairs")]
     }
 
     pub(crate) fn has(&self, capability: Capability) -> std::result::Result<(), String> {
@@ -119,6 +165,7 @@ impl Rig {
 
     pub(crate) fn builder(&self, order: Order) -> QueueBuilder {
         let builder = self.device.queue_builder(order);
+        let builder = if self.peer_copies { builder } else { builder.without_peer_copies() };
         if self.native { builder.native_out_of_order() } else { builder }
     }
 

@@ -1,9 +1,10 @@
 //! A driver that wraps the CPU backend, counts what the core asks of it, and misbehaves on demand.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use anabranch::{Capability, Device};
 use anabranch_core::backend::{
@@ -20,6 +21,14 @@ pub(crate) struct Probes {
     pub(crate) waits: AtomicUsize,
     pub(crate) refuse_launches: AtomicBool,
     pub(crate) dead: AtomicBool,
+    pub(crate) pinned_bytes: AtomicUsize,
+    /// Whether it adopts other devices' memory, and how many such blocks it has.
+    pub(crate) adopts: AtomicBool,
+    pub(crate) adopted: AtomicUsize,
+    pub(crate) refuse_transfers: AtomicBool,
+    /// When each was submitted.
+    pub(crate) uploads: Mutex<Vec<Instant>>,
+    pub(crate) downloads: Mutex<Vec<Instant>>,
 }
 
 impl Probes {
@@ -31,7 +40,6 @@ impl Probes {
 struct Spy {
     cpu: Box<dyn Driver>,
     description: Description,
-
     probes: Arc<Probes>,
 }
 
@@ -49,7 +57,8 @@ pub(crate) fn without_concurrent_slices() -> Device {
     open(|description| description.capabilities.retain(|&it| it != Capability::ConcurrentSlices)).0
 }
 
-// SAFETY: every method passes its arguments on to the CPU backend, or fails.
+// SAFETY: every method passes its arguments on to the CPU backend, or fails. Tests have it adopt
+// only the memory of other spies, which is all on the heap.
 unsafe impl Driver for Spy {
     fn describe(&self) -> Description {
         self.description.clone()
@@ -57,12 +66,25 @@ unsafe impl Driver for Spy {
 
     fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
         self.probes.allocations.fetch_add(1, SeqCst);
+        self.probes
+            .pinned_bytes
+            .fetch_add(if kind == MemoryKind::Pinned { size } else { 0 }, SeqCst);
         self.cpu.allocate(kind, size)
     }
 
     unsafe fn free(&self, kind: MemoryKind, block: Block) {
         // SAFETY: passed on to the caller.
         unsafe { self.cpu.free(kind, block) }
+    }
+
+    unsafe fn adopt(&self, _: &dyn Driver, _: MemoryKind, _: Block) -> bool {
+        let adopts = self.probes.adopts.load(SeqCst);
+        self.probes.adopted.fetch_add(adopts.into(), SeqCst);
+        adopts
+    }
+
+    unsafe fn disown(&self, _: MemoryKind, _: Block) {
+        self.probes.adopted.fetch_sub(1, SeqCst);
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
@@ -108,6 +130,14 @@ impl Stream for SpyStream {
         probes.alive()?;
         if matches!(op, Op::Launch { .. }) && probes.refuse_launches.load(SeqCst) {
             return Err(DriverError::new("spy", 2, "no launches today"));
+        }
+        match op {
+            Op::Upload { .. } | Op::Download { .. } if probes.refuse_transfers.load(SeqCst) => {
+                return Err(DriverError::new("spy", 3, "no transfers today"));
+            }
+            Op::Upload { .. } => probes.uploads.lock().unwrap().push(Instant::now()),
+            Op::Download { .. } => probes.downloads.lock().unwrap().push(Instant::now()),
+            _ => {}
         }
         probes.waits.fetch_add(waits.len(), SeqCst);
         probes.events.fetch_add(signal.into(), SeqCst);

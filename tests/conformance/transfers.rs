@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use anabranch::prelude::*;
 use anabranch::{Pod, Result};
 
-use crate::rig::{ORDERS, Rig};
+use crate::rig::{CHUNK, ODD_SIZES, ORDERS, Rig, noise};
 
 cases![
     writes_and_reads_of_any_size_arrive_whole,
@@ -14,20 +14,11 @@ cases![
     cast_and_slice_share_memory,
 ];
 
-/// The size of the pieces in which the library stages a slice.
-const CHUNK: usize = 4 << 20;
-
-fn noise(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
-    bytes
-}
-
 fn writes_and_reads_of_any_size_arrive_whole(rig: &Rig) -> Result<()> {
     for order in ORDERS {
         let queue = rig.queue(order)?;
-        for len in [1, 3, 4097, CHUNK - 1, CHUNK, CHUNK + 1, 5 * CHUNK + 7] {
-            let (data, framed) = (noise(len), queue.zeros::<u8>(len + 2)?);
+        for len in ODD_SIZES {
+            let (data, framed) = (noise(len, len), queue.zeros::<u8>(len + 2)?);
             queue.write(&framed.slice(1..=len)?, &data)?;
             assert!(queue.read(&framed)? == [&[0], &data[..], &[0]].concat(), "{len} bytes");
             let mut back = vec![0; len];
@@ -41,8 +32,11 @@ fn writes_and_reads_of_any_size_arrive_whole(rig: &Rig) -> Result<()> {
 fn copies_go_between_any_two_kinds_of_memory(rig: &Rig) -> Result<()> {
     let queue = rig.queue(Order::OutOfOrder)?;
     for len in [1, 1001, CHUNK + 3] {
-        let (data, pinned, buffer) =
-            (noise(len), rig.device.pinned::<u8>(3 * len + 1)?, queue.zeros::<u8>(2 * len + 1)?);
+        let (data, pinned, buffer) = (
+            noise(len, len),
+            rig.device.pinned::<u8>(3 * len + 1)?,
+            queue.zeros::<u8>(2 * len + 1)?,
+        );
         let (host, device) = (
             |i: usize| pinned.slice(i * len + 1..=(i + 1) * len),
             |i: usize| buffer.slice(i * len + 1..=(i + 1) * len),

@@ -4,19 +4,25 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use super::buffer::{Buffer, Storage};
+use super::closure::Outcome;
 use super::event::Event;
+use super::future::Reading;
+use super::host_task::{self, PinnedRanges};
 use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
-use crate::allocation::{Access, Accesses};
+use crate::allocation::Accesses;
 use crate::error::{CallSite, Error, Result};
-use crate::exec::{Clock, Lanes, Work, dispatch, dispatch_read, wait};
-use crate::info::{Capability, DeviceInfo};
-use crate::order::{Command, Mode, Role, overlap};
-use crate::sequencer::{Job, Request, Sequencer};
+use crate::exec::{
+    Clock, End, Errand, Lanes, Route, Work, dispatch_read, refuse_within_task, wait,
+};
+use crate::info::{Capability, DeviceInfo, Order};
+use crate::order::{Command, Mode, Role};
+use crate::sequencer::{Job, Sequencer};
 
 /// A queue with a wait list, from `Queue::after`.
 ///
@@ -48,6 +54,7 @@ impl After<'_> {
         let (context, site) = (self.lanes.context, CallSite::here(call.source.name));
         let compiled = context.kernel(&call.source)?;
         call.bind(compiled, &context.info, site)?;
+        self.check_owner(site, &call.accesses)?;
         let work = match shape.grid(compiled, &context.info, site)? {
             Some(grid) => Work::Launch { compiled, grid, args: call.args.as_slice().into() },
             None => Work::Nothing,
@@ -70,11 +77,27 @@ impl After<'_> {
     ) -> Result<Event> {
         Error::unless_supported(self.device(), Capability::NativeCode)?;
         let (mut accesses, work) = native::prepare(accesses, enqueue);
+        let site = CallSite::here(name);
+        self.check_owner(site, &accesses)?;
         // SAFETY: the caller vouches for what the closure enqueues.
-        unsafe { self.enqueue(CallSite::here(name), Role::Plain, &mut accesses, work) }
+        unsafe { self.enqueue(site, Role::Plain, &mut accesses, work) }
     }
 
-    /// Copies between two ranges of equal length.
+    /// Runs a closure on a thread of the library, with the pinned memory that it reads and writes.
+    #[track_caller]
+    pub fn host_task<R: PinnedRanges, W: PinnedRanges>(
+        &self,
+        reads: R,
+        writes: W,
+        task: impl for<'s> FnOnce(R::Slices<'s>, W::SlicesMut<'s>) -> Outcome + Send + 'static,
+    ) -> Result<Event> {
+        let (mut accesses, errand) = host_task::prepare(&reads, &writes, task);
+        let job =
+            self.accept(CallSite::here("host task"), Role::HostTask, &mut accesses, |_| {})?;
+        Ok(self.send(job, errand))
+    }
+
+    /// Copies between two ranges of equal length, on any devices.
     #[track_caller]
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
         let (site, from, to) = (CallSite::here("copy"), from.region(), to.region());
@@ -83,9 +106,17 @@ impl After<'_> {
             from.access::<T>("source", Mode::Read),
             to.access::<T>("destination", Mode::Write)
         ];
-        let work = Work::Copy { from: from.location(), to: to.location(), size: to.bytes.len() };
-        // SAFETY: the work reads one access and writes the other, and they have one size.
-        unsafe { self.enqueue(site, Role::Plain, accesses, unless(to.bytes.is_empty(), work)) }
+        let size = to.bytes.len();
+        let route = Route { from: End::new(from), to: End::new(to), size };
+        if size == 0 || route.is_direct(self.lanes) {
+            let work = Work::Copy { from: from.location(), to: to.location(), size };
+            // SAFETY: the work reads one access and writes the other, they have one size, and the
+            // device reaches both.
+            return unsafe { self.enqueue(site, Role::Plain, accesses, unless(size == 0, work)) };
+        }
+        let job = self.accept(site, Role::Plain, accesses, |_| {})?;
+        // SAFETY: the ends of the route are the job's accesses.
+        Ok(self.send(job, unsafe { route.into_errand(self.lanes) }))
     }
 
     /// Sets every element of a buffer to `value`.
@@ -117,11 +148,24 @@ impl After<'_> {
     /// Blocks until a buffer's elements can be returned.
     #[track_caller]
     pub fn read<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
-        let out_of_memory =
-            |()| Error::OutOfMemory { device: buffer.device(), bytes: buffer.region.bytes.len() };
-        let mut elements =
-            bytemuck::allocation::try_zeroed_vec(buffer.len()).map_err(out_of_memory)?;
+        let mut elements = room_for(buffer)?;
         self.read_into(buffer, &mut elements).map(|()| elements)
+    }
+
+    /// Enqueues a read, and returns a future for the buffer's elements.
+    #[track_caller]
+    pub fn read_async<T: Pod + Send>(&self, buffer: &Buffer<T>) -> Result<Reading<T>> {
+        let elements = Arc::new(Mutex::new(room_for(buffer)?));
+        let (from, into) = (End::new(&buffer.region), Arc::clone(&elements));
+        let errand = Errand::copy(move |job| {
+            let mut into = into.lock();
+            let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut into);
+            let route = Route { from, size: bytes.len(), to: End::ordinary(bytes) };
+            // SAFETY: the job reads the whole buffer, which has the size of what is locked here.
+            unsafe { route.relay(job, false) }
+        });
+        let (job, writers) = self.accept_read(CallSite::here("read"), buffer)?;
+        Ok(Reading::new(self.send(job, errand), writers, elements))
     }
 
     /// Blocks until a buffer's elements have been copied into a slice of equal length.
@@ -129,10 +173,10 @@ impl After<'_> {
     pub fn read_into<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
         let site = CallSite::here("read");
         check_lengths(site, buffer.len(), into.len())?;
-        let mut writers = Vec::new();
-        let accesses = &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
-        let mut job =
-            self.accept(site, Role::Plain, accesses, |writer| writers.push(Arc::clone(writer)))?;
+        refuse_within_task(|task| {
+            self.sequencer.order == Order::InOrder && self.sequencer.has(task)
+        })?;
+        let (mut job, writers) = self.accept_read(site, buffer)?;
         let event = Event(Arc::clone(&job.command));
         // SAFETY: the access is the whole of `buffer`, which has the size of `into`.
         unsafe {
@@ -170,6 +214,21 @@ impl After<'_> {
     #[track_caller]
     pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
         self.and(events).empty(CallSite::here("wait_for"), Role::Gate)
+    }
+
+    /// Accepts a read of the whole buffer, and gives the commands whose results it reads.
+    fn accept_read<T: Pod>(
+        &self,
+        site: CallSite,
+        buffer: &Buffer<T>,
+    ) -> Result<(Job, Vec<Arc<Command>>)> {
+        let accesses: &mut Accesses =
+            &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
+        self.check_owner(site, accesses)?;
+        let mut writers = Vec::new();
+        let job =
+            self.accept(site, Role::Plain, accesses, |writer| writers.push(Arc::clone(writer)))?;
+        Ok((job, writers))
     }
 
     fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
@@ -221,72 +280,11 @@ impl After<'_> {
         buffer: &Buffer<T>,
         work: Work<'_>,
     ) -> Result<Event> {
-        let accesses = &mut smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
+        let accesses: &mut Accesses =
+            &mut smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
+        self.check_owner(site, accesses)?;
         // SAFETY: passed on to the caller.
         unsafe { self.enqueue(site, role, accesses, unless(buffer.is_empty(), work)) }
-    }
-
-    /// # Safety
-    /// As for [`dispatch`], given that `accesses` are on this device and do not alias.
-    unsafe fn enqueue(
-        &self,
-        site: CallSite,
-        role: Role,
-        accesses: &mut Accesses,
-        work: Work<'_>,
-    ) -> Result<Event> {
-        if matches!(work, Work::Nothing) {
-            // Its arguments must be valid, but a command that touches nothing is not ordered by them.
-            self.check_arguments(site, &std::mem::take(accesses))?;
-        }
-        let mut job = self.accept(site, role, accesses, |_| {})?;
-        let event = Event(Arc::clone(&job.command));
-        // SAFETY: `accept` has checked the accesses, and the caller vouches for the work.
-        unsafe { dispatch(self.lanes, &mut job, work) };
-        Ok(event)
-    }
-
-    #[inline]
-    fn accept(
-        &self,
-        site: CallSite,
-        role: Role,
-        accesses: &mut Accesses,
-        on_writer: impl FnMut(&Arc<Command>),
-    ) -> Result<Job> {
-        let health = self.lanes.context.health;
-        health.check()?;
-        self.check_arguments(site, accesses)?;
-        if accesses.iter().any(|access| access.bytes.is_empty()) {
-            accesses.retain(|access| !access.bytes.is_empty());
-        }
-        self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
-        self.sequencer.accept(&Request { site, role, waits: &self.waits }, accesses, on_writer)
-    }
-
-    fn check_arguments(&self, command: CallSite, accesses: &[Access]) -> Result<()> {
-        let context = self.lanes.context;
-        for (i, access) in accesses.iter().enumerate() {
-            let pool = access.allocation.pool;
-            if !pool.health.is(context.health) {
-                let device = context.info.spec();
-                return Err(Error::WrongDevice {
-                    command,
-                    argument: access.name,
-                    owner: pool.device,
-                    device,
-                });
-            }
-            let aliases = |other: &&Access| {
-                Arc::ptr_eq(&other.allocation, &access.allocation)
-                    && (other.mode.writes() || access.mode.writes())
-                    && overlap(&other.bytes, &access.bytes).is_some()
-            };
-            if let Some(other) = accesses[..i].iter().find(aliases) {
-                return Err(Error::Aliased { command, first: other.name, second: access.name });
-            }
-        }
-        Ok(())
     }
 }
 
@@ -294,6 +292,13 @@ impl fmt::Debug for After<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.waits.iter().map(|command| command.site)).finish()
     }
+}
+
+fn room_for<T: Pod>(buffer: &Buffer<T>) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(buffer.len()).map_err(|()| Error::OutOfMemory {
+        device: buffer.device(),
+        bytes: buffer.region.bytes.len(),
+    })
 }
 
 fn unless(empty: bool, work: Work<'_>) -> Work<'_> {

@@ -10,7 +10,9 @@ use crate::error::{CallSite, Error, Result};
 use crate::exec::wait;
 use crate::order::{Command, Epoch, Health, Milestone, Role, Stamp, wake};
 
-/// The completion of a command. Dropping it changes nothing about the command.
+/// The completion of a command, to wait for, to `await`, or to put in a wait list on any device.
+///
+/// Dropping it changes nothing about the command.
 pub struct Event(pub(super) Arc<Command>);
 
 impl Event {
@@ -31,7 +33,7 @@ impl Event {
     }
 
     /// Tells the program what a wait found, after which strict queues may count on it.
-    fn settle(&self, done: bool) -> Result<bool> {
+    pub(super) fn settle(&self, done: bool) -> Result<bool> {
         if done {
             self.0.stamp.observe();
             self.0.outcome()?;

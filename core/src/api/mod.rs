@@ -2,9 +2,13 @@
 
 mod after;
 mod buffer;
+mod closure;
 mod device;
+mod enqueue;
 mod event;
+mod future;
 mod grid;
+mod host_task;
 mod launch;
 pub mod native;
 mod pinned;
@@ -15,7 +19,9 @@ pub use after::After;
 pub use buffer::{Buffer, Storage};
 pub use device::Device;
 pub use event::{Event, UserEvent};
+pub use future::{Completion, Reading};
 pub use grid::Extent;
+pub use host_task::PinnedRanges;
 pub use launch::{Call, Launch, call, pass_buffer, pass_scalar, pass_shared, pass_value};
 pub use pinned::{Pinned, ReadGuard, WriteGuard};
 pub use queue::{Queue, QueueBuilder};

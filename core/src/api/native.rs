@@ -3,18 +3,16 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytemuck::Pod;
 
 use super::buffer::Buffer;
+pub use super::closure::Outcome;
+use super::closure::attempt;
 use crate::allocation::{self, Accesses};
 use crate::backend::{Address, Handle};
 use crate::exec::Work;
 use crate::order::Mode;
-
-/// Whether native code could enqueue its work. Any error converts into this with `?`.
-pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// A buffer that native code uses, from [`reads`] or [`writes`].
 pub struct Access(allocation::Access, Memory);
@@ -75,14 +73,7 @@ pub(super) fn prepare<const N: usize>(
     mut enqueue: impl FnMut(Stream, [Memory; N]) -> Outcome + Send + 'static,
 ) -> (Accesses, Work<'static>) {
     let memory = accesses.each_ref().map(|access| access.1);
-    let work = move |stream: Handle| {
-        let call = || enqueue(Stream(stream), memory).map_err(|error| error.to_string().into());
-        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str);
-            let message = message.or(panic.downcast_ref::<&str>().copied());
-            Err(format!("it panicked: {}", message.unwrap_or("with no message")).into())
-        })
-    };
+    let work = move |stream: Handle| attempt(|| enqueue(Stream(stream), memory));
     let accesses = accesses.into_iter().map(|access| access.0).collect();
     (accesses, Work::Native(RefCell::new(Box::new(work))))
 }

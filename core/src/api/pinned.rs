@@ -15,7 +15,8 @@ use crate::order::{Guard, Mode};
 
 /// Host memory that a device copies to and from while the host and its kernels do other work.
 ///
-/// Clones and slices share the memory. The host reaches it through guards, which wait for the
+/// It works with every device, and best with the one that it came from. Clones and slices share
+/// the memory. The host reaches it through guards, which wait for the
 /// commands that conflict with them. While a guard lives, a conflicting command or guard is an error.
 pub struct Pinned<T> {
     region: Region,
@@ -105,7 +106,10 @@ impl<T: Pod> Borrow<T> {
         let borrow = Self { region: region.clone(), guard, element: PhantomData };
 
         for (command, remembered) in &earlier {
-            wait::block(command)?;
+            // What a device did before it was lost stands.
+            if !command.is_done() || command.has_failed() {
+                wait::block(command)?;
+            }
             if *remembered {
                 command.stamp.observe();
             }

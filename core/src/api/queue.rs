@@ -8,13 +8,16 @@ use smallvec::SmallVec;
 
 use super::after::After;
 use super::buffer::{Buffer, Storage};
+use super::closure::Outcome;
 use super::event::Event;
+use super::future::Reading;
+use super::host_task::PinnedRanges;
 use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
 use crate::error::{Error, Result};
-use crate::exec::{Context, Lanes, wait};
+use crate::exec::{Context, Lanes, refuse_within_task, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
 use crate::sequencer::Sequencer;
 
@@ -90,7 +93,27 @@ impl Queue {
         unsafe { self.now().native(name, accesses, enqueue) }
     }
 
-    /// Copies between any two of [`Buffer`] and `Pinned`, of equal length and of this device.
+    /// Runs a closure as a command, with the pinned memory that it reads and writes as slices.
+    ///
+    /// `queue.host_task(&input, &output, |input, output| { ..; Ok(()) })`. Pass `()` for no memory;
+    /// [`PinnedRanges`] lists the ways to pass more. The task is ordered by these like any command,
+    /// and as in a kernel, what it writes counts as read too.
+    ///
+    /// It runs on a thread of the library, where it may block and may call Anabranch. It must not wait
+    /// for what follows it. An error or a panic fails its event, and behind a failure it does not run.
+    #[track_caller]
+    pub fn host_task<R: PinnedRanges, W: PinnedRanges>(
+        &self,
+        reads: R,
+        writes: W,
+        task: impl for<'s> FnOnce(R::Slices<'s>, W::SlicesMut<'s>) -> Outcome + Send + 'static,
+    ) -> Result<Event> {
+        self.now().host_task(reads, writes, task)
+    }
+
+    /// Copies between any two of [`Buffer`] and `Pinned`, of equal length.
+    ///
+    /// Each may belong to any device, and neither need belong to the queue's.
     #[track_caller]
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
         self.now().copy(from, to)
@@ -104,7 +127,8 @@ impl Queue {
 
     /// Copies a slice into a buffer of equal length, and is done with the slice on return.
     ///
-    /// It may wait for the device, but never for a user event: behind one it copies to the heap.
+    /// It may wait for the device, but never for a user event or a host task: when held, it copies
+    /// to the heap.
     #[track_caller]
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, data: &[T]) -> Result<Event> {
         self.now().write(buffer, data)
@@ -132,6 +156,12 @@ impl Queue {
     #[track_caller]
     pub fn read_into<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
         self.now().read_into(buffer, into)
+    }
+
+    /// Enqueues a read now, and returns a future for the elements: `queue.read_async(&y)?.await?`.
+    #[track_caller]
+    pub fn read_async<T: Pod + Send>(&self, buffer: &Buffer<T>) -> Result<Reading<T>> {
+        self.now().read_async(buffer)
     }
 
     /// An event for all that was enqueued here before. It carries what `finish` would return.
@@ -166,6 +196,7 @@ impl Queue {
     ///
     /// Returns the failure of the earliest command that failed since the last `finish`.
     pub fn finish(&self) -> Result<()> {
+        refuse_within_task(|task| self.sequencer.has(task))?;
         self.sequencer.finish(wait::block)
     }
 }
@@ -192,11 +223,19 @@ pub struct QueueBuilder {
     strict: bool,
     name: Option<Arc<str>>,
     options: StreamOptions,
+    peer_copies: bool,
 }
 
 impl QueueBuilder {
     pub(super) fn new(context: &'static Context, order: Order) -> Self {
-        Self { context, order, strict: false, name: None, options: StreamOptions::default() }
+        Self {
+            context,
+            order,
+            strict: false,
+            name: None,
+            options: StreamOptions::default(),
+            peer_copies: true,
+        }
     }
 
     /// Refuses, with [`Error::Hazard`], a command that only its data would order after another.
@@ -235,6 +274,13 @@ impl QueueBuilder {
         self
     }
 
+    /// Sends copies between two devices through the host, even where their driver offers a direct way.
+    ///
+    /// With `ANABRANCH_NO_PEER_COPIES=1`, every queue does so.
+    pub fn without_peer_copies(self) -> Self {
+        Self { peer_copies: false, ..self }
+    }
+
     /// Makes the queue.
     pub fn build(mut self) -> Result<Queue> {
         let info = &self.context.info;
@@ -244,9 +290,9 @@ impl QueueBuilder {
         if self.options.checked {
             Error::unless_supported(info, Capability::Checker)?;
         }
-        self.options.checked |= info.supports(Capability::Checker)
-            && std::env::var_os("ANABRANCH_CHECK").is_some_and(|on| !on.is_empty() && on != "0");
-        let lanes = Lanes::new(self.context, self.order, self.options)?;
+        self.options.checked |= info.supports(Capability::Checker) && is_on("ANABRANCH_CHECK");
+        let peer_copies = self.peer_copies && !is_on("ANABRANCH_NO_PEER_COPIES");
+        let lanes = Lanes::new(self.context, self.order, self.options, peer_copies)?;
         Ok(Queue {
             sequencer: Arc::new(Sequencer::new(
                 self.context.health,
@@ -257,6 +303,10 @@ impl QueueBuilder {
             lanes,
         })
     }
+}
+
+fn is_on(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|on| !on.is_empty() && on != "0")
 }
 
 impl fmt::Debug for QueueBuilder {

@@ -1,17 +1,19 @@
 //! An open device: its memory pools, streams and compiled kernels.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::kernels::{Compiled, Kernels};
 use super::stream::Stream;
+use super::wait;
 use crate::allocation::{Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
-use crate::order::Health;
-use crate::pool::{Lease, Pool};
+use crate::order::{Command, Health};
+use crate::pool::{DeviceId, Lease, Pool};
 use crate::sequencer::Job;
 use crate::source::KernelSource;
 
@@ -22,16 +24,19 @@ const ABANDONED_ALLOWANCE: usize = 256 << 20;
 /// Up to this many streams of dropped queues may still be busy before a new queue shares one.
 const MAX_BUSY_SPARES: usize = 32;
 
+/// Every open device, by its id.
+static CONTEXTS: RwLock<Vec<&'static Context>> = RwLock::new(Vec::new());
+
 /// Lives until the process ends, so that no handle's drop has to tear down a driver.
 pub(crate) struct Context {
-    driver: &'static dyn Driver,
+    pub(super) driver: &'static dyn Driver,
     pub(crate) info: DeviceInfo,
     pub(crate) health: &'static Health,
     pub(crate) memory: Pool,
     pub(crate) pinned: Pool,
-    /// Scratch memory for transfers: pinned, and on the device.
+    /// Pinned scratch memory: for transfers in a queue's streams, and for those of the relay.
     pub(super) staging: Pool,
-    pub(super) bounce: Pool,
+    pub(super) rings: Pool,
     /// Held across a submission on a device whose streams cannot share an allocation.
     pub(super) exclusive: Mutex<()>,
     streams: Mutex<Vec<&'static Stream>>,
@@ -45,23 +50,30 @@ impl Context {
         let driver = Box::leak(driver);
         let info = DeviceInfo { spec, description: driver.describe() };
         let health: &Health = Box::leak(Box::default());
-        let [memory, bounce, pinned, staging] =
-            [MemoryKind::Device, MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Pinned]
-                .map(|kind| Pool::new(driver, &info, health, kind));
+        let mut contexts = CONTEXTS.write();
+        let [memory, pinned, staging, rings] =
+            [MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Pinned, MemoryKind::Pinned]
+                .map(|kind| Pool::new(driver, DeviceId(contexts.len()), &info, health, kind));
         let (exclusive, streams, spare, kernels) = Default::default();
-        Box::leak(Box::new(Self {
+        let context = Box::leak(Box::new(Self {
             driver,
             info,
             health,
             memory,
             pinned,
             staging,
-            bounce,
+            rings,
             exclusive,
             streams,
             spare,
             kernels,
-        }))
+        }));
+        contexts.push(context);
+        context
+    }
+
+    pub(super) fn get(id: DeviceId) -> &'static Self {
+        CONTEXTS.read()[id.0]
     }
 
     #[inline]
@@ -113,7 +125,7 @@ impl Context {
         streams.into_iter().for_each(Stream::poll);
     }
 
-    /// Waits for one submitted command that holds dropped memory of `pool`, if there is any.
+    /// Waits for one command that may hold dropped memory of `pool`, if any is sure to complete.
     fn wait_for_abandoned(&self, pool: &Pool) -> bool {
         let holds = |job: &Job| {
             job.accesses.iter().any(|access| {
@@ -122,11 +134,12 @@ impl Context {
         };
         let streams = self.streams.lock().clone();
         streams.into_iter().any(|stream| stream.find(holds).map(|seq| stream.wait(seq)).is_some())
+            || wait_for_one_away(pool)
     }
 
     pub(crate) fn free_idle_memory(&self) {
         self.poll();
-        for pool in [&self.memory, &self.pinned, &self.staging, &self.bounce] {
+        for pool in [&self.memory, &self.pinned, &self.staging, &self.rings] {
             pool.free_idle();
         }
     }
@@ -153,4 +166,11 @@ impl Context {
     pub(super) fn return_streams(&self, streams: impl Iterator<Item = &'static Stream>) {
         self.spare.lock().extend(streams);
     }
+}
+
+fn wait_for_one_away(pool: &Pool) -> bool {
+    // Only the oldest few, since any number may be waiting for a user event.
+    let completes = |command: &&Arc<Command>| wait::needs_no_help(command);
+    let command = pool.away.lock().iter().take(16).find(completes).cloned();
+    command.is_some_and(|command| wait::block(&command).is_ok())
 }

@@ -31,6 +31,8 @@ impl Engine {
 pub(crate) struct Lanes {
     pub(crate) context: &'static Context,
     pub(super) order: Order,
+    /// Whether a device may copy straight to and from the memory of another.
+    pub(super) peer_copies: bool,
     /// The only stream of an in-order queue, and the last resort of an out-of-order one.
     first: &'static Stream,
     /// For each engine, least recently used first.
@@ -44,10 +46,18 @@ impl Lanes {
         context: &'static Context,
         order: Order,
         options: StreamOptions,
+        peer_copies: bool,
     ) -> Result<Arc<Self>> {
         let first = context.take_stream(options)?;
         let streams = Mutex::new([vec![first], Vec::new(), Vec::new()]);
-        Ok(Arc::new(Self { context, order, first, streams, backlog: AtomicUsize::new(0) }))
+        Ok(Arc::new(Self {
+            context,
+            order,
+            peer_copies,
+            first,
+            streams,
+            backlog: AtomicUsize::new(0),
+        }))
     }
 
     /// The stream on which a command has to wait for the least that it does not depend on: one that

@@ -1,19 +1,29 @@
-//! Takes an accepted command to completion: holds it or submits it to a stream, and retires it.
+//! Takes an accepted command to completion: holds it, submits it to a stream or gives it to a
+//! thread, and retires it.
 
 mod context;
+mod errand;
 mod fence;
 mod hold;
 mod kernels;
 mod lanes;
+mod listener;
+mod relay;
 mod run;
 mod stream;
+mod task;
 mod transfer;
 pub(crate) mod wait;
 mod work;
+mod workers;
 
 pub(crate) use context::Context;
+pub(crate) use errand::Errand;
 pub(crate) use fence::{Clock, Fence};
-pub(crate) use hold::{dispatch, dispatch_read};
+pub(crate) use hold::{dispatch, dispatch_errand, dispatch_read};
 pub(crate) use kernels::Compiled;
 pub(crate) use lanes::Lanes;
+pub(crate) use listener::Listener;
+pub(crate) use relay::{End, Route};
+pub(crate) use task::{refuse_within_task, run_as_task};
 pub(crate) use work::Work;

@@ -6,13 +6,13 @@ use super::context::Context;
 use super::lanes::{Engine, Lanes};
 use super::stream::{Covering, Extra, Step, Stream, is_news};
 use crate::allocation::Access;
-use crate::backend::{MemoryKind, Op};
+use crate::backend::Op;
 use crate::info::{Capability, Order};
 use crate::order::{Mode, Place, wake};
 use crate::pool::Lease;
 use crate::sequencer::Job;
 
-/// A command that is being submitted. [`Run::end`] must be called.
+/// A command that is being submitted. After [`Run::begin`], [`Run::end`] must be called.
 pub(super) struct Run<'a> {
     pub(super) context: &'static Context,
     pub(super) stream: &'static Stream,
@@ -43,6 +43,15 @@ impl<'a> Run<'a> {
             waits,
             out_of_order: lanes.order == Order::OutOfOrder,
         }
+    }
+
+    /// For single steps of a command whose predecessors are all done, on a stream of any device.
+    pub(super) fn aside(
+        context: &'static Context,
+        stream: &'static Stream,
+        job: &'a mut Job,
+    ) -> Self {
+        Self { context, stream, job, waits: Vec::new(), out_of_order: false }
     }
 
     /// Whether it is still worth submitting operations.
@@ -90,7 +99,7 @@ impl<'a> Run<'a> {
         if context.info.supports(Capability::ConcurrentSlices) || matches!(step.op, Op::Nothing) {
             return push(self, step);
         }
-        let on_device = |access: &&Access| access.allocation.pool.kind == MemoryKind::Device;
+        let on_device = |access: &&Access| std::ptr::eq(access.allocation.pool, &context.memory);
         let accesses: Vec<Access> = self.job.accesses.iter().filter(on_device).cloned().collect();
         wake::deferred(|| {
             let _exclusive = context.exclusive.lock();

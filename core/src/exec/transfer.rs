@@ -10,18 +10,18 @@ use super::run::Run;
 use super::stream::Extra;
 use crate::allocation::Location;
 use crate::backend::{Address, Op, Pattern};
-use crate::pool::{Lease, Pool};
+use crate::pool::Lease;
 
 const CHUNK: usize = 4 << 20;
 
 /// The most chunks that one transfer has in flight.
 const WINDOW: usize = 4;
 
-/// With more than this of a scratch pool in use, a transfer first waits for its own stream.
+/// With more than this of the staging pool in use, a transfer first waits for its own stream.
 const SCRATCH_ALLOWANCE: usize = 64 << 20;
 
 /// The operation that copies `size` bytes, unless both sides are on the host.
-fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
+pub(super) fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
     match (from, to) {
         (Location::Device(from), Location::Device(to)) => Op::Copy { from, to, size },
         (Location::Host(from), Location::Device(to)) => Op::Upload { from, to, size },
@@ -30,9 +30,10 @@ fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
     }
 }
 
-/// A block of `pool` for the command's own use. If there is none, the command fails.
-fn scratch(run: &Run<'_>, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
-    let take = || pool.reuse(size).map_or_else(|| pool.grow(size), Ok);
+/// A pinned block for the command's own use. If there is none, the command fails.
+fn scratch(run: &Run<'_>, size: usize) -> Option<Arc<Lease>> {
+    let pool = &run.context.staging;
+    let take = || pool.take(size);
     let lease = pool.reuse(size).map(Ok).unwrap_or_else(|| {
         run.stream.poll();
         if pool.leased_bytes() <= SCRATCH_ALLOWANCE
@@ -55,26 +56,20 @@ fn end(run: Run<'_>) {
 }
 
 /// # Safety
-/// The command reads `size` bytes at `from`, and writes as many others at `to`.
-pub(super) unsafe fn copy(mut run: Run<'_>, from: Location, to: Location, size: usize) {
-    if !matches!((from, to), (Location::Host(_), Location::Host(_))) {
-        // SAFETY: passed on to the caller.
-        return unsafe { run.end(native_copy(from, to, size), Extra::None) };
+/// The command reads `size` bytes at `from`, and writes as many others at `to`. The device can reach
+/// both, and one is its own.
+pub(super) unsafe fn copy(run: Run<'_>, from: Location, to: Location, size: usize) {
+    if run.job.accesses.iter().any(|access| !access.allocation.pool.health.is(run.context.health)) {
+        run.job.go_away();
     }
-    // Drivers copy from host to host only by blocking the caller, so go by way of the device.
-    if let Some(bounce) = scratch(&run, &run.context.bounce, size.min(CHUNK)) {
-        let via = Location::Device(Address { block: bounce.block.handle, offset: 0 });
-        for at in (0..size).step_by(CHUNK) {
-            let part = CHUNK.min(size - at);
-            for op in [native_copy(from.add(at), via, part), native_copy(via, to.add(at), part)] {
-                if run.is_sound() {
-                    // SAFETY: `part` fits the scratch block, and lies within both accesses.
-                    unsafe { run.step(op, Some(Arc::clone(&bounce))) };
-                }
-            }
+    match run.job.check_devices() {
+        // SAFETY: passed on to the caller.
+        Ok(()) => unsafe { run.end(native_copy(from, to, size), Extra::None) },
+        Err(loss) => {
+            run.job.command.fail(loss);
+            end(run);
         }
     }
-    end(run);
 }
 
 /// # Safety
@@ -93,7 +88,7 @@ unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
         for oldest in in_flight.drain(..usize::from(in_flight.len() == WINDOW)) {
             run.stream.wait(oldest);
         }
-        let Some(staging) = scratch(run, &run.context.staging, chunk.len()) else { return };
+        let Some(staging) = scratch(run, chunk.len()) else { return };
         let from = Location::Host(staging.block.host);
         // SAFETY: the block is idle, ours alone and large enough; the chunk lies within the access.
         unsafe {
@@ -128,7 +123,7 @@ pub(super) unsafe fn read(mut run: Run<'_>, from: Address, into: &mut [u8]) {
     let mut in_flight = VecDeque::new();
     for (i, chunk) in into.chunks_mut(CHUNK).enumerate() {
         in_flight.drain(..usize::from(in_flight.len() == WINDOW)).for_each(collect);
-        let Some(staging) = scratch(&run, &run.context.staging, chunk.len()) else { break };
+        let Some(staging) = scratch(&run, chunk.len()) else { break };
         let to = Location::Host(staging.block.host);
         let op = native_copy(Location::Device(from).add(i * CHUNK), to, chunk.len());
         // SAFETY: the block is idle and large enough; the chunk lies within the access.

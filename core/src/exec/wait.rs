@@ -12,11 +12,12 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::stream::Stream;
+use super::task::refuse_within_task;
 use crate::backend::DriverError;
 use crate::error::Result;
 use crate::order::{Command, Health, Milestone, Place, StreamId, wake};
 
-/// Whether `command` is done. Like all here, it fails only if the device is lost.
+/// Whether `command` is done. It fails only if the device is lost.
 pub(crate) fn poll(command: &Command) -> Result<bool> {
     if let Some(Place { stream, seq }) = command.place().filter(|_| !command.is_done()) {
         let stream = Stream::get(stream);
@@ -30,7 +31,12 @@ pub(crate) fn poll(command: &Command) -> Result<bool> {
 
 /// Blocks until `command` is done.
 pub(crate) fn block(command: &Arc<Command>) -> Result<()> {
-    sleep(command.device, command, Milestone::Submitted, None);
+    if !command.has_reached(Milestone::Submitted) {
+        refuse_within_task(|task| {
+            std::ptr::eq(task, &**command) || command.stamp.follows_in_queue(&task.stamp)
+        })?;
+        sleep(command.device, command, Milestone::Submitted, None);
+    }
     if let Some(Place { stream, seq }) = command.place().filter(|_| !command.is_done()) {
         Stream::get(stream).wait(seq);
     }
@@ -58,12 +64,28 @@ pub(super) fn sleep(
     }
 }
 
-/// The number of user events that are being waited for and have not been signalled.
+/// The number of [`OpenGate`]s.
 static OPEN_GATES: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether every held command will be released without the program's help.
-pub(super) fn all_gates_signalled() -> bool {
-    OPEN_GATES.load(SeqCst) == 0
+/// Stands for a user event that is waited for, or a host task, for as long as that is not done.
+pub(crate) struct OpenGate(());
+
+impl OpenGate {
+    pub(crate) fn new() -> Self {
+        OPEN_GATES.fetch_add(1, SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for OpenGate {
+    fn drop(&mut self) {
+        OPEN_GATES.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Whether `command` will complete without the program's help.
+pub(super) fn needs_no_help(command: &Command) -> bool {
+    !command.may_wait_for_user() || OPEN_GATES.load(SeqCst) == 0
 }
 
 /// Sees to it that `command` becomes done without anybody asking.
@@ -71,27 +93,26 @@ pub(crate) fn watch(command: &Arc<Command>) {
     if command.is_done() {
         return;
     }
-    let is_gate = command.device.is(Health::host());
     // Counted first, so that a thread that finds the gate watched also finds it counted.
-    OPEN_GATES.fetch_add(is_gate.into(), SeqCst);
-    if !command.start_watching() {
-        OPEN_GATES.fetch_sub(is_gate.into(), SeqCst);
-        return;
-    }
-    let waker = Waker::from(Arc::new(Watch(Arc::clone(command))));
-    if !command.notify(Milestone::Submitted, &waker) {
-        waker.wake();
+    let gate = command.device.is(Health::host()).then(OpenGate::new);
+    if command.start_watching() {
+        let waker = Waker::from(Arc::new(Watch { command: Arc::clone(command), _gate: gate }));
+        if !command.notify(Milestone::Submitted, &waker) {
+            waker.wake();
+        }
     }
 }
 
-/// Woken when a watched command has been submitted, or a user event signalled.
-struct Watch(Arc<Command>);
+/// Woken when a watched command has been submitted, or the host has completed it.
+struct Watch {
+    command: Arc<Command>,
+    _gate: Option<OpenGate>,
+}
 
 impl Wake for Watch {
     fn wake(self: Arc<Self>) {
-        match self.0.place() {
-            Some(place) => hand_to_waiter(place),
-            None => drop(OPEN_GATES.fetch_sub(1, SeqCst)),
+        if let Some(place) = self.command.place() {
+            hand_to_waiter(place);
         }
     }
 }
@@ -112,11 +133,7 @@ fn hand_to_waiter(place: Place) {
     waiters.push((stream.id, sender));
     drop(waiters);
     if let Err(error) = started {
-        stream.lose(DriverError::new(
-            "spawn",
-            error.raw_os_error().unwrap_or(0),
-            &error.to_string(),
-        ));
+        stream.lose(DriverError::no_thread(&error));
         stream.retire();
     }
 }

@@ -35,6 +35,8 @@ pub(crate) enum Role {
     Marker,
     /// All after it follow it.
     Gate,
+    /// Runs the program's own code, which may wait for anything.
+    HostTask,
 }
 
 /// Why one command follows another.
@@ -85,7 +87,8 @@ impl Epoch {
 /// How far a command has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Milestone {
-    /// It is in a stream, where its device's other streams can wait for it.
+    /// It is in a stream, where its device's other streams can wait for it. A command that the host
+    /// carries out is never in one, and gets this far only by being done.
     Submitted = 1,
     /// It and all its predecessors have completed, and whether it failed is final.
     Done = 2,
@@ -104,7 +107,7 @@ pub(crate) struct Command {
     pub(crate) stamp: Stamp,
     pub(crate) epoch: Arc<Epoch>,
     pub(crate) device: &'static Health,
-    /// Whether it is a user event, or was held behind one when it was accepted.
+    /// Whether it is a user event or a host task, or was held behind one when it was accepted.
     gated: bool,
     /// The number of `Event`s that name it. It starts with one.
     pub(crate) handles: AtomicUsize,
@@ -125,8 +128,9 @@ impl Command {
         device: &'static Health,
         edges: &[Edge],
     ) -> Arc<Self> {
-        let gated =
-            device.is(Health::host()) || edges.iter().any(|edge| edge.from.may_wait_for_user());
+        let gated = device.is(Health::host())
+            || role == Role::HostTask
+            || edges.iter().any(|edge| edge.from.may_wait_for_user());
         let (progress, failed, watched, place, rare) = Default::default();
         let handles = AtomicUsize::new(1);
         Arc::new(Self {
@@ -186,6 +190,13 @@ impl Command {
             wakers.push((milestone, waker.clone()));
         }
         true
+    }
+
+    /// Takes back a waker that was given to [`Command::notify`].
+    pub(crate) fn forget(&self, waker: &Waker) {
+        if let Some(rare) = self.rare.lock().as_mut() {
+            rare.wakers.retain(|(_, known)| known.data() != waker.data());
+        }
     }
 
     /// Marks the command as submitted, and adds what waited for that to `due`.

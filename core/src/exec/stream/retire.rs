@@ -10,6 +10,7 @@ use super::{Covering, Entry, Extra, State, Stream, slot_of};
 use crate::backend::{DriverResult, FAULT_SLOTS, Finding};
 use crate::error::{CallSite, Error};
 use crate::order::{Milestone, Place, wake};
+use crate::pool::release;
 use crate::sequencer::Job;
 
 impl Stream {
@@ -117,10 +118,10 @@ impl Stream {
                 command.inherit_failure(edges);
                 loss.inspect(|&error| command.fail(error.clone()));
                 // First, so that whoever sees the command done finds its memory back in the pool.
-                accesses.clear();
+                release(accesses.drain(..), loss.is_some());
                 command.reach(Milestone::Done, due);
             }
-            state.in_flight.pop_front();
+            release(state.in_flight.pop_front().map(|entry| entry.extra), loss.is_some());
             state.retired += 1;
         }
         None

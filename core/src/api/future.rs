@@ -1,0 +1,100 @@
+//! Waiting with `await`, under any executor.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use parking_lot::Mutex;
+
+use super::event::Event;
+use crate::error::Result;
+use crate::exec::Listener;
+use crate::order::Command;
+
+/// The future of `event.await`, which gives what [`Event::wait`] would.
+///
+/// It needs no runtime. Dropping it changes nothing about the command.
+#[must_use = "a future does nothing unless it is awaited"]
+pub struct Completion {
+    event: Event,
+    listener: Listener,
+}
+
+impl IntoFuture for Event {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        Completion { listener: Listener::new(Arc::clone(&self.0)), event: self }
+    }
+}
+
+impl IntoFuture for &Event {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        self.clone().into_future()
+    }
+}
+
+impl Future for Completion {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        ready!(self.listener.poll(context.waker()))?;
+        Poll::Ready(self.event.settle(true).map(drop))
+    }
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Completion({})", self.event.0.site)
+    }
+}
+
+/// The future of `Queue::read_async`, which gives a buffer's elements.
+///
+/// The read goes ahead whether or not this is polled, and also if it is dropped.
+#[must_use = "the elements are lost unless this is awaited"]
+pub struct Reading<T> {
+    completion: Completion,
+    /// The commands whose results are read.
+    writers: Vec<Arc<Command>>,
+    elements: Arc<Mutex<Vec<T>>>,
+}
+
+impl<T> Reading<T> {
+    pub(super) fn new(
+        event: Event,
+        writers: Vec<Arc<Command>>,
+        elements: Arc<Mutex<Vec<T>>>,
+    ) -> Self {
+        Self { completion: event.into_future(), writers, elements }
+    }
+
+    /// The event of the read, for wait lists.
+    pub fn event(&self) -> Event {
+        self.completion.event.clone()
+    }
+}
+
+impl<T> Future for Reading<T> {
+    type Output = Result<Vec<T>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let outcome = ready!(Pin::new(&mut self.completion).poll(context));
+        if self.completion.event.0.is_done() {
+            // As with `read`, the host has now seen what these did.
+            self.writers.iter().for_each(|writer| writer.stamp.observe());
+        }
+        Poll::Ready(outcome.map(|()| std::mem::take(&mut *self.elements.lock())))
+    }
+}
+
+impl<T> fmt::Debug for Reading<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Reading({})", self.completion.event.0.site)
+    }
+}
