@@ -1,32 +1,18 @@
-//! Measures Anabranch beside the raw CUDA driver, in one process and in alternating rounds.
+//! The cost of launching a tiny kernel.
 
-use std::error::Error;
 use std::ffi::c_void;
-use std::time::Instant;
 
 use anabranch::prelude::*;
 use anabranch_cuda::{Binary, Nvrtc};
 use anabranch_ir::Source;
-use clap::Parser;
 use cudarc::driver::result::{self as raw, stream::StreamKind};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::{Result, medians};
 
 const ITEMS: usize = 32;
 const LAUNCHES: usize = 20_000;
 const ROUNDS: usize = 15;
-
-/// Measures Anabranch beside the raw CUDA driver.
-#[derive(Parser)]
-struct Arguments {
-    /// A CUDA device
-    #[arg(long, value_name = "SPEC", default_value = "cuda:0")]
-    device: String,
-    /// Passed by `cargo bench`
-    #[arg(long, hide = true)]
-    bench: bool,
-}
 
 #[kernel]
 fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
@@ -38,12 +24,7 @@ const SAXPY: &str = r#"extern "C" __global__ void saxpy(float a, const float *x,
     y[threadIdx.x] += a * x[threadIdx.x];
 }"#;
 
-fn main() -> Result<()> {
-    let device = Device::open(&Arguments::parse().device)?;
-    if device.spec().backend() != "cuda" {
-        return Err(format!("the baselines call CUDA, so {device} cannot be measured").into());
-    }
-    println!("{device}, {}", device.info().driver());
+pub(crate) fn measure(device: &Device) -> Result<()> {
     println!("{:<18}{:>10}{:>12}{:>8}", "µs a launch", "ours", "baseline", "ratio");
     for (name, order) in [("launch", Order::InOrder), ("launch_unordered", Order::OutOfOrder)] {
         let queue = device.queue(order)?;
@@ -55,7 +36,8 @@ fn main() -> Result<()> {
             Ok(queue.finish()?)
         };
         let baseline = Baseline::new(device.spec().index() as i32, order == Order::OutOfOrder)?;
-        let [ours, theirs] = medians([&ours, &|| baseline.round()])?;
+        let [ours, theirs] = medians(ROUNDS, [&ours, &|| baseline.round()])?
+            .map(|seconds| seconds * 1e6 / LAUNCHES as f64);
         let expected = [((ROUNDS + 1) * LAUNCHES) as f32; ITEMS];
         if queue.read(&y)? != expected || baseline.result()? != expected {
             return Err(format!("{name} computed a wrong result").into());
@@ -63,22 +45,6 @@ fn main() -> Result<()> {
         println!("{name:<18}{ours:>10.2}{theirs:>12.2}{:>7.2}x", ours / theirs);
     }
     Ok(())
-}
-
-/// The median time of a launch in each contender's rounds, after one to warm up.
-fn medians(contenders: [&dyn Fn() -> Result<()>; 2]) -> Result<[f64; 2]> {
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..=ROUNDS {
-        for (round, times) in contenders.iter().zip(&mut times) {
-            let start = Instant::now();
-            round()?;
-            times.push(start.elapsed().as_secs_f64() * 1e6 / LAUNCHES as f64);
-        }
-    }
-    Ok(times.map(|mut times| {
-        times[1..].sort_by(f64::total_cmp);
-        times[1 + ROUNDS / 2]
-    }))
 }
 
 /// The same kernel with no checks, launched by `cuLaunchKernel`.
