@@ -1,9 +1,11 @@
 //! Blurs images and finds their edges, with the uploads, kernels and downloads of different images
-//! overlapping on one out-of-order queue. `frame.rs` has the commands, and `filters.rs` the kernels.
+//! overlapping on one out-of-order queue for each device. `frame.rs` has the commands, `filters.rs` the
+//! kernels, and `share.rs` decides which device gets an image.
 
 mod files;
 mod filters;
 mod frame;
+mod share;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +20,7 @@ use image::{GrayImage, Luma};
 use indicatif::ProgressBar;
 
 use files::{Failure, Folder};
-use frame::Frame;
+use frame::{Frame, Line};
 
 /// A batch ends at this many images or pixels, which bounds the memory in use.
 const BATCH: (usize, usize) = (64, 100_000_000);
@@ -48,9 +50,12 @@ struct Arguments {
     /// The folder for the results, each written as <stem>.png
     #[arg(long, value_name = "DIR", default_value = "edges")]
     out: PathBuf,
-    /// cuda:N, opencl:N or cpu:N [default: the best device]
+    /// cuda:N, opencl:N or cpu:N [default: the best device]. Give several to share the images out
     #[arg(long, value_name = "SPEC")]
-    device: Option<String>,
+    device: Vec<String>,
+    /// With two devices: blur on the first, and find the edges on the second
+    #[arg(long)]
+    split: bool,
 }
 
 fn main() -> ExitCode {
@@ -64,14 +69,22 @@ fn main() -> ExitCode {
 
 /// Returns the images that failed.
 fn run(arguments: &Arguments) -> Result<Vec<PathBuf>, Failure> {
-    let device = arguments.device.as_deref().map_or_else(Device::best, Device::open)?;
+    if arguments.split && arguments.device.len() != 2 {
+        return Err(
+            "--split needs --device exactly twice, as in --device cpu:0 --device cpu:1".into()
+        );
+    }
+    let devices = match arguments.device.as_slice() {
+        [] => vec![Device::best()?],
+        specs => specs.iter().map(|spec| Device::open(spec)).collect::<Result<_, _>>()?,
+    };
     let making = arguments.images.is_empty();
     let samples = (1..=SAMPLES.len()).map(|number| PathBuf::from(format!("sample-{number:02}")));
     let inputs: Vec<PathBuf> = if making { samples.collect() } else { arguments.images.clone() };
     let folder = Folder::create(&arguments.out, &arguments.images).map_err(|error| {
         format!("cannot create the folder {}: {error}", arguments.out.display())
     })?;
-    let mut pipeline = Pipeline::new(device, folder, inputs.len(), making)?;
+    let mut pipeline = Pipeline::new(devices, arguments.split, folder, inputs.len(), making)?;
 
     let mut batch = Vec::new();
     for (index, input) in inputs.iter().enumerate() {
@@ -101,32 +114,44 @@ fn sample(index: usize) -> GrayImage {
 }
 
 struct Pipeline {
-    device: Device,
-    /// The queue that does the work, and the one that it is compared with.
-    out_of_order: Queue,
-    in_order: Queue,
+    devices: Vec<Device>,
+    /// The queues that do the work, and those that they are compared with.
+    out_of_order: Vec<Line>,
+    in_order: Vec<Line>,
+    /// The number of images that each line has done.
+    shares: Vec<usize>,
     folder: Folder,
     check: bool,
     progress: ProgressBar,
     failures: Vec<PathBuf>,
     written: usize,
     pixels: usize,
-    /// The time that the pixels took on each queue.
+    /// The time that the pixels took on each kind of queue.
     times: [Duration; 2],
 }
 
 impl Pipeline {
-    fn new(device: Device, folder: Folder, images: usize, check: bool) -> Result<Self, Failure> {
-        let (out_of_order, in_order) =
-            (device.queue(Order::OutOfOrder)?, device.queue(Order::InOrder)?);
+    fn new(
+        devices: Vec<Device>,
+        split: bool,
+        folder: Folder,
+        images: usize,
+        check: bool,
+    ) -> Result<Self, Failure> {
+        let out_of_order = share::lines(&devices, split, Order::OutOfOrder)?;
+        let in_order = share::lines(&devices, split, Order::InOrder)?;
         // Compiles the kernels, which no timing should include. A single row gets other groups.
         for size in [[4, 1], [2, 2]] {
-            frame::run([&Frame::new(&device, &in_order, &[0; 4], size)?].into_iter(), &in_order)?;
+            for line in in_order.chunks(1) {
+                share::run(&[&Frame::new(&devices[0], line, &[0; 4], size)?], line)?;
+            }
         }
+        let shares = vec![0; in_order.len()];
         let progress = ProgressBar::new(images as u64);
         let (failures, written, pixels, times) = Default::default();
         Ok(Self {
-            device,
+            devices,
+            shares,
             out_of_order,
             in_order,
             folder,
@@ -142,7 +167,7 @@ impl Pipeline {
     fn load(&self, image: &GrayImage) -> Result<Frame, Failure> {
         self.progress.tick();
         Ok(Frame::new(
-            &self.device,
+            &self.devices[0],
             &self.out_of_order,
             image,
             [image.width() as usize, image.height() as usize],
@@ -160,20 +185,21 @@ impl Pipeline {
         }
     }
 
-    /// Runs a batch on each queue in turn, up to seven times if that is quick, and counts the best
-    /// time of each. The results that stay are those of the out-of-order queue.
+    /// Runs a batch on each kind of queue in turn, up to seven times if that is quick, and counts the
+    /// best run of each. The results that stay are those of the out-of-order queues.
     fn filter(&mut self, batch: &[(&Path, Frame)]) -> anabranch::Result<()> {
-        let frames = batch.iter().map(|(_, frame)| frame);
-        let (start, mut best) = (Instant::now(), [Duration::MAX; 2]);
-        for _ in 0..7 {
-            best[1] = best[1].min(frame::run(frames.clone(), &self.in_order)?);
-            best[0] = best[0].min(frame::run(frames.clone(), &self.out_of_order)?);
-            if start.elapsed() > Duration::from_millis(500) {
-                break;
-            }
+        let (frames, start) =
+            (Vec::from_iter(batch.iter().map(|(_, frame)| frame)), Instant::now());
+        let mut serial = share::run(&frames, &self.in_order)?.time;
+        let mut best = share::run(&frames, &self.out_of_order)?;
+        for _ in (1..7).take_while(|_| start.elapsed() < Duration::from_millis(500)) {
+            serial = serial.min(share::run(&frames, &self.in_order)?.time);
+            best =
+                std::cmp::min_by_key(best, share::run(&frames, &self.out_of_order)?, |it| it.time);
         }
-        self.times = [self.times[0] + best[0], self.times[1] + best[1]];
-        self.pixels += frames.map(|frame| frame.input.len()).sum::<usize>();
+        self.times = [self.times[0] + best.time, self.times[1] + serial];
+        self.shares.iter_mut().zip(best.shares).for_each(|(total, share)| *total += share);
+        self.pixels += frames.iter().map(|frame| frame.input.len()).sum::<usize>();
         Ok(())
     }
 
@@ -208,7 +234,13 @@ impl Pipeline {
         self.progress.finish_and_clear();
         let checked = if self.check { ", each equal to plain Rust's" } else { "" };
         println!("results     {} in {}{checked}", self.written, out.display());
-        println!("device      {}", self.device);
+        for (i, device) in self.devices.iter().enumerate() {
+            match (self.devices.len(), self.shares.len()) {
+                (1, _) => println!("device      {device}"),
+                (_, 1) => println!("device      {device}: {}", ["the blur", "Sobel"][i]),
+                _ => println!("device      {device}: {} of the images", self.shares[i]),
+            }
+        }
         if self.pixels > 0 {
             let ([ours, serial], megapixels) =
                 (self.times.map(|time| time.as_secs_f64()), self.pixels as f64 / 1e6);
@@ -218,8 +250,9 @@ impl Pipeline {
                 ours * 1e3
             );
             println!(
-                "gain        {:.2}x over one in-order queue ({:.2} ms)",
+                "gain        {:.2}x over one in-order queue{} ({:.2} ms)",
                 serial / ours,
+                if self.devices.len() > 1 { " for each device" } else { "" },
                 serial * 1e3
             );
         }

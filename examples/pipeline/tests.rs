@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anabranch::prelude::*;
 use image::{GrayImage, Luma};
 use tempfile::tempdir;
 
-use crate::{Arguments, filters, run};
+use crate::frame::Frame;
+use crate::{Arguments, filters, run, share};
 
 fn picture(path: &Path, seed: u64) -> PathBuf {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -16,8 +18,12 @@ fn picture(path: &Path, seed: u64) -> PathBuf {
 }
 
 fn failures(images: &[PathBuf], out: &Path) -> Vec<PathBuf> {
-    run(&Arguments { images: images.to_vec(), out: out.to_owned(), device: Some("cpu".to_owned()) })
-        .unwrap()
+    run(&arguments(images, out, &["cpu"], false)).unwrap()
+}
+
+fn arguments(images: &[PathBuf], out: &Path, devices: &[&str], split: bool) -> Arguments {
+    let device = devices.iter().map(|&spec| spec.to_owned()).collect();
+    Arguments { images: images.to_vec(), out: out.to_owned(), device, split }
 }
 
 #[track_caller]
@@ -79,4 +85,43 @@ fn an_input_in_the_output_folder_and_its_neighbours_are_left_alone() {
     assert_edges_of(&inputs[0], &at("x-3.png"));
     assert_edges_of(&inputs[1], &at("x-4.png"));
     assert!(!at("x-5.png").exists());
+}
+
+#[test]
+fn several_devices_give_the_results_of_one() {
+    let root = tempdir().unwrap();
+    let inputs = Vec::from_iter((0..7).map(|i| picture(&root.path().join(format!("{i}.png")), i)));
+    let best = Device::best().unwrap().spec().to_string();
+    for (devices, split) in [(&["cpu:1", &best, "cpu:0"][..], false), (&[&best, "cpu:1"], true)] {
+        let out = root.path().join(split.to_string());
+        assert!(run(&arguments(&inputs, &out, devices, split)).unwrap().is_empty());
+        inputs
+            .iter()
+            .for_each(|input| assert_edges_of(input, &out.join(input.file_name().unwrap())));
+    }
+}
+
+#[test]
+fn split_needs_two_devices() {
+    let root = tempdir().unwrap();
+    for devices in [&[][..], &["cpu"], &["cpu"; 3]] {
+        let error = run(&arguments(&[], root.path(), devices, true)).unwrap_err();
+        assert!(error.to_string().contains("--device exactly twice"));
+    }
+}
+
+#[test]
+fn a_busy_device_takes_no_more_images() -> anabranch::Result<()> {
+    let devices = [Device::open("cpu:0")?, Device::open("cpu:1")?];
+    let lines = share::lines(&devices, false, Order::OutOfOrder)?;
+    // Whoever takes the first image is busy with it for as long as thousands of the others take.
+    let frame = |side: usize| Frame::new(&devices[0], &lines, &vec![1; side * side], [side; 2]);
+    let frames =
+        [1000].into_iter().chain([1; 20]).map(frame).collect::<anabranch::Result<Vec<_>>>()?;
+    let shares = share::run(&Vec::from_iter(&frames), &lines)?.shares;
+    assert!(
+        shares.iter().sum::<usize>() == 21 && shares.iter().any(|&share| share <= 2),
+        "{shares:?}"
+    );
+    Ok(())
 }
