@@ -13,12 +13,15 @@ mod hash;
 mod layer;
 #[path = "../../examples/nbody/physics.rs"]
 mod physics;
+#[path = "../../examples/heat/slab.rs"]
+mod slab;
 
 cases![
     image_filters_equal_plain_rust,
     bodies_move_as_in_plain_rust,
     digests_are_the_standards,
-    layer_equals_plain_rust
+    layer_equals_plain_rust,
+    heat_spreads_as_in_plain_rust,
 ];
 
 fn image_filters_equal_plain_rust(rig: &Rig) -> Result<()> {
@@ -68,5 +71,22 @@ fn layer_equals_plain_rust(rig: &Rig) -> Result<()> {
     library::matmul(&queue, &a, &b, [layer::SIDE; 3], &c)?;
     queue.launch(layer::rectify(&c).over(len))?;
     assert_eq!(queue.read(&c)?, layer::expected());
+    Ok(())
+}
+
+fn heat_spreads_as_in_plain_rust(rig: &Rig) -> Result<()> {
+    const WIDTH: usize = 9;
+    let mut cells = Vec::from_iter((0..7 * WIDTH).map(|i| (i * i % 17) as f32));
+    let mut slab = slab::Slab::new(&rig.device, &cells, WIDTH)?;
+    for _ in 0..3 {
+        slab.step()?;
+        let was = cells.clone();
+        for at in (WIDTH..6 * WIDTH).filter(|at| (1..WIDTH - 1).contains(&(at % WIDTH))) {
+            cells[at] = (was[at - 1] + was[at + 1] + was[at - WIDTH] + was[at + WIDTH]) / 4.0;
+        }
+    }
+    assert_eq!(slab.read()?, cells[WIDTH..6 * WIDTH]);
+    assert_eq!(slab.queue.read(&slab.edge(slab::Side::Bottom)?)?, cells[5 * WIDTH..6 * WIDTH]);
+    assert_eq!(slab.queue.read(&slab.halo(slab::Side::Top)?)?, cells[..WIDTH]);
     Ok(())
 }

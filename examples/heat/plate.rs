@@ -1,0 +1,90 @@
+//! The problem: a square plate with fixed sides, and what to do with its solution.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anabranch::prelude::*;
+use clap::builder::RangedU64ValueParser;
+use image::{ImageFormat, Rgb, RgbImage};
+
+use super::slab::Slab;
+
+/// No cell is ever zero, whose neighbours would decay to values that some devices round away.
+const COLD: f32 = 20.0;
+const HOT: f32 = 100.0;
+
+pub(crate) type Failure = Box<dyn Error>;
+
+#[derive(clap::Args)]
+pub(crate) struct Plate {
+    /// The number of rows, and of columns
+    #[arg(long, default_value_t = 256, value_parser = RangedU64ValueParser::<usize>::new().range(1..=32_768))]
+    pub(crate) size: usize,
+    /// The number of steps
+    #[arg(long, default_value_t = 300)]
+    pub(crate) steps: usize,
+    /// The picture of the result, a PNG
+    #[arg(long, value_name = "FILE", default_value = "heat.png")]
+    pub(crate) out: PathBuf,
+}
+
+impl Plate {
+    /// Part `index` of `parts`, as it is at the start: a hot left side, and hot rings around the middle.
+    pub(crate) fn slab(
+        &self,
+        device: &Device,
+        index: usize,
+        parts: usize,
+    ) -> Result<Slab, Failure> {
+        let size = self.size;
+        if parts > size {
+            return Err(format!("{size} rows cannot be split {parts} ways; raise --size").into());
+        }
+        let cell = |x: usize, y: usize| {
+            let radius =
+                (x.abs_diff(size * 3 / 5).pow(2) + y.abs_diff(size * 2 / 5).pow(2)).isqrt();
+            let is_inside = x < size - 1 && (1..=size).contains(&y);
+            if x == 0 || is_inside && (radius * 7 / size).is_multiple_of(2) { HOT } else { COLD }
+        };
+        let rows = index * size / parts..(index + 1) * size / parts + 2;
+        let cells = Vec::from_iter(rows.flat_map(|y| (0..size).map(move |x| cell(x, y))));
+        Ok(Slab::new(device, &cells, size)?)
+    }
+
+    /// Checks `cells`, which took `time`, against a run on `device` alone, and writes their picture.
+    pub(crate) fn report(
+        &self,
+        cells: &[f32],
+        time: Duration,
+        device: &Device,
+    ) -> Result<(), Failure> {
+        let mut whole = self.slab(device, 0, 1)?;
+        let start = Instant::now();
+        (0..self.steps).try_for_each(|_| whole.step())?;
+        let (expected, alone) = (whole.read()?, start.elapsed());
+        if cells != expected {
+            return Err(format!("the result differs from that of {device} alone").into());
+        }
+        println!("{0} x {0} cells, {1} steps in {time:.1?}", self.size, self.steps);
+        println!("equal, bit for bit, to the result of {device} alone, which took {alone:.1?}");
+
+        let side = self.size as u32;
+        let picture = RgbImage::from_fn(side, side, |x, y| {
+            let heat = (cells[y as usize * self.size + x as usize] - COLD) / (HOT - COLD);
+            Rgb([0.0, 1.0, 2.0].map(|delay| (255.0 * (3.0 * heat - delay)) as u8))
+        });
+        let out = self.out.display();
+        picture
+            .save_with_format(&self.out, ImageFormat::Png)
+            .map_err(|error| format!("cannot write {out}: {error}"))?;
+        println!("wrote {out}");
+        Ok(())
+    }
+
+    /// Has `device` compile the kernel for each shape of launch, which no timing should include.
+    pub(crate) fn warm_up(&self, device: &Device) -> Result<(), Failure> {
+        let mut whole = self.slab(device, 0, 1)?;
+        Ok(whole.step().and_then(|()| whole.queue.finish())?)
+    }
+}
