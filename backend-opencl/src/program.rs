@@ -56,7 +56,7 @@ impl Owned {
 pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
     let source = print(kernel, Dialect::OpenCl).unwrap_or_default();
     let is_fragile = kernel.is_collective() && context.identity.contains(FRAGILE_DRIVER);
-    let extras = [(context.is_host, " -D ON_CPU"), (is_fragile, " -cl-opt-disable")];
+    let extras = [(context.is_host, " -D ON_CPU"), (is_fragile, " -cl-opt-disable -D UNOPTIMISED")];
     let extras = extras.into_iter().filter_map(|(wanted, option)| wanted.then_some(option));
     let options = String::from_iter([options].into_iter().chain(extras));
     let cached = CacheEntry::new(&source, &[&options, &context.identity]);

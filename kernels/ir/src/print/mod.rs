@@ -30,7 +30,8 @@ use crate::stmt::Stmt;
 pub struct Source {
     /// The entry point's name.
     pub entry: String,
-    /// The translation unit. Compile it with `ON_CPU` defined for an OpenCL CPU device.
+    /// The translation unit. Compile it with `ON_CPU` defined for an OpenCL CPU device, and
+    /// `UNOPTIMISED` with `-cl-opt-disable`.
     pub text: String,
 }
 
