@@ -76,3 +76,7 @@ struct LibraryPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/native.md")]
 struct NativePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/devices.md")]
+struct DevicesPage;
