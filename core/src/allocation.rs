@@ -1,16 +1,16 @@
 //! Memory as handles and commands share it: whoever drops it last gives it back to the pool.
 
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::backend::{ALIGNMENT, Address, Handle, MemoryKind};
 use crate::error::{Error, LayoutProblem, Result};
-use crate::order::{Mode, Place, Tracker};
+use crate::order::{Mode, Place, Tracker, overlap};
 use crate::pool::{Lease, Pool};
 
 pub(crate) struct Allocation {
@@ -21,12 +21,21 @@ pub(crate) struct Allocation {
     /// On a device whose streams cannot share an allocation: each stream's last read and write.
     pub(crate) last_uses: Mutex<Vec<(Place, Mode)>>,
     abandoned: AtomicBool,
+    /// The loss of another device, which was writing to it.
+    stranded: OnceLock<Box<Error>>,
 }
 
 impl Allocation {
     /// Whether only commands still hold this.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.abandoned.load(Relaxed)
+    }
+
+    /// Fails if a lost device has made the memory unusable.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.pool.health.check()?;
+        self.stranded.get().map_or(Ok(()), |loss| Err(Error::clone(loss)))
     }
 
     fn size(&self) -> usize {
@@ -83,8 +92,9 @@ pub struct Region {
 
 impl Region {
     pub(crate) fn new(pool: &'static Pool, lease: Option<Lease>, size: usize) -> Self {
-        let (tracker, last_uses, abandoned) = Default::default();
-        let allocation = Arc::new(Allocation { pool, lease, tracker, last_uses, abandoned });
+        let (tracker, last_uses, abandoned, stranded) = Default::default();
+        let allocation =
+            Arc::new(Allocation { pool, lease, tracker, last_uses, abandoned, stranded });
         Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
     }
 
@@ -167,5 +177,29 @@ pub(crate) struct Access {
     pub(crate) name: &'static str,
     pub(crate) element_size: usize,
 }
+
+impl Access {
+    /// Whether both touch a byte that one of them writes.
+    #[inline]
+    pub(crate) fn conflicts(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.allocation, &other.allocation)
+            && (self.mode.writes() || other.mode.writes())
+            && overlap(&self.bytes, &other.bytes).is_some()
+    }
+
+    /// Ends an access during which a device was lost. That device may not have let go, so if it is a
+    /// guest there, the memory is never reused, and what it was writing is never used again.
+    pub(crate) fn strand(self, loss: &Error) {
+        if self.allocation.lease.as_ref().is_some_and(Lease::is_adopted) {
+            if self.mode.writes() {
+                self.allocation.stranded.get_or_init(|| Box::new(loss.clone()));
+            }
+            std::mem::forget(self);
+        }
+    }
+}
+
+/// For up to this many accesses, comparing all pairs beats sorting them.
+pub(crate) const FEW_ACCESSES: usize = 8;
 
 pub(crate) type Accesses = SmallVec<[Access; 2]>;

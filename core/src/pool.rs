@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::backend::{Block, Driver, MemoryKind, PAGE, host_memory};
 use crate::error::{Error, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
-use crate::order::{Health, Pending};
+use crate::order::Health;
 
 /// A pool may keep this many idle bytes, or as many as it has ever had in use if that is more.
 const IDLE_ALLOWANCE: usize = 256 << 20;
@@ -40,8 +40,6 @@ pub(crate) struct Pool {
     stock: Mutex<Stock>,
     /// The bytes that users have dropped, and that only commands still hold.
     pub(crate) abandoned: AtomicUsize,
-    /// Commands that use this memory, and that may be in none of its device's streams.
-    pub(crate) away: Mutex<Pending>,
 }
 
 impl Pool {
@@ -54,8 +52,8 @@ impl Pool {
     ) -> Self {
         let capacity = if kind == MemoryKind::Device { info.memory() } else { host_memory() };
         let max_block = info.max_allocation().min(capacity);
-        let (device, (stock, abandoned, away)) = (info.spec(), Default::default());
-        Self { driver, owner, device, health, kind, capacity, max_block, stock, abandoned, away }
+        let (device, (stock, abandoned)) = (info.spec(), Default::default());
+        Self { driver, owner, device, health, kind, capacity, max_block, stock, abandoned }
     }
 
     /// The size of the block that serves `bytes`: at most an eighth more, so that sizes recur.
@@ -157,9 +155,18 @@ impl Lease {
         self.is_open_to(driver).unwrap_or_else(|| {
             // SAFETY: the block is the pool's, which has it disowned before it is freed.
             let adopted = unsafe { driver.adopt(self.pool.driver, self.pool.kind, self.block) };
-            self.offers.lock().push((driver, adopted));
+            let mut offers = self.offers.lock();
+            // Another thread may have asked meanwhile.
+            match offers.iter_mut().find(|(guest, _)| std::ptr::addr_eq(*guest, driver)) {
+                Some((_, known)) => *known |= adopted,
+                None => offers.push((driver, adopted)),
+            }
             adopted
         })
+    }
+
+    pub(crate) fn is_adopted(&self) -> bool {
+        self.offers.lock().iter().any(|(_, adopted)| *adopted)
     }
 }
 
@@ -176,11 +183,4 @@ impl Drop for Lease {
             .or_default()
             .push((self.block, std::mem::take(self.offers.get_mut())));
     }
-}
-
-/// Drops what kept memory alive for a device. If that is lost it may not have let go, and other devices
-/// could be given the memory next, so it is never reused.
-#[inline]
-pub(crate) fn release<T>(holders: impl IntoIterator<Item = T>, lost: bool) {
-    holders.into_iter().for_each(if lost { std::mem::forget } else { drop });
 }

@@ -1,13 +1,14 @@
 //! Gives each command of a queue its number and its predecessors, or refuses it.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::allocation::{Access, Accesses, Allocation};
+use crate::allocation::{Access, Accesses, Allocation, FEW_ACCESSES};
 use crate::error::{CallSite, Error, Result};
 use crate::info::Order;
 use crate::order::{
@@ -43,13 +44,15 @@ impl Job {
     /// Fails if the command's device is lost, or one whose memory it uses.
     pub(crate) fn check_devices(&self) -> Result<()> {
         self.command.device.check()?;
-        self.accesses.iter().try_for_each(|access| access.allocation.pool.health.check())
+        self.accesses.iter().try_for_each(|access| access.allocation.check())
     }
 
-    /// Tells the pools of its memory that they may not find the command in their device's streams.
-    pub(crate) fn go_away(&self) {
-        for access in &self.accesses {
-            access.allocation.pool.away.lock().push(Arc::clone(&self.command));
+    /// Lets go of its memory. If a device that it used is lost, see [`Access::strand`].
+    #[inline]
+    pub(crate) fn release(&mut self, loss: Option<&Error>) {
+        match loss {
+            None => self.accesses.clear(),
+            Some(loss) => self.accesses.drain(..).for_each(|access| access.strand(loss)),
         }
     }
 }
@@ -214,8 +217,17 @@ struct Trackers<'a>(SmallVec<[(*const Allocation, MutexGuard<'a, Tracker>); 4]>)
 impl<'a> Trackers<'a> {
     fn lock(accesses: &'a [Access]) -> Self {
         let mut locked = Self(SmallVec::new());
+        if accesses.len() > FEW_ACCESSES {
+            let all =
+                accesses.iter().map(|access| (Arc::as_ptr(&access.allocation), &access.allocation));
+            locked.0.extend(
+                BTreeMap::from_iter(all)
+                    .into_iter()
+                    .map(|(address, it)| (address, it.tracker.lock())),
+            );
+            return locked;
+        }
         let mut last = std::ptr::null();
-        // A command has few arguments, so finding the next one each time beats sorting them.
         while let Some(next) = accesses
             .iter()
             .map(|access| &access.allocation)

@@ -183,8 +183,8 @@ fn wait_lists_cross_and_enqueueing_does_not_wait(rig: &Rig) -> Result<()> {
 fn held_copy_holds_up_nothing_else(rig: &Rig) -> Result<()> {
     let ([a, b], [qa, qb], gate) = (rig.pair(), queues(rig, Order::OutOfOrder)?, UserEvent::new());
     let ([x, other], [y, arrived]) = (a.buffers([1, 2])?, b.buffers([0, 0])?);
-    // More than there are threads, slots or room in a backlog.
-    for _ in 0..1100 {
+    // More than there are threads or slots.
+    for _ in 0..100 {
         qb.after([&gate.event()]).copy(&x, &y)?;
     }
     qb.copy(&other, &arrived)?;

@@ -82,8 +82,9 @@ fn unrelated_user_event_leaves_back_pressure_on() -> Result<()> {
     let ([gated, busy], [a, b]) = (rig.queues(Order::InOrder)?, rig.buffers([1, 2])?);
     let elsewhere = Device::open("cpu:1")?.queue(Order::InOrder)?;
     gated.wait_for([&gate.event()])?;
-    let slow = busy.launch(rig.copy_taking(200, &a, &b))?;
-    (0..2000).try_for_each(|_| elsewhere.after([&slow]).marker().map(drop))?;
+    let (data, buffer) = (vec![0u8; 33 << 20], elsewhere.zeros(33 << 20)?);
+    let slow = busy.launch(rig.copy_taking(300, &a, &b))?;
+    (0..2).try_for_each(|_| elsewhere.after([&slow]).write(&buffer, &data).map(drop))?;
     assert!(slow.is_complete()?);
     Ok(())
 }

@@ -21,6 +21,7 @@ cases![
     error_or_panic_fails_the_task_and_its_dependants,
     task_behind_a_failure_is_dropped_and_never_runs,
     task_is_refused_like_any_command,
+    aliases_are_found_among_many_ranges,
     task_may_call_the_library_but_not_wait_for_itself,
 ];
 
@@ -173,9 +174,11 @@ fn error_or_panic_fails_the_task_and_its_dependants(rig: &Rig) -> Result<()> {
 }
 
 fn task_behind_a_failure_is_dropped_and_never_runs(rig: &Rig) -> Result<()> {
-    struct Bomb;
+    struct Bomb(Queue);
     impl Drop for Bomb {
         fn drop(&mut self) {
+            // This would wait for the task that owns it.
+            let _ = self.0.finish();
             std::panic::resume_unwind(Box::new("bang"));
         }
     }
@@ -183,7 +186,7 @@ fn task_behind_a_failure_is_dropped_and_never_runs(rig: &Rig) -> Result<()> {
         (rig.queue(Order::OutOfOrder)?, rig.buffers([1])?, rig.device.pinned(LEN)?);
     let (runs, gate) = (Arc::new(AtomicUsize::new(0)), UserEvent::new());
     let counted = || {
-        let owned = (Arc::clone(&runs), Bomb);
+        let owned = (Arc::clone(&runs), Bomb(queue.clone()));
         move || {
             let (runs, _bomb) = owned;
             runs.fetch_add(1, SeqCst);
@@ -244,4 +247,24 @@ fn task_may_call_the_library_but_not_wait_for_itself(rig: &Rig) -> Result<()> {
     queue.finish()?;
     assert_eq!(*pinned.read()?, [2; LEN]);
     Ok(())
+}
+
+fn aliases_are_found_among_many_ranges(rig: &Rig) -> Result<()> {
+    let (queue, mut random) = (rig.queue(Order::InOrder)?, fastrand::Rng::with_seed(1));
+    let (memory, mut refused) = ([rig.device.pinned::<u8>(300)?, rig.device.pinned(300)?], 0);
+    for _ in 0..200 {
+        let ranges =
+            [(); 12].map(|()| (random.usize(..2), random.usize(..280), random.usize(..20)));
+        let slices = ranges.map(|(i, at, len)| memory[i].slice(at..at + len).unwrap());
+        let overlap = |a: (usize, usize, usize), b: (usize, usize, usize)| {
+            a.0 == b.0 && a.1.max(b.1) < (a.1 + a.2).min(b.1 + b.2)
+        };
+        let aliased = (9..12)
+            .any(|written| (0..written).any(|other| overlap(ranges[written], ranges[other])));
+        let enqueued = queue.host_task(&slices[..9], &slices[9..], |_, _| Ok(()));
+        assert_eq!(matches!(enqueued, Err(Error::Aliased { .. })), aliased, "{ranges:?}");
+        refused += usize::from(aliased);
+    }
+    assert!((40..160).contains(&refused), "{refused} were refused");
+    queue.finish()
 }

@@ -19,6 +19,8 @@ cases_without_rig![
     refused_transfer_fails_the_copy_alone,
     lost_device_fails_only_what_depends_on_it,
     full_device_waits_for_dropped_buffers_that_copies_hold,
+    nothing_held_makes_a_thread_wait_for_an_unrelated_device,
+    memory_that_a_lost_device_was_writing_is_refused,
 ];
 
 /// A new device with a queue, and a buffer of `len` ones.
@@ -172,4 +174,46 @@ fn full_device_waits_for_dropped_buffers_that_copies_hold() -> Result<()> {
         queue.copy(&small.zeros(3 << 20)?, &target)?;
     }
     queue.finish()
+}
+
+fn nothing_held_makes_a_thread_wait_for_an_unrelated_device() -> Result<()> {
+    let (busy, free) = (Rig::new(Device::open("cpu")?, false), Side::new(false, LEN)?);
+    let ([a, b], in_order, gate) =
+        (busy.buffers([1, 2])?, busy.queue(Order::InOrder)?, UserEvent::new());
+    let (data, large, copied) =
+        (vec![0u8; 65 << 20], in_order.zeros(65 << 20)?, free.queue.zeros(LEN)?);
+    let gated = free.queue.after([&gate.event()]);
+    gated.upload(&data)?;
+    gated.zeros::<u8>(300 << 20)?;
+
+    let slow = in_order.launch(busy.copy_taking(1500, &a, &b))?;
+    // Neither the bytes behind the user event nor a great many commands make these wait.
+    free.queue.copy(&b, &copied)?;
+    (0..5000).try_for_each(|_| free.queue.after([&slow]).marker().map(drop))?;
+    // Nor does the dropped memory behind it.
+    free.queue.zeros::<u8>(5000)?;
+    // Releasing this write waits for the slow kernel, but not on the thread that completes the task.
+    let (release, released) = std::sync::mpsc::channel();
+    let task = free.queue.host_task((), (), move |(), ()| Ok(released.recv()?))?;
+    in_order.after([&task]).write(&large, &data)?;
+    let next = free.queue.after([&task]).host_task((), (), |(), ()| Ok(()))?;
+    release.send(()).unwrap();
+    next.wait()?;
+    assert!(!slow.is_complete()?);
+    gate.complete();
+    in_order.finish().and(free.queue.finish())
+}
+
+fn memory_that_a_lost_device_was_writing_is_refused() -> Result<()> {
+    for on_its_own_queue in [false, true] {
+        let (lost, sound) = (Side::new(true, LEN)?, Side::new(false, LEN)?);
+        let (pinned, queue) =
+            (sound.device.pinned(LEN)?, if on_its_own_queue { &lost.queue } else { &sound.queue });
+        queue.copy(&lost.buffer, &pinned)?.wait()?;
+        lost.probes.dead.store(true, SeqCst);
+        assert_error!(queue.copy(&lost.buffer, &pinned)?.wait(), Error::DeviceLost { .. });
+        assert_error!(pinned.write(), Error::DeviceLost { .. });
+        assert_error!(sound.queue.copy(&sound.buffer, &pinned), Error::DeviceLost { .. });
+    }
+    Ok(())
 }

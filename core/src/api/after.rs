@@ -157,7 +157,7 @@ impl After<'_> {
     pub fn read_async<T: Pod + Send>(&self, buffer: &Buffer<T>) -> Result<Reading<T>> {
         let elements = Arc::new(Mutex::new(room_for(buffer)?));
         let (from, into) = (End::new(&buffer.region), Arc::clone(&elements));
-        let errand = Errand::copy(move |job| {
+        let errand = Errand::copy(buffer.region.bytes.len(), move |job| {
             let mut into = into.lock();
             let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut into);
             let route = Route { from, size: bytes.len(), to: End::ordinary(bytes) };

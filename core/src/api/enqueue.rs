@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::after::After;
 use super::event::Event;
-use crate::allocation::{Access, Accesses};
+use crate::allocation::{Access, Accesses, FEW_ACCESSES};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Errand, Work, dispatch, dispatch_errand, wait};
-use crate::order::{Command, Role, overlap};
+use crate::order::{Command, Role};
 use crate::sequencer::{Job, Request};
 
 impl After<'_> {
@@ -76,17 +76,33 @@ impl After<'_> {
 }
 
 /// Refuses arguments that alias, or whose device is lost.
+#[inline]
 fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<()> {
-    for (i, access) in accesses.iter().enumerate() {
-        access.allocation.pool.health.check()?;
-        let aliases = |other: &&Access| {
-            Arc::ptr_eq(&other.allocation, &access.allocation)
-                && (other.mode.writes() || access.mode.writes())
-                && overlap(&other.bytes, &access.bytes).is_some()
-        };
-        if let Some(other) = accesses[..i].iter().find(aliases) {
-            return Err(Error::Aliased { command, first: other.name, second: access.name });
+    accesses.iter().try_for_each(|access| access.allocation.check())?;
+    let aliased = if accesses.len() <= FEW_ACCESSES {
+        (1..accesses.len()).find_map(|i| {
+            Some([accesses[..i].iter().find(|it| it.conflicts(&accesses[i]))?, &accesses[i]])
+        })
+    } else {
+        aliased_among_many(accesses)
+    };
+    aliased.map_or(Ok(()), |[first, second]| {
+        Err(Error::Aliased { command, first: first.name, second: second.name })
+    })
+}
+
+/// In the order of their starts, an access conflicts with an earlier one only if it does with the one
+/// that reaches furthest, or with the write that does.
+fn aliased_among_many(accesses: &[Access]) -> Option<[&Access; 2]> {
+    let mut sorted = Vec::from_iter(accesses.iter().filter(|access| !access.bytes.is_empty()));
+    sorted.sort_by_key(|access| (Arc::as_ptr(&access.allocation), access.bytes.start));
+    let reach = |access: &&Access| (Arc::as_ptr(&access.allocation), access.bytes.end);
+    let mut furthest: [Option<&Access>; 2] = [None; 2];
+    sorted.into_iter().find_map(|access| {
+        let earlier = furthest.into_iter().flatten().find(|it| it.conflicts(access));
+        for known in &mut furthest[..1 + usize::from(access.mode.writes())] {
+            *known = known.iter().copied().chain([access]).max_by_key(reach);
         }
-    }
-    Ok(())
+        Some([earlier?, access])
+    })
 }

@@ -95,7 +95,7 @@ impl UserEvent {
         self.0.event.clone()
     }
 
-    /// Completes the event. This thread submits the commands that waited only for it.
+    /// Completes the event, which releases the commands that waited only for it.
     pub fn complete(&self) {
         self.0.send(None);
     }

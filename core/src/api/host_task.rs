@@ -163,9 +163,16 @@ pub(super) fn prepare<R: PinnedRanges, W: PinnedRanges>(
     let (mut spans, gate) = (Spans(loan.spans.into_iter()), OpenGate::new());
     let errand = Errand::host_task(move |job| {
         let _gate = gate;
-        // SAFETY: these types declared the spans in this order. The job keeps them alive and free of
-        // conflicts until this returns, and the task cannot keep slices of a lifetime that it does not know.
-        let call = || unsafe { task(R::lend(&mut spans), W::lend_mut(&mut spans)) };
+        let call = || {
+            if job.command.has_failed() {
+                // Dropping it runs the user's code too.
+                drop(task);
+                return Ok(());
+            }
+            // SAFETY: these types declared the spans in this order. The job keeps them alive and free of
+            // conflicts until this returns, and the task cannot keep slices of a lifetime that it does not know.
+            unsafe { task(R::lend(&mut spans), W::lend_mut(&mut spans)) }
+        };
         run_as_task(&job.command, || attempt(call))
             .map_err(|reason| Error::HostTaskFailed { command: job.command.site, reason })
     });

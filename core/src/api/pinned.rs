@@ -107,14 +107,13 @@ impl<T: Pod> Borrow<T> {
 
         for (command, remembered) in &earlier {
             // What a device did before it was lost stands.
-            if !command.is_done() || command.has_failed() {
-                wait::block(command)?;
-            }
+            wait::block(command)
+                .or_else(|loss| if command.is_done() { Ok(()) } else { Err(loss) })?;
             if *remembered {
                 command.stamp.observe();
             }
         }
-        allocation.pool.health.check()?;
+        allocation.check()?;
         if mode.writes() {
             allocation.tracker.lock().forget(bytes);
         } else {

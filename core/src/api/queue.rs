@@ -99,8 +99,10 @@ impl Queue {
     /// [`PinnedRanges`] lists the ways to pass more. The task is ordered by these like any command,
     /// and as in a kernel, what it writes counts as read too.
     ///
-    /// It runs on a thread of the library, where it may block and may call Anabranch. It must not wait
-    /// for what follows it. An error or a panic fails its event, and behind a failure it does not run.
+    /// It runs on a thread of the library, where it may block and may call Anabranch. Up to 512 run at
+    /// once, and more wait for a thread. It must not wait for what follows it.
+    ///
+    /// An error or a panic fails its event, and behind a failure it does not run.
     #[track_caller]
     pub fn host_task<R: PinnedRanges, W: PinnedRanges>(
         &self,

@@ -1,18 +1,17 @@
 //! An open device: its memory pools, streams and compiled kernels.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::away;
 use super::kernels::{Compiled, Kernels};
 use super::stream::Stream;
-use super::wait;
 use crate::allocation::{Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
-use crate::order::{Command, Health};
+use crate::order::Health;
 use crate::pool::{DeviceId, Lease, Pool};
 use crate::sequencer::Job;
 use crate::source::KernelSource;
@@ -125,7 +124,7 @@ impl Context {
         streams.into_iter().for_each(Stream::poll);
     }
 
-    /// Waits for one command that may hold dropped memory of `pool`, if any is sure to complete.
+    /// Waits for one command that holds dropped memory of `pool`, if any is sure to complete.
     fn wait_for_abandoned(&self, pool: &Pool) -> bool {
         let holds = |job: &Job| {
             job.accesses.iter().any(|access| {
@@ -134,7 +133,7 @@ impl Context {
         };
         let streams = self.streams.lock().clone();
         streams.into_iter().any(|stream| stream.find(holds).map(|seq| stream.wait(seq)).is_some())
-            || wait_for_one_away(pool)
+            || away::wait_for_abandoned(pool)
     }
 
     pub(crate) fn free_idle_memory(&self) {
@@ -166,11 +165,4 @@ impl Context {
     pub(super) fn return_streams(&self, streams: impl Iterator<Item = &'static Stream>) {
         self.spare.lock().extend(streams);
     }
-}
-
-fn wait_for_one_away(pool: &Pool) -> bool {
-    // Only the oldest few, since any number may be waiting for a user event.
-    let completes = |command: &&Arc<Command>| wait::needs_no_help(command);
-    let command = pool.away.lock().iter().take(16).find(completes).cloned();
-    command.is_some_and(|command| wait::block(&command).is_ok())
 }

@@ -1,7 +1,7 @@
 //! Submits a command at once if its driver can see all that it waits for, and holds it if not.
 //!
 //! Parking a native stream on the host instead would block unrelated driver calls. Whichever thread
-//! removes a held command's last obstacle submits it.
+//! removes a held command's last obstacle submits it, unless it might have to wait for that.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -14,14 +14,18 @@ use super::errand::Errand;
 use super::lanes::{Engine, Lanes};
 use super::run::Run;
 use super::work::Work;
-use super::{transfer, wait};
+use super::workers::Workers;
+use super::{away, transfer, wait};
 use crate::backend::Address;
 use crate::order::{Command, Edge, Milestone};
 use crate::sequencer::Job;
 
-/// A queue whose held commands weigh more than this makes the caller wait, unless that could mean
-/// waiting for the program. A command weighs one, and one more for each 64 KiB that it copied.
-const MAX_BACKLOG: usize = 1024;
+/// A queue makes the caller wait rather than hold more commands than this, and a write wait rather than
+/// hold more bytes. Neither counts what is held until the program does something.
+const MAX_HELD: [usize; 2] = [1 << 16, 64 << 20];
+
+/// For releases that may wait for a device, which would keep other commands from being released.
+static RELEASERS: Workers = Workers::new("anabranch release", 64);
 
 /// Predecessors, each with how far it has yet to get.
 type Obstacles = Vec<(Arc<Command>, Milestone)>;
@@ -51,18 +55,20 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>)
         // SAFETY: passed on to the caller.
         return unsafe { work.submit(lanes, job) };
     }
-    let weight = 1 + if let Work::Write { data, .. } = &work { data.len() >> 16 } else { 0 };
+    let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
     let work = work.into_owned();
-    // SAFETY: passed on to the caller.
-    hold(lanes, job, obstacles, weight, move |mut job, burden| unsafe {
-        work.submit(&burden.lanes, &mut job)
+    hold(lanes, job, obstacles, bytes, move |mut job, burden| {
+        let may_wait = work.is_staged() || burden.lanes.has_full_stream();
+        // SAFETY: passed on to the caller.
+        let mut submit = move || unsafe { work.submit(&burden.lanes, &mut job) };
+        if may_wait { RELEASERS.run(Box::new(move |_| submit())) } else { submit() }
     });
 }
 
 /// Has a thread of the library carry out `job`, and leaves it empty.
 pub(crate) fn dispatch_errand(lanes: &Arc<Lanes>, job: &mut Job, errand: Errand) {
     let (obstacles, device) = (obstacles(job, Milestone::Done), lanes.context.info.spec());
-    hold(lanes, job, obstacles, 1, move |job, burden| errand.start(job, device, burden));
+    hold(lanes, job, obstacles, 0, move |job, burden| errand.start(job, device, burden));
 }
 
 /// Carries out a read on the calling thread, which waits for it anyway, so it is never held.
@@ -87,16 +93,20 @@ pub(crate) unsafe fn dispatch_read(
     unsafe { transfer::read(Run::begin(lanes, Engine::Download, job), from, into) };
 }
 
-/// Calls `release` with the job once no obstacle is left.
+/// Calls `release` with the job once no obstacle is left. Until then it keeps `bytes` on the heap.
 fn hold(
     lanes: &Arc<Lanes>,
     job: &mut Job,
     obstacles: Obstacles,
-    weight: usize,
+    bytes: usize,
     release: impl FnOnce(Job, Burden) + Send + 'static,
 ) {
-    job.go_away();
-    let backlog = lanes.backlog.fetch_add(weight, Relaxed) + weight;
+    away::note(job);
+    let weight = if wait::needs_no_help(&job.command) { [1, bytes] } else { [0, 0] };
+    let add = |i: usize| {
+        weight[i] > 0 && lanes.backlog[i].fetch_add(weight[i], Relaxed) + weight[i] > MAX_HELD[i]
+    };
+    let is_overloaded = add(0) | add(1);
     let (held, burden) = (job.take(), Burden { lanes: Arc::clone(lanes), weight });
     let waker = Waker::from(Arc::new(Held {
         // One more, so that it is not released before all of them know of it.
@@ -109,7 +119,7 @@ fn hold(
         }
     }
     waker.wake();
-    if backlog > MAX_BACKLOG && wait::needs_no_help(&job.command) {
+    if is_overloaded {
         wait::sleep(job.command.device, &job.command, Milestone::Submitted, None);
     }
 }
@@ -117,12 +127,14 @@ fn hold(
 /// A held command's part of its queue's backlog.
 struct Burden {
     lanes: Arc<Lanes>,
-    weight: usize,
+    weight: [usize; 2],
 }
 
 impl Drop for Burden {
     fn drop(&mut self) {
-        self.lanes.backlog.fetch_sub(self.weight, Relaxed);
+        for (total, weight) in self.lanes.backlog.iter().zip(self.weight) {
+            total.fetch_sub(weight, Relaxed);
+        }
     }
 }
 

@@ -37,8 +37,8 @@ pub(crate) struct Lanes {
     first: &'static Stream,
     /// For each engine, least recently used first.
     streams: Mutex<[Vec<&'static Stream>; 3]>,
-    /// The weight of this queue's held commands.
-    pub(super) backlog: AtomicUsize,
+    /// The number of this queue's held commands, and the bytes that they have copied.
+    pub(super) backlog: [AtomicUsize; 2],
 }
 
 impl Lanes {
@@ -56,8 +56,12 @@ impl Lanes {
             peer_copies,
             first,
             streams,
-            backlog: AtomicUsize::new(0),
+            backlog: Default::default(),
         }))
+    }
+
+    pub(super) fn has_full_stream(&self) -> bool {
+        self.streams.lock().iter().flatten().any(|stream| stream.is_full())
     }
 
     /// The stream on which a command has to wait for the least that it does not depend on: one that

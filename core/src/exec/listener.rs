@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::wait;
 use crate::error::Result;
-use crate::order::{Command, Milestone};
+use crate::order::Command;
 
 /// Waits for one command. Dropping it leaves nothing behind.
 pub(crate) struct Listener {
@@ -43,9 +43,7 @@ impl Listener {
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
         let command = &self.command;
         if self.alarm.is_none() && !wait::poll(command)? {
-            let alarm = Waker::from(Arc::clone(self.alarm.insert(Arc::default())));
-            command.device.notify(&alarm);
-            command.notify(Milestone::Done, &alarm);
+            command.listen(&Arc::clone(self.alarm.insert(Arc::default())).into());
             wait::watch(command);
         }
         // Before the checks, so that what they miss finds this waker.
@@ -59,9 +57,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         if let Some(alarm) = self.alarm.take() {
             alarm.replace(None);
-            let alarm = Waker::from(alarm);
-            self.command.device.forget(&alarm);
-            self.command.forget(&alarm);
+            self.command.forget(&alarm.into());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Takes an accepted command to completion: holds it, submits it to a stream or gives it to a
 //! thread, and retires it.
 
+mod away;
 mod context;
 mod errand;
 mod fence;

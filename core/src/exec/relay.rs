@@ -10,14 +10,12 @@ use super::errand::Errand;
 use super::lanes::Lanes;
 use super::run::Run;
 use super::stream::Stream;
-use super::transfer::native_copy;
+use super::transfer::{CHUNK, native_copy};
 use crate::allocation::{Allocation, Location, Region};
 use crate::backend::{Handle, MemoryKind, StreamOptions};
 use crate::error::Result;
 use crate::pool::Lease;
 use crate::sequencer::Job;
-
-const CHUNK: usize = 4 << 20;
 
 /// The number of slots in a ring.
 const SLOTS: usize = 4;
@@ -88,7 +86,7 @@ impl Route {
     pub(crate) unsafe fn into_errand(self, lanes: &Lanes) -> Errand {
         let peer_copies = lanes.peer_copies;
         // SAFETY: passed on to the caller.
-        Errand::copy(move |job| unsafe { self.relay(job, peer_copies) })
+        Errand::copy(self.size, move |job| unsafe { self.relay(job, peer_copies) })
     }
 
     /// Does the copy, and returns once no device is working on it.
@@ -169,22 +167,23 @@ struct Slot {
 }
 
 impl Slot {
-    fn new([source, target]: [Option<&'static Context>; 2], size: usize) -> Result<Self> {
-        let take = |device: Option<&'static Context>| {
-            device.map(|it| it.rings.take(size).map(Arc::new)).transpose()
+    fn new(devices: [Option<&'static Context>; 2], size: usize) -> Result<Self> {
+        let take = |device: &'static Context| device.rings.take(size).map(Arc::new);
+        let [inbound, outbound] = match devices {
+            [Some(source), Some(target)] => {
+                let of_source = take(source)?;
+                if of_source.offer_to(target.driver) {
+                    [Arc::clone(&of_source), of_source].map(Some)
+                } else {
+                    let of_target = take(target)?;
+                    let is_shared = of_target.offer_to(source.driver);
+                    [if is_shared { Arc::clone(&of_target) } else { of_source }, of_target]
+                        .map(Some)
+                }
+            }
+            [source, target] => [source.map(take).transpose()?, target.map(take).transpose()?],
         };
-        let shared = |block: &Option<Arc<Lease>>, other: Option<&Context>| {
-            block.clone().filter(|block| other.is_some_and(|other| block.offer_to(other.driver)))
-        };
-        let inbound = take(source)?;
-        let outbound =
-            shared(&inbound, target).map_or_else(|| take(target), |block| Ok(Some(block)))?;
-        Ok(Self {
-            inbound: shared(&outbound, source).or(inbound),
-            outbound,
-            downloaded: 0,
-            uploaded: 0,
-        })
+        Ok(Self { inbound, outbound, downloaded: 0, uploaded: 0 })
     }
 }
 

@@ -6,13 +6,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::away;
 use super::run::Run;
 use super::stream::Extra;
 use crate::allocation::Location;
 use crate::backend::{Address, Op, Pattern};
 use crate::pool::Lease;
 
-const CHUNK: usize = 4 << 20;
+pub(super) const CHUNK: usize = 4 << 20;
 
 /// The most chunks that one transfer has in flight.
 const WINDOW: usize = 4;
@@ -60,7 +61,7 @@ fn end(run: Run<'_>) {
 /// both, and one is its own.
 pub(super) unsafe fn copy(run: Run<'_>, from: Location, to: Location, size: usize) {
     if run.job.accesses.iter().any(|access| !access.allocation.pool.health.is(run.context.health)) {
-        run.job.go_away();
+        away::note(run.job);
     }
     match run.job.check_devices() {
         // SAFETY: passed on to the caller.
@@ -156,7 +157,7 @@ pub(super) unsafe fn fill(mut run: Run<'_>, to: Address, size: usize, element: &
 }
 
 /// The pattern that repeats to give `element`, if a driver can fill with one from `offset`.
-fn native_pattern(element: &[u8], offset: usize) -> Option<Pattern> {
+pub(super) fn native_pattern(element: &[u8], offset: usize) -> Option<Pattern> {
     let repeats = |period: usize| {
         offset.is_multiple_of(period)
             && element.chunks(period).all(|part| part.len() == period && element.starts_with(part))

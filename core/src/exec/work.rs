@@ -47,6 +47,17 @@ impl Work<'_> {
         }
     }
 
+    /// Whether it passes through staging memory, for which it may wait.
+    pub(super) fn is_staged(&self) -> bool {
+        match self {
+            Self::Write { .. } => true,
+            Self::Fill { to, element, .. } => {
+                transfer::native_pattern(element, to.offset).is_none()
+            }
+            _ => false,
+        }
+    }
+
     fn engine(&self) -> Engine {
         match self {
             Self::Write { .. } | Self::Copy { from: Location::Host(_), .. } => Engine::Upload,

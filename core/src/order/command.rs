@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::health::Health;
 use super::history::Stamp;
+use super::wake::Listeners;
 use crate::error::{CallSite, Error, Result};
 
 /// Identifies a stream in the process.
@@ -99,6 +100,7 @@ pub(crate) enum Milestone {
 struct Rare {
     failure: Option<Error>,
     wakers: Vec<(Milestone, Waker)>,
+    listeners: Listeners,
 }
 
 pub(crate) struct Command {
@@ -130,7 +132,7 @@ impl Command {
     ) -> Arc<Self> {
         let gated = device.is(Health::host())
             || role == Role::HostTask
-            || edges.iter().any(|edge| edge.from.may_wait_for_user());
+            || edges.iter().any(|edge| edge.from.may_wait_for_program());
         let (progress, failed, watched, place, rare) = Default::default();
         let handles = AtomicUsize::new(1);
         Arc::new(Self {
@@ -150,7 +152,7 @@ impl Command {
     }
 
     /// If not, it will be submitted without the program's help.
-    pub(crate) fn may_wait_for_user(&self) -> bool {
+    pub(crate) fn may_wait_for_program(&self) -> bool {
         self.gated && !self.has_reached(Milestone::Submitted)
     }
 
@@ -192,10 +194,17 @@ impl Command {
         true
     }
 
-    /// Takes back a waker that was given to [`Command::notify`].
+    /// Arranges for `waker` to run if the command becomes done from now on, or its device is lost.
+    pub(crate) fn listen(&self, waker: &Waker) {
+        self.device.listen(waker);
+        self.rare.lock().get_or_insert_default().listeners.add(waker);
+    }
+
+    /// Undoes [`Command::listen`].
     pub(crate) fn forget(&self, waker: &Waker) {
+        self.device.forget(waker);
         if let Some(rare) = self.rare.lock().as_mut() {
-            rare.wakers.retain(|(_, known)| known.data() != waker.data());
+            rare.listeners.remove(waker);
         }
     }
 
@@ -213,6 +222,9 @@ impl Command {
             let reached = rare.wakers.extract_if(.., |(at, _)| *at as u8 <= milestone as u8);
             due.extend(reached.map(|(_, waker)| waker));
             rare.wakers.shrink_to_fit();
+            if milestone == Milestone::Done {
+                due.extend(rare.listeners.take());
+            }
         }
     }
 

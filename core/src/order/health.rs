@@ -5,9 +5,8 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
-use rustc_hash::FxHashMap;
 
-use super::wake;
+use super::wake::{self, Listeners};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -29,8 +28,8 @@ impl Wake for Bell {
 pub(crate) struct Health {
     lost: OnceLock<Error>,
     bell: Arc<Bell>,
-    /// The futures that wait for its commands, by the addresses of their wakers.
-    listeners: Mutex<FxHashMap<usize, Waker>>,
+    /// The futures that wait for its commands.
+    listeners: Mutex<Listeners>,
 }
 
 impl Health {
@@ -57,18 +56,18 @@ impl Health {
     pub(crate) fn lose(&self, error: Error) {
         self.lost.get_or_init(|| error);
         self.waker().wake();
-        let listeners = std::mem::take(&mut *self.listeners.lock());
+        let listeners = self.listeners.lock().take();
         // The caller may hold a stream's lock.
-        wake::elsewhere(listeners.into_values().collect());
+        wake::elsewhere(listeners.collect());
     }
 
     /// Arranges for `waker` to run if the device is lost from now on.
-    pub(crate) fn notify(&self, waker: &Waker) {
-        self.listeners.lock().insert(waker.data().addr(), waker.clone());
+    pub(super) fn listen(&self, waker: &Waker) {
+        self.listeners.lock().add(waker);
     }
 
-    pub(crate) fn forget(&self, waker: &Waker) {
-        self.listeners.lock().remove(&waker.data().addr());
+    pub(super) fn forget(&self, waker: &Waker) {
+        self.listeners.lock().remove(waker);
     }
 
     /// Makes the threads in [`Health::sleep_until`] look at their conditions again.

@@ -40,7 +40,7 @@ pub(crate) struct Covering {
 /// What an operation needs besides its command's accesses.
 pub(crate) enum Extra {
     None,
-    Scratch(#[expect(dead_code, reason = "only kept alive")] Arc<Lease>),
+    Scratch(Arc<Lease>),
     /// The kernel that it launches, which can fault.
     Faults(&'static Kernel),
     /// Where to put its fence.
@@ -135,6 +135,11 @@ impl Stream {
 
     pub(crate) fn finished(&self) -> u64 {
         self.finished.load(Acquire)
+    }
+
+    /// Whether a submission would have to make room first.
+    pub(crate) fn is_full(&self) -> bool {
+        self.state.lock().in_flight.len() >= FAULT_SLOTS
     }
 
     pub(crate) fn lose(&self, cause: DriverError) {

@@ -10,7 +10,6 @@ use super::{Covering, Entry, Extra, State, Stream, slot_of};
 use crate::backend::{DriverResult, FAULT_SLOTS, Finding};
 use crate::error::{CallSite, Error};
 use crate::order::{Milestone, Place, wake};
-use crate::pool::release;
 use crate::sequencer::Job;
 
 impl Stream {
@@ -102,7 +101,8 @@ impl Stream {
         while state.fences.pop_front_if(|fence| fence.place.seq <= finished.max(end)).is_some() {}
         while state.retired < end {
             let Entry { job, extra } = state.in_flight.front_mut()?;
-            if let Some(Job { command, edges, accesses }) = job {
+            if let Some(job) = job {
+                let Job { command, edges, .. } = &*job;
                 if let Some(edge) = edges.iter().find(|edge| loss.is_none() && !edge.from.is_done())
                 {
                     return edge.from.place();
@@ -118,10 +118,15 @@ impl Stream {
                 command.inherit_failure(edges);
                 loss.inspect(|&error| command.fail(error.clone()));
                 // First, so that whoever sees the command done finds its memory back in the pool.
-                release(accesses.drain(..), loss.is_some());
-                command.reach(Milestone::Done, due);
+                job.release(loss);
+                job.command.reach(Milestone::Done, due);
             }
-            release(state.in_flight.pop_front().map(|entry| entry.extra), loss.is_some());
+            if let (Some(Entry { extra: Extra::Scratch(block), .. }), Some(_)) =
+                (state.in_flight.pop_front(), loss)
+            {
+                // The device may not have let go, and another could be given the block next.
+                std::mem::forget(block);
+            }
             state.retired += 1;
         }
         None
