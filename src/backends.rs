@@ -22,12 +22,9 @@ macro_rules! discover_with {
 }
 
 discover_with!(cuda, "cuda", anabranch_cuda::discover);
+discover_with!(hip, "hip", anabranch_hip::discover);
 discover_with!(opencl, "opencl", anabranch_opencl::discover);
 discover_with!(cpu, "cpu", anabranch_cpu::discover);
-
-fn hip() -> Discovery {
-    Err("this release has no HIP backend; for an AMD GPU, install ROCm's OpenCL driver".to_owned())
-}
 
 static BACKENDS: [Backend; 4] = [
     Backend::new("cuda", cuda),

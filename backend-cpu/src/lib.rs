@@ -55,6 +55,7 @@ unsafe impl Driver for Cpu {
             max_allocation: host_memory(),
             max_group_size: MAX_GROUP_SIZE,
             max_group_extent: [MAX_GROUP_SIZE, MAX_GROUP_SIZE, 64],
+            max_items: usize::MAX,
             shared_memory: 48 << 10,
             subgroup_size: self.lanes,
             dialect: None,

@@ -2,20 +2,16 @@
 //!
 //! The driver and NVRTC are loaded at run time, so building needs no toolkit.
 
-mod context;
+mod calls;
 mod device;
 mod library;
 mod nvrtc;
-mod sharing;
-mod stream;
 
-use anabranch_core::backend::{Discovery, Driver};
-use cudarc::driver::sys;
+use anabranch_core::backend::Discovery;
 
 pub use library::SYMBOLS;
-pub use nvrtc::{Binary, Nvrtc};
+pub use nvrtc::Nvrtc;
 
-use device::CudaDevice;
 use library::{cuda, load_driver};
 
 /// The NVIDIA GPUs, if the driver and NVRTC are installed.
@@ -27,10 +23,8 @@ pub fn discover() -> Discovery {
     if count == 0 {
         return Err("the NVIDIA driver found no GPU".to_owned());
     }
-    let nvrtc: &Nvrtc = Box::leak(Box::new(Nvrtc::load(version / 1000)?));
-    let open = |ordinal: sys::CUdevice| match CudaDevice::new(ordinal, version, nvrtc) {
-        Ok(device) => Ok(Box::new(device) as Box<dyn Driver>),
-        Err(error) => Err(error.to_string()),
-    };
-    (0..count).map(open).collect()
+    let nvrtc = Nvrtc::load(version / 1000)?;
+    (0..count)
+        .map(|ordinal| device::open(ordinal, version, &nvrtc).map_err(|error| error.to_string()))
+        .collect()
 }

@@ -1,67 +1,21 @@
-//! Compiles CUDA C with NVRTC, which needs no GPU.
+//! Finds NVRTC, and sets it up for a GPU.
 //!
 //! cudarc's own loader looks only for the NVRTC of its feature level, so this has a small one.
 
-use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::ptr::{null, null_mut};
 
-use anabranch_core::backend::{DriverError, DriverResult};
-use anabranch_ir::Source;
-use libloading::Library;
+use anabranch_core::gpu::{Compiler, Rtc, RtcNames};
 
 /// Names NVRTC's library file, for one that the system's loader does not find.
 const OVERRIDE: &str = "ANABRANCH_NVRTC";
 
 const OLDEST_MAJOR: i32 = 11;
 
-type Program = *mut c_void;
-type Strings = *const *const c_char;
-
-/// The functions that give the size of an output, and then the output.
-type Output = (
-    unsafe extern "C" fn(Program, *mut usize) -> c_int,
-    unsafe extern "C" fn(Program, *mut u8) -> c_int,
-);
-
-/// A compiled kernel.
-pub struct Binary {
-    /// Its entry point's symbol.
-    pub entry: CString,
-    /// The machine code.
-    pub cubin: Vec<u8>,
-}
-
-impl Binary {
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        [self.entry.as_bytes_with_nul(), &self.cubin].concat()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let entry = CStr::from_bytes_until_nul(bytes).ok()?;
-        Some(Self { entry: entry.to_owned(), cubin: bytes[entry.count_bytes() + 1..].to_vec() })
-    }
-}
+const NAMES: RtcNames = RtcNames { prefix: "nvrtc", code: "CUBIN", compile: "nvrtcCompileProgram" };
 
 /// NVIDIA's run-time compiler.
-pub struct Nvrtc {
-    create: unsafe extern "C" fn(
-        *mut Program,
-        *const c_char,
-        *const c_char,
-        c_int,
-        Strings,
-        Strings,
-    ) -> c_int,
-    compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
-    destroy: unsafe extern "C" fn(*mut Program) -> c_int,
-    version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int,
-    add_name: unsafe extern "C" fn(Program, *const c_char) -> c_int,
-    symbol: unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int,
-    log: Output,
-    cubin: Output,
-    _library: Library,
-}
+pub struct Nvrtc(&'static Rtc);
 
 impl Nvrtc {
     /// Loads the newest NVRTC whose output a driver for CUDA `driver_major` can run.
@@ -79,104 +33,17 @@ impl Nvrtc {
         })
     }
 
-    fn open(name: &OsString) -> Result<Self, libloading::Error> {
-        // SAFETY: the library is NVRTC, and these are the signatures in `nvrtc.h`. The pointers are
-        // used only while `self`, and so the library, lives.
-        unsafe {
-            let library = Library::new(name)?;
-            Ok(Self {
-                create: *library.get("nvrtcCreateProgram")?,
-                compile: *library.get("nvrtcCompileProgram")?,
-                destroy: *library.get("nvrtcDestroyProgram")?,
-                version: *library.get("nvrtcVersion")?,
-                add_name: *library.get("nvrtcAddNameExpression")?,
-                symbol: *library.get("nvrtcGetLoweredName")?,
-                log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
-                cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
-                _library: library,
-            })
-        }
+    fn open(file: &OsStr) -> Result<Self, String> {
+        // SAFETY: the file is NVRTC by its name, or by the user's word.
+        unsafe { Rtc::open(file, NAMES) }.map(Self).map_err(|error| error.to_string())
     }
 
-    pub(crate) fn version(&self) -> String {
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe { (self.version)(&raw mut major, &raw mut minor) };
-        format!("NVRTC {major}.{minor}")
-    }
-
-    /// The options for a compute capability, such as 90 for 9.0. They ask for machine code, because
-    /// a driver refuses PTX from a newer NVRTC. `native` source may include a toolkit's headers.
-    pub fn options(&self, architecture: i32, native: bool) -> Vec<String> {
-        let headers = toolkits()
-            .into_iter()
-            .map(|root| root.join("include"))
-            .filter(|it| native && it.is_dir());
-        [format!("--gpu-architecture=sm_{architecture}"), "--disable-warnings".to_owned()]
-            .into_iter()
-            .chain(headers.map(|folder| format!("--include-path={}", folder.display())))
-            .collect()
-    }
-
-    /// Compiles `source`. If that is `native`, its entry is a C++ name, which may need mangling.
-    pub fn compile(
-        &self,
-        source: &Source,
-        native: bool,
-        options: &[String],
-    ) -> DriverResult<Binary> {
-        let terminated = |text: &String| {
-            CString::new(text.as_str())
-                .map_err(|error| DriverError::new("nvrtcCreateProgram", 0, &error.to_string()))
-        };
-        let (text, entry) = (terminated(&source.text)?, terminated(&source.entry)?);
-        let options = options.iter().map(terminated).collect::<DriverResult<Vec<_>>>()?;
-        let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
-        let mut program = null_mut();
-        // SAFETY: the strings outlive the calls. The program, and the symbol that it owns, are used
-        // only until it is destroyed.
-        unsafe {
-            let code = (self.create)(
-                &raw mut program,
-                text.as_ptr(),
-                c"kernel.cu".as_ptr(),
-                0,
-                null(),
-                null(),
-            );
-            if code != 0 {
-                return Err(DriverError::new("nvrtcCreateProgram", code, "NVRTC could not start"));
-            }
-            let mangled = native && (self.add_name)(program, entry.as_ptr()) == 0;
-            let code = (self.compile)(program, options.len() as c_int, options.as_ptr());
-            let mut symbol = null();
-            let found = code == 0
-                && mangled
-                && (self.symbol)(program, entry.as_ptr(), &raw mut symbol) == 0;
-            let entry = if found { CStr::from_ptr(symbol).to_owned() } else { entry };
-            let cubin = fetch(program, self.cubin).filter(|_| code == 0).ok_or_else(|| {
-                let log = fetch(program, self.log).unwrap_or_default();
-                DriverError::new(
-                    "nvrtcCompileProgram",
-                    code,
-                    String::from_utf8_lossy(&log).trim_end_matches('\0'),
-                )
-            });
-            (self.destroy)(&raw mut program);
-            cubin.map(|cubin| Binary { entry, cubin })
-        }
-    }
-}
-
-/// # Safety
-/// `program` is live, and the functions are those of its library.
-unsafe fn fetch(program: Program, (get_size, get): Output) -> Option<Vec<u8>> {
-    let mut size = 0;
-    // SAFETY: passed on to the caller; the buffer has the size that NVRTC asked for.
-    unsafe {
-        (get_size(program, &raw mut size) == 0 && size > 0).then_some(())?;
-        let mut bytes = vec![0; size];
-        (get(program, bytes.as_mut_ptr()) == 0).then_some(bytes)
+    /// For a compute capability, such as 90 for 9.0. It gives machine code, because a driver refuses
+    /// PTX from a newer NVRTC.
+    pub fn compiler(&self, architecture: i32) -> Compiler {
+        let options =
+            vec![format!("--gpu-architecture=sm_{architecture}"), "--disable-warnings".to_owned()];
+        Compiler::new(self.0, options, &toolkits())
     }
 }
 

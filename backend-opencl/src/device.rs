@@ -120,6 +120,7 @@ fn describe(platform: Platform, device: Device) -> Result<Description, ClError> 
         max_group_size: device.max_work_group_size()?.min(MAX_GROUP_SIZE),
         max_group_extent: [0, 1, 2]
             .map(|axis| extents.get(axis).map_or(1, |&n| n.min(MAX_GROUP_SIZE))),
+        max_items: usize::MAX,
         shared_memory: device.local_mem_size()? as usize,
         // OpenCL 1.2 has no subgroups, and later versions do not fix which items are in one.
         subgroup_size: 1,

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 
 use anabranch::prelude::*;
-use anabranch_cuda::{Binary, Nvrtc};
+use anabranch_core::gpu::Binary;
+use anabranch_cuda::Nvrtc;
 use anabranch_ir::Source;
 use cudarc::driver::result::{self as raw, stream::StreamKind};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -74,10 +75,10 @@ impl Baseline {
             )?;
             let nvrtc = Nvrtc::load(version / 1000)?;
             let source = Source { entry: "saxpy".to_owned(), text: SAXPY.to_owned() };
-            let Binary { entry, cubin } =
-                nvrtc.compile(&source, false, &nvrtc.options(10 * major + minor, false))?;
+            let Binary { entry, code } =
+                nvrtc.compiler(10 * major + minor).compile(&source, false)?;
             let function =
-                raw::module::get_function(raw::module::load_data(cubin.as_ptr().cast())?, entry)?;
+                raw::module::get_function(raw::module::load_data(code.as_ptr().cast())?, entry)?;
             let buffers = [raw::malloc_sync(4 * ITEMS)?, raw::malloc_sync(4 * ITEMS)?];
             raw::memcpy_htod_sync(buffers[0], &[1f32; ITEMS])?;
             raw::memcpy_htod_sync(buffers[1], &[0f32; ITEMS])?;

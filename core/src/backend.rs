@@ -164,6 +164,17 @@ pub enum Pattern {
     U32(u32),
 }
 
+impl Pattern {
+    /// Its size in bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8(_) => 1,
+            Self::U16(_) => 2,
+            Self::U32(_) => 4,
+        }
+    }
+}
+
 /// One step of a stream. Host addresses lie in pinned blocks; sizes are in bytes.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "each variant describes its fields")]

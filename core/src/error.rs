@@ -407,6 +407,9 @@ pub enum Limit {
     /// Groups in a launch along the axis with this index.
     #[error("groups in a launch along {}", axis(*.0))]
     GroupCount(usize),
+    /// Items in a launch along x, in whole groups.
+    #[error("items in a launch along x")]
+    Items,
     /// Bytes of shared memory in a kernel.
     #[error("bytes of shared memory")]
     SharedMemory,

@@ -82,6 +82,7 @@ pub struct Description {
     pub max_allocation: usize,
     pub max_group_size: usize,
     pub max_group_extent: [usize; 3],
+    pub max_items: usize,
     pub shared_memory: usize,
     pub subgroup_size: usize,
     pub dialect: Option<Dialect>,
@@ -142,6 +143,11 @@ impl DeviceInfo {
     pub fn max_group_count(&self) -> [usize; 3] {
         // The limits of GPUs hold everywhere, so that a launch that works on one device ports.
         [i32::MAX as usize, 65_535, 65_535]
+    }
+
+    /// The most items that a launch's groups may have along x, spare ones included. Only HIP has such a limit.
+    pub fn max_items(&self) -> usize {
+        self.description.max_items
     }
 
     /// The most shared memory that a kernel can declare, in bytes.

@@ -11,6 +11,7 @@
 //! | `sequencer` | Gives a command its place in a queue and its predecessors. |
 //! | `allocation`, `pool` | Memory, and who keeps it alive. |
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
+//! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
 //! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
@@ -26,6 +27,7 @@ pub mod backend;
 mod cache;
 mod error;
 mod exec;
+pub mod gpu;
 mod info;
 mod order;
 mod pool;

@@ -21,7 +21,11 @@ pub(crate) struct KernelSource {
 
 impl KernelSource {
     pub(crate) fn text(&self, dialect: Dialect) -> Option<String> {
-        let kernel = lower((self.entry)(), dialect.usual_subgroup_size()).ok()?;
+        self.text_for(dialect, dialect.usual_subgroup_size())
+    }
+
+    fn text_for(&self, dialect: Dialect, subgroup_size: usize) -> Option<String> {
+        let kernel = lower((self.entry)(), subgroup_size).ok()?;
         print(&kernel, dialect).map(|source| source.text)
     }
 
@@ -46,7 +50,15 @@ impl KernelSource {
         {
             if let Some(text) = self.text(dialect) {
                 let hash = FxBuildHasher.hash_one(&text) as u32;
-                std::fs::write(folder.join(format!("{}-{hash:08x}.{extension}", self.name)), text)?;
+                let file =
+                    |extension: &str| folder.join(format!("{}-{hash:08x}.{extension}", self.name));
+                // Many AMD GPUs have 32 lanes, and not the usual 64.
+                let narrow =
+                    (dialect == Dialect::Hip).then(|| self.text_for(dialect, 32)).flatten();
+                if let Some(narrow) = narrow.filter(|narrow| *narrow != text) {
+                    std::fs::write(file("wave32.hip"), narrow)?;
+                }
+                std::fs::write(file(extension), text)?;
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ cases![
     another_devices_memory,
     group_too_large_or_empty,
     more_groups_than_a_grid_holds,
+    more_items_than_a_dispatch_holds if |rig| (rig.device.info().max_items() < usize::MAX).then_some(()).ok_or("it has no such limit".into()),
     more_memory_than_there_is,
     native_queue_where_there_is_none if |rig| {
         rig.has(Capability::NativeOutOfOrder).err().map(drop).ok_or("it has one".into())
@@ -146,6 +147,16 @@ fn more_groups_than_a_grid_holds(rig: &Rig) -> Result<()> {
         Error::LimitExceeded { limit: Limit::Groups, .. }
     );
     assert_error!(queue.launch(add(1, &a).over([usize::MAX; 3])), Error::LimitExceeded { .. });
+    queue.finish()
+}
+
+fn more_items_than_a_dispatch_holds(rig: &Rig) -> Result<()> {
+    let (queue, [a], max) =
+        (rig.queue(Order::InOrder)?, rig.buffers([1])?, rig.device.info().max_items());
+    // The last group of the first is not whole, and would end beyond the limit.
+    for launch in [add(1, &a).over(max), add(1, &a).groups(max / 64 + 1, 64)] {
+        assert_error!(queue.launch(launch), Error::LimitExceeded { limit: Limit::Items, .. }, max);
+    }
     queue.finish()
 }
 

@@ -63,6 +63,17 @@ unsafe fn driver_copy(
             let [from, to] = [from, to].map(|memory| memory.pointer() as u64);
             return Ok(cudarc::driver::result::memcpy_dtod_async(to, from, size, stream.cast())?);
         }
+        if dialect == Some(Dialect::Hip) {
+            let copy = anabranch_hip::Rocm::find()?.table.hipMemcpyAsync;
+            let status = copy(
+                to.pointer(),
+                from.pointer(),
+                size,
+                anabranch_hip::sys::hipMemcpyDeviceToDevice,
+                stream,
+            );
+            return if status == 0 { Ok(()) } else { Err(status.to_string().into()) };
+        }
         let (a, b) = (from.handle(), to.handle());
         cl3::command_queue::enqueue_copy_buffer(
             stream,
@@ -145,12 +156,22 @@ fn native_kernel_takes_slices_and_shared_memory(rig: &Rig) -> Result<()> {
 fn native_kernel_that_cannot_run_says_why(rig: &Rig) -> Result<()> {
     /// # Safety
     /// It never runs.
-    #[kernel(cuda = "not_a_type broken;", opencl = "not_a_type broken;")]
+    #[kernel(
+        cuda = "not_a_type broken;",
+        hip = "not_a_type broken;",
+        opencl = "not_a_type broken;"
+    )]
     unsafe fn broken();
     /// # Safety
     /// It does nothing.
-    #[kernel(hip = "__global__ void elsewhere() {}")]
-    unsafe fn elsewhere();
+    #[kernel(hip = "__global__ void only_hip() {}")]
+    unsafe fn only_hip();
+    /// # Safety
+    /// It does nothing.
+    #[kernel(cuda = "__global__ void only_cuda() {}")]
+    unsafe fn only_cuda();
+    let elsewhere =
+        if rig.device.info().dialect() == Some(Dialect::Hip) { only_cuda } else { only_hip };
     let (queue, [a, b]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 2])?);
     // SAFETY: each launch is refused.
     let (broken, elsewhere, scale) = unsafe { (broken(), elsewhere(), scale(1, &a, &b, LEN)) };

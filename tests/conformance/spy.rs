@@ -52,9 +52,14 @@ pub(crate) fn open(adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes
     (Device::from_driver("spy", Box::new(spy)), probes)
 }
 
-/// Stands in for an OpenCL platform that is not known to write one buffer from two queues.
+/// Stands in for an OpenCL platform that is not known to write one buffer from two queues. It has
+/// HIP's limit on items too.
 pub(crate) fn without_concurrent_slices() -> Device {
-    open(|description| description.capabilities.retain(|&it| it != Capability::ConcurrentSlices)).0
+    let restrict = |description: &mut Description| {
+        description.capabilities.retain(|&it| it != Capability::ConcurrentSlices);
+        description.max_items = u32::MAX as usize;
+    };
+    open(restrict).0
 }
 
 // SAFETY: every method passes its arguments on to the CPU backend, or fails. Tests have it adopt

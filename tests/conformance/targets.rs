@@ -112,6 +112,7 @@ fn twin(device: &Device) -> Option<Device> {
     let discover = match device.spec().backend() {
         _ if device.info().kind() != DeviceKind::Gpu => return None,
         "cuda" => anabranch_cuda::discover,
+        "hip" => anabranch_hip::discover,
         _ => anabranch_opencl::discover,
     };
     Some(Device::from_driver("twin", discover().ok()?.into_iter().nth(device.spec().index())?))

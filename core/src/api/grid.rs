@@ -84,6 +84,7 @@ impl Shape {
             )?;
         }
         Limit::Groups.check(device, product(count), info.max_group_count()[0])?;
+        Limit::Items.check(device, product([count[0], size[0], 1]), info.max_items())?;
         let items = match self {
             Self::Items(items) => items,
             Self::Groups { .. } => each_axis(|axis| count[axis] * size[axis]),

@@ -38,7 +38,7 @@ impl fmt::Debug for Access {
 pub struct Stream(Handle);
 
 impl Stream {
-    /// The `CUstream`, whose context is current, or the `cl_command_queue`.
+    /// The `CUstream`, whose context is current; the `hipStream_t`, whose device is; or the `cl_command_queue`.
     pub fn handle(self) -> *mut c_void {
         self.0.0
     }
@@ -49,7 +49,7 @@ impl Stream {
 pub struct Memory(Address);
 
 impl Memory {
-    /// On CUDA, the address of its first element on the device.
+    /// On CUDA and HIP, the address of its first element on the device.
     pub fn pointer(self) -> *mut c_void {
         self.handle().wrapping_byte_add(self.offset())
     }

@@ -129,7 +129,7 @@ impl Unit<'_> {
             pointee: format!("{space}{scalar}"),
             space,
             name: format!("{ty}{suffix}"),
-            aligned: format!("(size_t)p % {size} == 0"),
+            aligned: format!("(u64)p % {size} == 0"),
             ty,
         }
     }

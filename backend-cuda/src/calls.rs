@@ -1,0 +1,222 @@
+//! The driver's calls, on a GPU's primary context.
+
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::OnceLock;
+
+use anabranch_core::Priority;
+use anabranch_core::backend::{Block, DriverResult, Handle, MemoryKind, Pattern};
+use anabranch_core::gpu::{Binary, Direction, Gpu, Launch};
+use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
+
+use crate::library::{check, cuda};
+
+pub(crate) struct Cuda {
+    device: sys::CUdevice,
+    /// Retained on first use, because a context takes hundreds of megabytes.
+    primary: OnceLock<Handle>,
+}
+
+impl Cuda {
+    pub(crate) fn new(device: sys::CUdevice) -> Self {
+        Self { device, primary: OnceLock::new() }
+    }
+
+    #[inline]
+    fn context(&self) -> DriverResult<sys::CUcontext> {
+        self.primary
+            .get()
+            .copied()
+            .map_or_else(|| self.retain(), Ok)
+            .map(|context| context.0.cast())
+    }
+
+    #[cold]
+    fn retain(&self) -> DriverResult<Handle> {
+        let mut context = null_mut();
+        // SAFETY: the device is valid, and the pointer is to a local.
+        unsafe { cuda!(cuDevicePrimaryCtxRetain(&raw mut context, self.device)) }?;
+        Ok(*self.primary.get_or_init(|| Handle(context.cast())))
+    }
+}
+
+fn on_device(address: Handle) -> sys::CUdeviceptr {
+    address.0.addr() as u64
+}
+
+// SAFETY: CUDA aligns allocations to 256 bytes, and is thread-safe once the context is current. With
+// unified addressing, portable and mapped memory has one address for the host and every GPU.
+unsafe impl Gpu for Cuda {
+    const END_OF_OPTIONS: usize = 0;
+
+    #[inline]
+    fn enter(&self) -> DriverResult<()> {
+        let context = self.context()?;
+        // SAFETY: the context is retained, and never released.
+        unsafe { cuda!(cuCtxSetCurrent(context)) }
+    }
+
+    unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle> {
+        let (mut device, mut host) = (0, null_mut());
+        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            match kind {
+                MemoryKind::Device => cuda!(cuMemAlloc_v2(&raw mut device, size))
+                    .map(|()| Handle(without_provenance_mut(device as usize))),
+                MemoryKind::Pinned => {
+                    cuda!(cuMemHostAlloc(&raw mut host, size, flags)).map(|()| Handle(host))
+                }
+            }
+        }
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match kind {
+                MemoryKind::Device => cuda!(cuMemFree_v2(on_device(address))),
+                MemoryKind::Pinned => cuda!(cuMemFreeHost(address.0)),
+            }
+        }
+    }
+
+    unsafe fn register(&self, block: Block) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            cuda!(cuMemHostRegister_v2(block.host.0, block.size, sys::CU_MEMHOSTREGISTER_PORTABLE))
+        }
+    }
+
+    unsafe fn unregister(&self, block: Block) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuMemHostUnregister(block.host.0)) }
+    }
+
+    unsafe fn connect(&self, peer: &Self) -> DriverResult<bool> {
+        let mut possible = 0;
+        // SAFETY: the devices are valid, and the pointer is to a local.
+        unsafe { cuda!(cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device)) }?;
+        if possible == 0 {
+            return Ok(self.device == peer.device);
+        }
+        let context = peer.context()?;
+        // SAFETY: the context is retained, and never released.
+        match unsafe { sys::cuCtxEnablePeerAccess(context, 0) } {
+            CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
+            result => check("cuCtxEnablePeerAccess", result).map(|()| true),
+        }
+    }
+
+    unsafe fn load(&self, Binary { entry, code }: &Binary) -> DriverResult<(Handle, usize)> {
+        let (mut module, mut function, mut max_group_size) = (null_mut(), null_mut(), 0);
+        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
+        unsafe {
+            cuda!(cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
+            cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
+            cuda!(cuFuncGetAttribute(&raw mut max_group_size, limit, function))?;
+        }
+        Ok((Handle(function.cast()), max_group_size as usize))
+    }
+
+    unsafe fn stream(&self, priority: Priority) -> DriverResult<Handle> {
+        let (mut stream, mut highest) = (null_mut(), 0);
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the pointers are to locals, or null where that is allowed.
+        unsafe {
+            cuda!(cuCtxGetStreamPriorityRange(null_mut(), &raw mut highest))?;
+            let priority = if priority == Priority::High { highest } else { 0 };
+            cuda!(cuStreamCreateWithPriority(&raw mut stream, flags, priority))?;
+        }
+        Ok(Handle(stream.cast()))
+    }
+
+    unsafe fn event(&self, timed: bool) -> DriverResult<Handle> {
+        let flags = if timed {
+            CUevent_flags::CU_EVENT_DEFAULT
+        } else {
+            CUevent_flags::CU_EVENT_DISABLE_TIMING
+        };
+        let mut event = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { cuda!(cuEventCreate(&raw mut event, flags as u32)) }.map(|()| Handle(event.cast()))
+    }
+
+    #[inline]
+    unsafe fn record(&self, event: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuEventRecord(event.0.cast(), stream.0.cast())) }
+    }
+
+    unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuStreamWaitEvent(stream.0.cast(), event.0.cast(), 0)) }
+    }
+
+    unsafe fn query(&self, event: Handle) -> DriverResult<bool> {
+        // SAFETY: passed on to the caller.
+        match unsafe { sys::cuEventQuery(event.0.cast()) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => check("cuEventQuery", result).map(|()| true),
+        }
+    }
+
+    unsafe fn wait(&self, event: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuEventSynchronize(event.0.cast())) }
+    }
+
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32> {
+        let mut time = 0.0;
+        // SAFETY: the pointer is to a local; the caller vouches for the events.
+        unsafe { cuda!(cuEventElapsedTime(&raw mut time, start.0.cast(), end.0.cast())) }
+            .map(|()| time)
+    }
+
+    #[inline]
+    unsafe fn launch(&self, launch: Launch, stream: Handle) -> DriverResult<()> {
+        let Launch { function, grid, shared, extra } = launch;
+        let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
+        let (f, stream) = (function.0.cast(), stream.0.cast());
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra)) }
+    }
+
+    unsafe fn fill(
+        &self,
+        to: Handle,
+        pattern: Pattern,
+        count: usize,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        let (to, stream) = (on_device(to), stream.0.cast());
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match pattern {
+                Pattern::U8(value) => cuda!(cuMemsetD8Async(to, value, count, stream)),
+                Pattern::U16(value) => cuda!(cuMemsetD16Async(to, value, count, stream)),
+                Pattern::U32(value) => cuda!(cuMemsetD32Async(to, value, count, stream)),
+            }
+        }
+    }
+
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        from: Handle,
+        to: Handle,
+        size: usize,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        let (source, target, stream) = (on_device(from), on_device(to), stream.0.cast());
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match direction {
+                Direction::Upload => cuda!(cuMemcpyHtoDAsync_v2(target, from.0, size, stream)),
+                Direction::Download => cuda!(cuMemcpyDtoHAsync_v2(to.0, source, size, stream)),
+                // This one finds out which GPU has each side.
+                Direction::Across => cuda!(cuMemcpyAsync(target, source, size, stream)),
+            }
+        }
+    }
+}

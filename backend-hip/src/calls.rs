@@ -1,0 +1,244 @@
+//! The runtime's calls, on one GPU.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+
+use anabranch_core::Priority;
+use anabranch_core::backend::{Block, DriverError, DriverResult, Handle, MemoryKind, Pattern};
+use anabranch_core::gpu::{Binary, Direction, Gpu, Launch};
+
+use crate::sys::{self, Status, Table};
+
+/// Calls a function of a [`Table`]. With `?` after its name, it is an optional one.
+macro_rules! hip {
+    ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        $crate::calls::check($table, stringify!($function), ($table.$function)($($argument),*))
+    };
+    ($table:expr, $function:ident?($($argument:expr),* $(,)?)) => {
+        match $table.$function {
+            Some(function) => check($table, stringify!($function), function($($argument),*)),
+            None => Err(DriverError::new(stringify!($function), 0, "HIP's runtime lacks it")),
+        }
+    };
+}
+
+pub(crate) use hip;
+
+#[inline]
+pub(crate) fn check(table: &Table, call: &'static str, status: Status) -> DriverResult<()> {
+    if status == sys::hipSuccess { Ok(()) } else { Err(describe(table, call, status)) }
+}
+
+#[cold]
+fn describe(table: &Table, call: &'static str, status: Status) -> DriverError {
+    // SAFETY: neither function has preconditions, and the string is static.
+    let message = unsafe {
+        // Since ROCm 7 an error stays until it is asked for, and the program's own HIP code would find it.
+        (table.hipGetLastError)();
+        let text = (table.hipGetErrorString)(status);
+        if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
+    };
+    DriverError::new(call, status.cast_signed(), &message.to_string_lossy())
+        .out_of_memory(status == sys::hipErrorOutOfMemory)
+}
+
+pub(crate) struct Hip {
+    pub(crate) table: &'static Table,
+    pub(crate) ordinal: c_int,
+}
+
+// SAFETY: HIP aligns allocations to at least 256 bytes, and is thread-safe. ROCm maps pinned memory into
+// every GPU at its address on the host, and the host sees what a kernel wrote to coherent memory.
+unsafe impl Gpu for Hip {
+    const END_OF_OPTIONS: usize = sys::HIP_LAUNCH_PARAM_END;
+
+    #[inline]
+    fn enter(&self) -> DriverResult<()> {
+        // SAFETY: the function has no preconditions.
+        unsafe { hip!(self.table, hipSetDevice(self.ordinal)) }
+    }
+
+    unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle> {
+        let mut address = null_mut();
+        let flags =
+            sys::hipHostMallocPortable | sys::hipHostMallocMapped | sys::hipHostMallocCoherent;
+        // SAFETY: the pointer is to a local.
+        unsafe {
+            match kind {
+                MemoryKind::Device => hip!(self.table, hipMalloc(&raw mut address, size)),
+                MemoryKind::Pinned => {
+                    hip!(self.table, hipHostMalloc(&raw mut address, size, flags))
+                }
+            }
+        }
+        .map(|()| Handle(address))
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match kind {
+                MemoryKind::Device => hip!(self.table, hipFree(address.0)),
+                MemoryKind::Pinned => hip!(self.table, hipHostFree(address.0)),
+            }
+        }
+    }
+
+    unsafe fn register(&self, block: Block) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            hip!(
+                self.table,
+                hipHostRegister?(block.host.0, block.size, sys::hipHostRegisterPortable)
+            )
+        }
+    }
+
+    unsafe fn unregister(&self, block: Block) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipHostUnregister?(block.host.0)) }
+    }
+
+    unsafe fn connect(&self, peer: &Self) -> DriverResult<bool> {
+        let mut possible = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe {
+            hip!(self.table, hipDeviceCanAccessPeer?(&raw mut possible, self.ordinal, peer.ordinal))
+        }?;
+        if possible == 0 {
+            return Ok(self.ordinal == peer.ordinal);
+        }
+        // SAFETY: the function has no preconditions.
+        match unsafe { hip!(self.table, hipDeviceEnablePeerAccess?(peer.ordinal, 0)) } {
+            Err(error) if error.code.cast_unsigned() != sys::hipErrorPeerAccessAlreadyEnabled => {
+                Err(error)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    unsafe fn load(&self, Binary { entry, code }: &Binary) -> DriverResult<(Handle, usize)> {
+        let (mut module, mut function, mut max_group_size) = (null_mut(), null_mut(), 0);
+        let limit = sys::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        // The runtime may read the image again when it first needs the code, and a module is never unloaded.
+        let image = code.clone().leak();
+        // SAFETY: the image is a whole code object, the name is terminated, and the pointers are to locals.
+        unsafe {
+            hip!(self.table, hipModuleLoadData(&raw mut module, image.as_ptr().cast()))?;
+            hip!(self.table, hipModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
+            hip!(self.table, hipFuncGetAttribute(&raw mut max_group_size, limit, function))?;
+        }
+        Ok((Handle(function), max_group_size as usize))
+    }
+
+    unsafe fn stream(&self, priority: Priority) -> DriverResult<Handle> {
+        let (mut stream, mut lowest, mut level) = (null_mut(), 0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            if priority == Priority::High {
+                // It is only a hint.
+                let _ = hip!(
+                    self.table,
+                    hipDeviceGetStreamPriorityRange?(&raw mut lowest, &raw mut level)
+                );
+            }
+            hip!(
+                self.table,
+                hipStreamCreateWithPriority(&raw mut stream, sys::hipStreamNonBlocking, level)
+            )?;
+        }
+        Ok(Handle(stream))
+    }
+
+    unsafe fn event(&self, timed: bool) -> DriverResult<Handle> {
+        let (mut event, flags) =
+            (null_mut(), if timed { sys::hipEventDefault } else { sys::hipEventDisableTiming });
+        // SAFETY: the pointer is to a local.
+        unsafe { hip!(self.table, hipEventCreateWithFlags(&raw mut event, flags)) }
+            .map(|()| Handle(event))
+    }
+
+    #[inline]
+    unsafe fn record(&self, event: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipEventRecord(event.0, stream.0)) }
+    }
+
+    unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipStreamWaitEvent(stream.0, event.0, 0)) }
+    }
+
+    unsafe fn query(&self, event: Handle) -> DriverResult<bool> {
+        // SAFETY: passed on to the caller.
+        match unsafe { (self.table.hipEventQuery)(event.0) } {
+            sys::hipErrorNotReady => Ok(false),
+            status => check(self.table, "hipEventQuery", status).map(|()| true),
+        }
+    }
+
+    unsafe fn wait(&self, event: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipEventSynchronize(event.0)) }
+    }
+
+    unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32> {
+        let mut time = 0.0;
+        // SAFETY: the pointer is to a local; the caller vouches for the events.
+        unsafe {
+            // The core may have learnt from a later event that these are complete, before HIP has noticed.
+            self.wait(start).and(self.wait(end))?;
+            hip!(self.table, hipEventElapsedTime(&raw mut time, start.0, end.0)).map(|()| time)
+        }
+    }
+
+    #[inline]
+    unsafe fn launch(&self, launch: Launch, stream: Handle) -> DriverResult<()> {
+        let Launch { function: Handle(f), grid, shared, extra } = launch;
+        let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            hip!(
+                self.table,
+                hipModuleLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream.0, null_mut(), extra)
+            )
+        }
+    }
+
+    unsafe fn fill(
+        &self,
+        to: Handle,
+        pattern: Pattern,
+        count: usize,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        let (table, to, stream) = (self.table, to.0, stream.0);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match pattern {
+                Pattern::U8(value) => hip!(table, hipMemsetD8Async(to, value, count, stream)),
+                Pattern::U16(value) => hip!(table, hipMemsetD16Async(to, value, count, stream)),
+                Pattern::U32(value) => {
+                    hip!(table, hipMemsetD32Async(to, value.cast_signed(), count, stream))
+                }
+            }
+        }
+    }
+
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        from: Handle,
+        to: Handle,
+        size: usize,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        let kind = match direction {
+            Direction::Upload => sys::hipMemcpyHostToDevice,
+            Direction::Download => sys::hipMemcpyDeviceToHost,
+            Direction::Across => sys::hipMemcpyDeviceToDevice,
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipMemcpyAsync(to.0, from.0, size, kind, stream.0)) }
+    }
+}

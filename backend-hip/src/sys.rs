@@ -1,0 +1,146 @@
+//! The functions, constants and layouts of HIP that the backend uses, under HIP's own names.
+//!
+//! Codes and enums are plain integers, since each release adds values.
+
+#![expect(
+    missing_docs,
+    non_snake_case,
+    non_upper_case_globals,
+    reason = "HIP documents its own names"
+)]
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use libloading::Library;
+
+pub type Status = c_uint;
+
+/// An address, or a pointer to one of the runtime's objects.
+pub type Pointer = *mut c_void;
+
+macro_rules! constants {
+    ($($name:ident = $value:expr,)*) => {
+        $(pub const $name: c_uint = $value;)*
+
+        /// The names of all the constants.
+        pub const CONSTANTS: &[&str] = &[$(stringify!($name)),*];
+    };
+}
+
+constants! {
+    hipSuccess = 0,
+    hipErrorOutOfMemory = 2,
+    hipErrorNotReady = 600,
+    hipErrorPeerAccessAlreadyEnabled = 704,
+    hipMemcpyHostToDevice = 1,
+    hipMemcpyDeviceToHost = 2,
+    hipMemcpyDeviceToDevice = 3,
+    hipDeviceAttributeMaxBlockDimX = 26,
+    hipDeviceAttributeMaxBlockDimY = 27,
+    hipDeviceAttributeMaxBlockDimZ = 28,
+    hipDeviceAttributeMaxThreadsPerBlock = 56,
+    hipDeviceAttributeMaxSharedMemoryPerBlock = 74,
+    hipDeviceAttributeWarpSize = 87,
+    HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+    hipStreamNonBlocking = 1,
+    hipEventDefault = 0,
+    hipEventDisableTiming = 2,
+    hipHostMallocPortable = 1,
+    hipHostMallocMapped = 2,
+    hipHostMallocCoherent = 0x4000_0000,
+    hipHostRegisterPortable = 1,
+}
+
+/// Unlike CUDA's, it is not null.
+pub const HIP_LAUNCH_PARAM_END: usize = 3;
+
+/// A version of `hipDeviceProp_t`, of which only the architecture's name is read.
+pub struct Properties {
+    pub size: usize,
+    pub gcnArchName: usize,
+}
+
+/// What `hipGetDeviceProperties` fills, in every release.
+pub const PROPERTIES: Properties = Properties { size: 792, gcnArchName: 396 };
+
+/// What `hipGetDevicePropertiesR0600` fills.
+pub const PROPERTIES_R0600: Properties = Properties { size: 1472, gcnArchName: 1160 };
+
+macro_rules! table {
+    (
+        required { $(fn $name:ident($($parameter:ty),*) -> $result:ty;)* }
+        optional { $(fn $extra:ident($($extra_parameter:ty),*) -> $extra_result:ty;)* }
+    ) => {
+        /// The runtime's functions.
+        pub struct Table {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) -> $result,)*
+            $(pub $extra: Option<unsafe extern "C" fn($($extra_parameter),*) -> $extra_result>,)*
+            _library: Library,
+        }
+
+        impl Table {
+            pub const REQUIRED: &[&str] = &[$(stringify!($name)),*];
+            pub const OPTIONAL: &[&str] = &[$(stringify!($extra)),*];
+
+            /// Fails with the name of a required function that is missing.
+            ///
+            /// # Safety
+            /// The library is HIP's runtime.
+            pub(crate) unsafe fn new(library: Library) -> Result<Self, &'static str> {
+                // SAFETY: these are the signatures in HIP's header, and the table keeps the library.
+                unsafe {
+                    Ok(Self {
+                        $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
+                        $($extra: library.get(stringify!($extra)).ok().map(|symbol| *symbol),)*
+                        _library: library,
+                    })
+                }
+            }
+        }
+    };
+}
+
+table! {
+    required {
+        fn hipInit(c_uint) -> Status;
+        fn hipRuntimeGetVersion(*mut c_int) -> Status;
+        fn hipGetErrorString(Status) -> *const c_char;
+        fn hipGetLastError() -> Status;
+        fn hipGetDeviceCount(*mut c_int) -> Status;
+        fn hipSetDevice(c_int) -> Status;
+        fn hipDeviceGetName(*mut c_char, c_int, c_int) -> Status;
+        fn hipDeviceTotalMem(*mut usize, c_int) -> Status;
+        fn hipDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Status;
+        fn hipMalloc(*mut Pointer, usize) -> Status;
+        fn hipFree(Pointer) -> Status;
+        fn hipHostMalloc(*mut Pointer, usize, c_uint) -> Status;
+        fn hipHostFree(Pointer) -> Status;
+        fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Pointer) -> Status;
+        fn hipMemsetD8Async(Pointer, u8, usize, Pointer) -> Status;
+        fn hipMemsetD16Async(Pointer, u16, usize, Pointer) -> Status;
+        fn hipMemsetD32Async(Pointer, c_int, usize, Pointer) -> Status;
+        fn hipModuleLoadData(*mut Pointer, *const c_void) -> Status;
+        fn hipModuleGetFunction(*mut Pointer, Pointer, *const c_char) -> Status;
+        fn hipFuncGetAttribute(*mut c_int, c_uint, Pointer) -> Status;
+        fn hipModuleLaunchKernel(
+            Pointer, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Pointer, *mut Pointer, *mut Pointer
+        ) -> Status;
+        fn hipStreamCreateWithPriority(*mut Pointer, c_uint, c_int) -> Status;
+        fn hipStreamWaitEvent(Pointer, Pointer, c_uint) -> Status;
+        fn hipEventCreateWithFlags(*mut Pointer, c_uint) -> Status;
+        fn hipEventRecord(Pointer, Pointer) -> Status;
+        fn hipEventQuery(Pointer) -> Status;
+        fn hipEventSynchronize(Pointer) -> Status;
+        fn hipEventElapsedTime(*mut f32, Pointer, Pointer) -> Status;
+    }
+    // One of the first two is needed. Without the others, priorities are ignored and copies are staged.
+    optional {
+        fn hipGetDeviceProperties(Pointer, c_int) -> Status;
+        fn hipGetDevicePropertiesR0600(Pointer, c_int) -> Status;
+        fn hipDeviceGetStreamPriorityRange(*mut c_int, *mut c_int) -> Status;
+        fn hipHostRegister(Pointer, usize, c_uint) -> Status;
+        fn hipHostUnregister(Pointer) -> Status;
+        fn hipDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> Status;
+        fn hipDeviceEnablePeerAccess(c_int, c_uint) -> Status;
+    }
+}

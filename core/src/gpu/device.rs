@@ -1,0 +1,176 @@
+//! One GPU: its memory, kernels and events.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeSet;
+
+use anabranch_ir::{Kernel, print};
+use parking_lot::Mutex;
+
+use super::stream::Stream;
+use super::{Binary, Compiler, Gpu};
+use crate::backend::{
+    self, Block, CacheEntry, Description, Driver, DriverResult, FAULT_SLOTS, Handle, MemoryKind,
+    NativeEvent, Program, StreamOptions,
+};
+
+/// Pinning memory can wait for running kernels, so it is done for this many streams at a time.
+const STREAMS_PER_SLAB: usize = 64;
+
+/// The blocks that are registered with each API. That holds for all its GPUs, and cannot be done twice.
+static REGISTERED: Mutex<BTreeSet<(TypeId, usize)>> = Mutex::new(BTreeSet::new());
+
+/// The driver for `gpu`, whose kernels are in the description's dialect.
+pub fn open(gpu: impl Gpu, description: Description, compiler: Compiler) -> Box<dyn Driver> {
+    let (events, fault_slots) = Default::default();
+    Box::new(Device { gpu, description, compiler, events, fault_slots })
+}
+
+pub(super) struct Device<G> {
+    pub(super) gpu: G,
+    description: Description,
+    compiler: Compiler,
+    /// Completed events for reuse: those without timing, and those with.
+    events: [Mutex<Vec<Handle>>; 2],
+    fault_slots: Mutex<Vec<Handle>>,
+}
+
+impl<G: Gpu> Device<G> {
+    /// Makes the GPU current, and returns it.
+    #[inline]
+    fn enter(&self) -> DriverResult<&G> {
+        self.gpu.enter().map(|()| &self.gpu)
+    }
+
+    /// Records an event.
+    ///
+    /// # Safety
+    /// The GPU is current, and the stream is its own.
+    #[inline]
+    pub(super) unsafe fn record(&self, timed: bool, stream: Handle) -> DriverResult<NativeEvent> {
+        let spare = self.events[usize::from(timed)].lock().pop();
+        // SAFETY: a spare event has completed; the caller vouches for the rest.
+        unsafe {
+            let event =
+                NativeEvent { handle: spare.map_or_else(|| self.gpu.event(timed), Ok)?, timed };
+            self.gpu
+                .record(event.handle, stream)
+                .map(|()| event)
+                .inspect_err(|_| self.release(event))
+        }
+    }
+
+    /// A stream's zeroed fault slots.
+    fn fault_slots(&self) -> DriverResult<Handle> {
+        const SIZE: usize = FAULT_SLOTS * size_of::<u32>();
+        let mut spare = self.fault_slots.lock();
+        if let Some(slots) = spare.pop() {
+            return Ok(slots);
+        }
+        let slab = self.allocate(MemoryKind::Pinned, STREAMS_PER_SLAB * SIZE)?.host;
+        // SAFETY: the memory is new and this large.
+        unsafe { slab.0.cast::<u8>().write_bytes(0, STREAMS_PER_SLAB * SIZE) };
+        spare.extend((1..STREAMS_PER_SLAB).map(|i| Handle(slab.0.wrapping_byte_add(i * SIZE))));
+        Ok(slab)
+    }
+
+    fn registration(block: Block) -> (TypeId, usize) {
+        (TypeId::of::<G>(), block.host.0.addr())
+    }
+}
+
+// SAFETY: `Gpu` promises the alignment, and that a stream's work and its events are ordered, once the
+// GPU is current, which every method sees to.
+unsafe impl<G: Gpu> Driver for Device<G> {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
+        // SAFETY: the GPU is current.
+        let handle = unsafe { self.enter()?.allocate(kind, size) }?;
+        Ok(Block {
+            handle,
+            host: if kind == MemoryKind::Pinned { handle } else { Handle::NULL },
+            size,
+        })
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, block: Block) {
+        // SAFETY: the GPU is current, and the block is idle and of this kind.
+        let _ = self.enter().and_then(|gpu| unsafe { gpu.free(kind, block.handle) });
+    }
+
+    unsafe fn adopt(&self, owner: &dyn Driver, kind: MemoryKind, block: Block) -> bool {
+        let register = |gpu: &G| {
+            let mut registered = REGISTERED.lock();
+            if !registered.contains(&Self::registration(block)) {
+                // SAFETY: the GPU is current, and the block is disowned before it is freed.
+                unsafe { gpu.register(block) }?;
+                registered.insert(Self::registration(block));
+            }
+            Ok(true)
+        };
+        let adopted = match (kind, (owner as &dyn Any).downcast_ref::<Self>()) {
+            (MemoryKind::Pinned, Some(_)) => Ok(true),
+            (MemoryKind::Pinned, None) => self.enter().and_then(register),
+            (MemoryKind::Device, Some(peer)) => {
+                // SAFETY: the GPU is current.
+                self.enter().and_then(|gpu| unsafe { gpu.connect(&peer.gpu) })
+            }
+            (MemoryKind::Device, None) => Ok(false),
+        };
+        adopted.unwrap_or(false)
+    }
+
+    unsafe fn disown(&self, kind: MemoryKind, block: Block) {
+        if kind == MemoryKind::Pinned && REGISTERED.lock().remove(&Self::registration(block)) {
+            // SAFETY: the GPU is current, and the block is registered and idle.
+            let _ = self.enter().and_then(|gpu| unsafe { gpu.unregister(block) });
+        }
+    }
+
+    fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
+        let Description { name, driver, dialect, .. } = &self.description;
+        let source = dialect.and_then(|dialect| print(kernel, dialect)).unwrap_or_default();
+        let native = kernel.native.is_some();
+        let load = |binary: &Binary| {
+            // SAFETY: the GPU is current, and the binary is from the compiler or has passed a checksum.
+            let (handle, max_group_size) = unsafe { self.enter()?.load(binary) }?;
+            Ok(Program { handle, max_group_size, native })
+        };
+        CacheEntry::new(&source, &[&self.compiler.identity(native), name, driver]).load_or_build(
+            |bytes| load(&Binary::from_bytes(&bytes)?).ok(),
+            || {
+                let binary = self.compiler.compile(&source, native)?;
+                Ok((load(&binary)?, Some(binary.to_bytes())))
+            },
+        )
+    }
+
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn backend::Stream>> {
+        let faults = self.fault_slots()?;
+        // SAFETY: the GPU is current.
+        let handle = unsafe { self.enter()?.stream(options.priority) }?;
+        Ok(Box::new(Stream { device: self, handle, faults }))
+    }
+
+    unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
+        // SAFETY: the GPU is current, and the event is live.
+        unsafe { self.enter()?.query(event.handle) }
+    }
+
+    unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
+        // SAFETY: the GPU is current, and the event is live.
+        unsafe { self.enter()?.wait(event.handle) }
+    }
+
+    unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        // SAFETY: the GPU is current, and the caller vouches for the events.
+        unsafe { self.enter()?.elapsed(start.handle, end.handle) }
+            .map(|milliseconds| f64::from(milliseconds) / 1e3)
+    }
+
+    unsafe fn release(&self, event: NativeEvent) {
+        self.events[usize::from(event.timed)].lock().push(event.handle);
+    }
+}

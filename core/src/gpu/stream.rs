@@ -1,0 +1,63 @@
+//! One of a GPU's streams.
+
+use std::ops::Range;
+
+use super::device::Device;
+use super::parameters::{Parameters, pointer};
+use super::{Direction, Gpu};
+use crate::backend::{self, DriverResult, Finding, Handle, NativeEvent, Op, take_host_faults};
+
+pub(super) struct Stream<G: Gpu> {
+    pub(super) device: &'static Device<G>,
+    pub(super) handle: Handle,
+    /// On the host, so reading them takes no driver call.
+    pub(super) faults: Handle,
+}
+
+impl<G: Gpu> backend::Stream for Stream<G> {
+    unsafe fn submit(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: bool,
+    ) -> DriverResult<Option<NativeEvent>> {
+        let (gpu, stream) = (&self.device.gpu, self.handle);
+        gpu.enter()?;
+        // SAFETY: the GPU is current, and the caller vouches for the events and the memory.
+        unsafe {
+            waits.iter().try_for_each(|event| gpu.follow(event.handle, stream))?;
+            match op {
+                Op::Nothing | Op::Timestamp => Ok(()),
+                Op::Launch { program, grid, args, slot } => {
+                    let mut parameters = Parameters::default();
+                    parameters.set(program, grid, args, self.faults, slot);
+                    parameters
+                        .lend(program, grid, G::END_OF_OPTIONS, |launch| gpu.launch(launch, stream))
+                }
+                Op::Native(enqueue) => {
+                    enqueue(stream);
+                    // It may have made another GPU current.
+                    gpu.enter()
+                }
+                Op::Fill { to, size, pattern } => {
+                    gpu.fill(pointer(to), pattern, size / pattern.size(), stream)
+                }
+                Op::Copy { from, to, size } => {
+                    gpu.copy(Direction::Across, pointer(from), pointer(to), size, stream)
+                }
+                Op::Upload { from, to, size } => {
+                    gpu.copy(Direction::Upload, from, pointer(to), size, stream)
+                }
+                Op::Download { from, to, size } => {
+                    gpu.copy(Direction::Download, pointer(from), to, size, stream)
+                }
+            }?;
+            signal.then(|| self.device.record(matches!(op, Op::Timestamp), stream)).transpose()
+        }
+    }
+
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+        // SAFETY: the slots are never freed, and no operation in flight uses these.
+        Ok(unsafe { take_host_faults(self.faults.0.cast(), slots) })
+    }
+}
