@@ -4,7 +4,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use anabranch_core::backend::Driver;
-use anabranch_core::{DeviceInfo, DeviceSpec, Error, Order, Pinned, Queue, QueueBuilder, Result};
+use anabranch_core::{
+    DeviceInfo, DeviceSpec, Error, Graph, Order, Pinned, Queue, QueueBuilder, Result,
+};
 use bytemuck::Pod;
 
 use crate::backends::Backend;
@@ -92,6 +94,14 @@ impl Device {
     /// Starts to describe a new queue that is strict, or has a name or a priority.
     pub fn queue_builder(&self, order: Order) -> QueueBuilder {
         self.0.queue_builder(order)
+    }
+
+    /// Records launches, copies and fills as a graph, for [`Queue::replay`]. Nothing runs.
+    ///
+    /// The queue that `commands` gets is out-of-order, so the graph's shape follows from the data. On it,
+    /// blocking calls, allocation and outside events are errors. Afterwards, so are that queue and its events.
+    pub fn record(&self, commands: impl FnOnce(&Queue) -> Result<()>) -> Result<Graph> {
+        self.0.record(commands)
     }
 
     /// `len` zeroed elements of page-locked host memory, for copies that overlap other work.

@@ -31,10 +31,10 @@ mod backends;
 mod devices;
 
 pub use anabranch_core::{
-    After, Buffer, Call, CallSite, Capability, Completion, DeviceInfo, DeviceKind, DeviceSpec,
-    DriverError, Error, Event, Extent, Launch, LayoutProblem, Limit, Order, Pinned, PinnedRanges,
-    Priority, Queue, QueueBuilder, ReadGuard, Reading, Result, Storage, Timestamp, UserEvent,
-    WriteGuard, native,
+    After, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
+    DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
+    Order, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading, Reason,
+    RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native,
 };
 pub use anabranch_ir::{Data, Dialect, Element, FaultKind, Line, Scalar};
 pub use anabranch_lang::{Float, Integer, Number, lang};
@@ -50,7 +50,8 @@ pub use crate::devices::Device;
 pub mod prelude {
     pub use crate::lang::*;
     pub use crate::{
-        Buffer, Device, Event, Order, Pinned, Priority, Queue, Timestamp, UserEvent, device, kernel,
+        Buffer, Device, Event, Graph, Order, Pinned, Priority, Queue, Timestamp, UserEvent, device,
+        kernel,
     };
 }
 

@@ -82,7 +82,7 @@ impl Stream for CpuStream {
                     slot,
                 )
             }
-            Op::Native(_) => {
+            Op::Native(_) | Op::Graph(_) => {
                 return Err(DriverError::new("submit", 0, "there is no native stream"));
             }
             Op::Fill { to, size, pattern } => Task::Fill(host(to), size, pattern),

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{Block, DriverResult, Handle, MemoryKind, Pattern};
-use anabranch_core::gpu::{Binary, Direction, Gpu, Launch};
+use anabranch_core::gpu::{Binary, Direction, Gpu, Task};
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
 
 use crate::library::{check, cuda};
+use crate::node::{Node, on_device};
 
 pub(crate) struct Cuda {
     device: sys::CUdevice,
@@ -37,10 +38,6 @@ impl Cuda {
         unsafe { cuda!(cuDevicePrimaryCtxRetain(&raw mut context, self.device)) }?;
         Ok(*self.primary.get_or_init(|| Handle(context.cast())))
     }
-}
-
-fn on_device(address: Handle) -> sys::CUdeviceptr {
-    address.0.addr() as u64
 }
 
 // SAFETY: CUDA aligns allocations to 256 bytes, and is thread-safe once the context is current. With
@@ -174,49 +171,89 @@ unsafe impl Gpu for Cuda {
     }
 
     #[inline]
-    unsafe fn launch(&self, launch: Launch, stream: Handle) -> DriverResult<()> {
-        let Launch { function, grid, shared, extra } = launch;
-        let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
-        let (f, stream) = (function.0.cast(), stream.0.cast());
-        // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra)) }
-    }
-
-    unsafe fn fill(
-        &self,
-        to: Handle,
-        pattern: Pattern,
-        count: usize,
-        stream: Handle,
-    ) -> DriverResult<()> {
-        let (to, stream) = (on_device(to), stream.0.cast());
+    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()> {
+        let stream = stream.0.cast();
         // SAFETY: passed on to the caller.
         unsafe {
-            match pattern {
-                Pattern::U8(value) => cuda!(cuMemsetD8Async(to, value, count, stream)),
-                Pattern::U16(value) => cuda!(cuMemsetD16Async(to, value, count, stream)),
-                Pattern::U32(value) => cuda!(cuMemsetD32Async(to, value, count, stream)),
+            match task {
+                Task::Launch { function, grid, shared, extra } => {
+                    let (f, [gx, gy, gz], [x, y, z]) =
+                        (function.0.cast(), grid.groups, grid.group_size);
+                    cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra))
+                }
+                Task::Fill { to, pattern, count } => match (on_device(to), pattern) {
+                    (to, Pattern::U8(value)) => cuda!(cuMemsetD8Async(to, value, count, stream)),
+                    (to, Pattern::U16(value)) => cuda!(cuMemsetD16Async(to, value, count, stream)),
+                    (to, Pattern::U32(value)) => cuda!(cuMemsetD32Async(to, value, count, stream)),
+                },
+                Task::Copy { direction, from, to, size } => {
+                    match (direction, on_device(from), on_device(to)) {
+                        (Direction::Upload, _, to) => {
+                            cuda!(cuMemcpyHtoDAsync_v2(to, from.0, size, stream))
+                        }
+                        (Direction::Download, from, _) => {
+                            cuda!(cuMemcpyDtoHAsync_v2(to.0, from, size, stream))
+                        }
+                        // This one finds out which GPU has each side.
+                        (Direction::Across, from, to) => {
+                            cuda!(cuMemcpyAsync(to, from, size, stream))
+                        }
+                    }
+                }
             }
         }
     }
 
-    unsafe fn copy(
-        &self,
-        direction: Direction,
-        from: Handle,
-        to: Handle,
-        size: usize,
-        stream: Handle,
-    ) -> DriverResult<()> {
-        let (source, target, stream) = (on_device(from), on_device(to), stream.0.cast());
+    unsafe fn graph(&self) -> DriverResult<Handle> {
+        let mut graph = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { cuda!(cuGraphCreate(&raw mut graph, 0)) }.map(|()| Handle(graph.cast()))
+    }
+
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle> {
+        let (mut node, context) = (null_mut(), self.context()?);
+        let (new, graph, list, len) =
+            (&raw mut node, graph.0.cast(), after.as_ptr().cast(), after.len());
+        // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
+        unsafe {
+            match &Node::from(task) {
+                Node::Kernel(it) => cuda!(cuGraphAddKernelNode_v2(new, graph, list, len, it)),
+                Node::Memset(it) => cuda!(cuGraphAddMemsetNode(new, graph, list, len, it, context)),
+                Node::Memcpy(it) => cuda!(cuGraphAddMemcpyNode(new, graph, list, len, it, context)),
+            }
+        }
+        .map(|()| Handle(node.cast()))
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle> {
+        let mut executable = null_mut();
+        // SAFETY: the pointer is to a local; the caller vouches for the graph.
+        unsafe { cuda!(cuGraphInstantiateWithFlags(&raw mut executable, graph.0.cast(), 0)) }
+            .map(|()| Handle(executable.cast()))
+    }
+
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()> {
+        let (graph, node, context) = (executable.0.cast(), node.0.cast(), self.context()?);
         // SAFETY: passed on to the caller.
         unsafe {
-            match direction {
-                Direction::Upload => cuda!(cuMemcpyHtoDAsync_v2(target, from.0, size, stream)),
-                Direction::Download => cuda!(cuMemcpyDtoHAsync_v2(to.0, source, size, stream)),
-                // This one finds out which GPU has each side.
-                Direction::Across => cuda!(cuMemcpyAsync(target, source, size, stream)),
+            match &Node::from(task) {
+                Node::Kernel(it) => cuda!(cuGraphExecKernelNodeSetParams_v2(graph, node, it)),
+                Node::Memset(it) => cuda!(cuGraphExecMemsetNodeSetParams(graph, node, it, context)),
+                Node::Memcpy(it) => cuda!(cuGraphExecMemcpyNodeSetParams(graph, node, it, context)),
             }
+        }
+    }
+
+    unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuGraphLaunch(executable.0.cast(), stream.0.cast())) }
+    }
+
+    unsafe fn destroy(&self, graph: Handle, executable: Option<Handle>) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            executable.iter().try_for_each(|it| cuda!(cuGraphExecDestroy(it.0.cast())))?;
+            cuda!(cuGraphDestroy(graph.0.cast()))
         }
     }
 }

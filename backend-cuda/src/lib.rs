@@ -5,6 +5,7 @@
 mod calls;
 mod device;
 mod library;
+mod node;
 mod nvrtc;
 
 use anabranch_core::backend::Discovery;

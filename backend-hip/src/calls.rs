@@ -1,12 +1,13 @@
 //! The runtime's calls, on one GPU.
 
 use std::ffi::{CStr, c_int};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{Block, DriverError, DriverResult, Handle, MemoryKind, Pattern};
-use anabranch_core::gpu::{Binary, Direction, Gpu, Launch};
+use anabranch_core::gpu::{Binary, Gpu, Task};
 
+use crate::node::{Node, copy_kind};
 use crate::sys::{self, Status, Table};
 
 /// Calls a function of a [`Table`]. With `?` after its name, it is an optional one.
@@ -45,6 +46,8 @@ fn describe(table: &Table, call: &'static str, status: Status) -> DriverError {
 pub(crate) struct Hip {
     pub(crate) table: &'static Table,
     pub(crate) ordinal: c_int,
+    /// The major version of the runtime.
+    pub(crate) major: c_int,
 }
 
 // SAFETY: HIP aligns allocations to at least 256 bytes, and is thread-safe. ROCm maps pinned memory into
@@ -193,52 +196,104 @@ unsafe impl Gpu for Hip {
     }
 
     #[inline]
-    unsafe fn launch(&self, launch: Launch, stream: Handle) -> DriverResult<()> {
-        let Launch { function: Handle(f), grid, shared, extra } = launch;
-        let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
+    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()> {
+        let (table, stream) = (self.table, stream.0);
         // SAFETY: passed on to the caller.
         unsafe {
-            hip!(
-                self.table,
-                hipModuleLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream.0, null_mut(), extra)
-            )
-        }
-    }
-
-    unsafe fn fill(
-        &self,
-        to: Handle,
-        pattern: Pattern,
-        count: usize,
-        stream: Handle,
-    ) -> DriverResult<()> {
-        let (table, to, stream) = (self.table, to.0, stream.0);
-        // SAFETY: passed on to the caller.
-        unsafe {
-            match pattern {
-                Pattern::U8(value) => hip!(table, hipMemsetD8Async(to, value, count, stream)),
-                Pattern::U16(value) => hip!(table, hipMemsetD16Async(to, value, count, stream)),
-                Pattern::U32(value) => {
-                    hip!(table, hipMemsetD32Async(to, value.cast_signed(), count, stream))
+            match task {
+                Task::Launch { function: Handle(f), grid, shared, extra } => {
+                    let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
+                    hip!(
+                        table,
+                        hipModuleLaunchKernel(
+                            f,
+                            gx,
+                            gy,
+                            gz,
+                            x,
+                            y,
+                            z,
+                            shared,
+                            stream,
+                            null_mut(),
+                            extra
+                        )
+                    )
+                }
+                Task::Fill { to: Handle(to), pattern, count } => match pattern {
+                    Pattern::U8(value) => hip!(table, hipMemsetD8Async(to, value, count, stream)),
+                    Pattern::U16(value) => hip!(table, hipMemsetD16Async(to, value, count, stream)),
+                    Pattern::U32(value) => {
+                        hip!(table, hipMemsetD32Async(to, value.cast_signed(), count, stream))
+                    }
+                },
+                Task::Copy { direction, from, to, size } => {
+                    hip!(table, hipMemcpyAsync(to.0, from.0, size, copy_kind(direction), stream))
                 }
             }
         }
     }
 
-    unsafe fn copy(
-        &self,
-        direction: Direction,
-        from: Handle,
-        to: Handle,
-        size: usize,
-        stream: Handle,
-    ) -> DriverResult<()> {
-        let kind = match direction {
-            Direction::Upload => sys::hipMemcpyHostToDevice,
-            Direction::Download => sys::hipMemcpyDeviceToHost,
-            Direction::Across => sys::hipMemcpyDeviceToDevice,
-        };
+    unsafe fn graph(&self) -> DriverResult<Handle> {
+        let mut graph = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { hip!(self.table, hipGraphCreate?(&raw mut graph, 0)) }.map(|()| Handle(graph))
+    }
+
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle> {
+        let (mut node, len) = (null_mut(), after.len());
+        let (table, new, graph, list) = (
+            self.table,
+            &raw mut node,
+            graph.0,
+            if len == 0 { null() } else { after.as_ptr().cast() },
+        );
+        // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
+        unsafe {
+            match Node::new(task, self.major) {
+                Node::Kernel(it) => hip!(table, hipGraphAddKernelNode?(new, graph, list, len, &it)),
+                Node::Memset(it) => hip!(table, hipGraphAddMemsetNode?(new, graph, list, len, &it)),
+                Node::Memcpy(to, from, size, kind) => hip!(
+                    table,
+                    hipGraphAddMemcpyNode1D?(new, graph, list, len, to, from, size, kind)
+                ),
+            }
+        }
+        .map(|()| Handle(node))
+    }
+
+    unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle> {
+        let mut executable = null_mut();
+        // SAFETY: the pointer is to a local; the caller vouches for the graph.
+        unsafe { hip!(self.table, hipGraphInstantiateWithFlags?(&raw mut executable, graph.0, 0)) }
+            .map(|()| Handle(executable))
+    }
+
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()> {
+        let (table, graph, node) = (self.table, executable.0, node.0);
         // SAFETY: passed on to the caller.
-        unsafe { hip!(self.table, hipMemcpyAsync(to.0, from.0, size, kind, stream.0)) }
+        unsafe {
+            match Node::new(task, self.major) {
+                Node::Kernel(it) => hip!(table, hipGraphExecKernelNodeSetParams?(graph, node, &it)),
+                Node::Memset(it) => hip!(table, hipGraphExecMemsetNodeSetParams?(graph, node, &it)),
+                Node::Memcpy(to, from, size, kind) => hip!(
+                    table,
+                    hipGraphExecMemcpyNodeSetParams1D?(graph, node, to, from, size, kind)
+                ),
+            }
+        }
+    }
+
+    unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { hip!(self.table, hipGraphLaunch?(executable.0, stream.0)) }
+    }
+
+    unsafe fn destroy(&self, graph: Handle, executable: Option<Handle>) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            executable.iter().try_for_each(|it| hip!(self.table, hipGraphExecDestroy?(it.0)))?;
+            hip!(self.table, hipGraphDestroy?(graph.0))
+        }
     }
 }

@@ -16,15 +16,25 @@ pub(crate) fn open(
     ordinal: c_int,
     hiprtc: &Hiprtc,
 ) -> Result<Box<dyn Driver>, String> {
+    let mut version = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { hip!(table, hipRuntimeGetVersion(&raw mut version)) }
+        .map_err(|error| error.to_string())?;
+    let version = [version / 10_000_000, version / 100_000 % 100, version % 100_000];
     let architecture = architecture(table, ordinal).map_err(|error| error.to_string())?;
-    let description = describe(table, ordinal, &architecture).map_err(|error| error.to_string())?;
+    let description =
+        describe(table, ordinal, version, &architecture).map_err(|error| error.to_string())?;
     if ![32, 64].contains(&description.subgroup_size) {
         return Err(format!(
             "{architecture} has wavefronts of {}, not 32 or 64",
             description.subgroup_size
         ));
     }
-    Ok(gpu::open(Hip { table, ordinal }, description, hiprtc.compiler(&architecture)?))
+    Ok(gpu::open(
+        Hip { table, ordinal, major: version[0] },
+        description,
+        hiprtc.compiler(&architecture)?,
+    ))
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -47,11 +57,15 @@ fn architecture(table: &Table, ordinal: c_int) -> DriverResult<String> {
     ))
 }
 
-fn describe(table: &Table, ordinal: c_int, architecture: &str) -> DriverResult<Description> {
-    let (mut version, mut memory, mut name) = (0, 0, [0u8; 256]);
+fn describe(
+    table: &Table,
+    ordinal: c_int,
+    [major, minor, patch]: [c_int; 3],
+    architecture: &str,
+) -> DriverResult<Description> {
+    let (mut memory, mut name) = (0, [0u8; 256]);
     // SAFETY: the pointers are to locals, and the name's last byte is left as its terminator.
     unsafe {
-        hip!(table, hipRuntimeGetVersion(&raw mut version))?;
         hip!(table, hipDeviceTotalMem(&raw mut memory, ordinal))?;
         hip!(table, hipDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, ordinal))?;
     }
@@ -61,7 +75,6 @@ fn describe(table: &Table, ordinal: c_int, architecture: &str) -> DriverResult<D
         unsafe { hip!(table, hipDeviceGetAttribute(&raw mut value, attribute, ordinal)) }
             .map(|()| value as usize)
     };
-    let (major, minor, patch) = (version / 10_000_000, version / 100_000 % 100, version % 100_000);
     Ok(Description {
         name: text(&name),
         driver: format!("HIP {major}.{minor}.{patch}, {architecture}"),

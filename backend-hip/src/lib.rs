@@ -6,6 +6,7 @@
 mod calls;
 mod device;
 mod hiprtc;
+mod node;
 mod rocm;
 pub mod sys;
 

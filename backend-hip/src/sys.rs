@@ -66,6 +66,45 @@ pub const PROPERTIES: Properties = Properties { size: 792, gcnArchName: 396 };
 /// What `hipGetDevicePropertiesR0600` fills.
 pub const PROPERTIES_R0600: Properties = Properties { size: 1472, gcnArchName: 1160 };
 
+#[repr(C)]
+pub struct KernelNodeParams {
+    pub blockDim: [c_uint; 3],
+    pub extra: *mut Pointer,
+    pub func: Pointer,
+    pub gridDim: [c_uint; 3],
+    pub kernelParams: *mut Pointer,
+    pub sharedMemBytes: c_uint,
+}
+
+/// ROCm 7 reordered its fields, and kept the functions' names.
+#[repr(C)]
+pub union MemsetParams {
+    pub until_6: MemsetParams6,
+    pub since_7: MemsetParams7,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct MemsetParams6 {
+    pub dst: Pointer,
+    pub elementSize: c_uint,
+    pub height: usize,
+    pub pitch: usize,
+    pub value: c_uint,
+    pub width: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct MemsetParams7 {
+    pub dst: Pointer,
+    pub pitch: usize,
+    pub value: c_uint,
+    pub elementSize: c_uint,
+    pub width: usize,
+    pub height: usize,
+}
+
 macro_rules! table {
     (
         required { $(fn $name:ident($($parameter:ty),*) -> $result:ty;)* }
@@ -81,6 +120,11 @@ macro_rules! table {
         impl Table {
             pub const REQUIRED: &[&str] = &[$(stringify!($name)),*];
             pub const OPTIONAL: &[&str] = &[$(stringify!($extra)),*];
+
+            /// The optional functions that this runtime lacks.
+            pub fn missing(&self) -> Vec<&'static str> {
+                [$(self.$extra.is_none().then_some(stringify!($extra))),*].into_iter().flatten().collect()
+            }
 
             /// Fails with the name of a required function that is missing.
             ///
@@ -133,7 +177,8 @@ table! {
         fn hipEventSynchronize(Pointer) -> Status;
         fn hipEventElapsedTime(*mut f32, Pointer, Pointer) -> Status;
     }
-    // One of the first two is needed. Without the others, priorities are ignored and copies are staged.
+    // One of the first two is needed. Without the others, priorities are ignored, copies are staged, and
+    // graphs are replayed from a schedule.
     optional {
         fn hipGetDeviceProperties(Pointer, c_int) -> Status;
         fn hipGetDevicePropertiesR0600(Pointer, c_int) -> Status;
@@ -142,5 +187,16 @@ table! {
         fn hipHostUnregister(Pointer) -> Status;
         fn hipDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> Status;
         fn hipDeviceEnablePeerAccess(c_int, c_uint) -> Status;
+        fn hipGraphCreate(*mut Pointer, c_uint) -> Status;
+        fn hipGraphAddKernelNode(*mut Pointer, Pointer, *const Pointer, usize, *const KernelNodeParams) -> Status;
+        fn hipGraphAddMemsetNode(*mut Pointer, Pointer, *const Pointer, usize, *const MemsetParams) -> Status;
+        fn hipGraphAddMemcpyNode1D(*mut Pointer, Pointer, *const Pointer, usize, Pointer, *const c_void, usize, c_uint) -> Status;
+        fn hipGraphInstantiateWithFlags(*mut Pointer, Pointer, u64) -> Status;
+        fn hipGraphExecKernelNodeSetParams(Pointer, Pointer, *const KernelNodeParams) -> Status;
+        fn hipGraphExecMemsetNodeSetParams(Pointer, Pointer, *const MemsetParams) -> Status;
+        fn hipGraphExecMemcpyNodeSetParams1D(Pointer, Pointer, Pointer, *const c_void, usize, c_uint) -> Status;
+        fn hipGraphLaunch(Pointer, Pointer) -> Status;
+        fn hipGraphExecDestroy(Pointer) -> Status;
+        fn hipGraphDestroy(Pointer) -> Status;
     }
 }

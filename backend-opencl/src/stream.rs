@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverResult, Finding, Grid, Handle, NativeEvent, Op, Pattern, Program, Stream, StreamOptions,
+    DriverError, DriverResult, Finding, Grid, Handle, NativeEvent, Op, Pattern, Program, Stream,
+    StreamOptions,
 };
 use anabranch_ir::Kernel;
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
@@ -152,6 +153,7 @@ impl OpenClStream {
                     enqueue(queue);
                     cl!(clEnqueueMarkerWithWaitList(q, 0, null(), out))
                 }
+                Op::Graph(_) => Err(DriverError::new("submit", 0, "there are no native graphs")),
                 Op::Fill { to, size, ref pattern } => {
                     let (value, width): (*const c_void, usize) = match pattern {
                         Pattern::U8(value) => (from_ref(value).cast(), 1),

@@ -1,7 +1,7 @@
 //! Memory as handles and commands share it: whoever drops it last gives it back to the pool.
 
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
@@ -20,7 +20,8 @@ pub(crate) struct Allocation {
     pub(crate) tracker: Mutex<Tracker>,
     /// On a device whose streams cannot share an allocation: each stream's last read and write.
     pub(crate) last_uses: Mutex<Vec<(Place, Mode)>>,
-    abandoned: AtomicBool,
+    /// The number of its [`Owner`]s.
+    owners: AtomicUsize,
     /// The loss of another device, which was writing to it.
     stranded: OnceLock<Box<Error>>,
 }
@@ -28,7 +29,7 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// Whether only commands still hold this.
     pub(crate) fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Relaxed)
+        self.owners.load(Relaxed) == 0
     }
 
     /// Fails if a lost device has made the memory unusable.
@@ -36,6 +37,32 @@ impl Allocation {
     pub(crate) fn check(&self) -> Result<()> {
         self.pool.health.check()?;
         self.stranded.get().map_or(Ok(()), |loss| Err(Error::clone(loss)))
+    }
+
+    pub(crate) fn location(&self, offset: usize) -> Location {
+        match self.pool.kind {
+            MemoryKind::Device => Location::Device(self.address(offset)),
+            MemoryKind::Pinned => Location::Host(self.host_address(offset)),
+        }
+    }
+
+    /// A position in device memory.
+    pub(crate) fn address(&self, offset: usize) -> Address {
+        Address {
+            block: self.lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle),
+            offset,
+        }
+    }
+
+    /// A position in pinned memory. The start is aligned and not null, even if the allocation is empty.
+    fn host_address(&self, offset: usize) -> Handle {
+        let dangling = std::ptr::without_provenance_mut(ALIGNMENT);
+        Handle(
+            self.lease
+                .as_ref()
+                .map_or(dangling, |lease| lease.block.host.0)
+                .wrapping_byte_add(offset),
+        )
     }
 
     fn size(&self) -> usize {
@@ -49,13 +76,23 @@ impl Drop for Allocation {
     }
 }
 
-/// The users' share in an allocation.
-struct Owner(Arc<Allocation>);
+/// A share in an allocation that the program has: its handles together, or a graph.
+pub(crate) struct Owner(Arc<Allocation>);
+
+impl Owner {
+    pub(crate) fn new(allocation: &Arc<Allocation>) -> Self {
+        if allocation.owners.fetch_add(1, Relaxed) == 0 {
+            allocation.pool.abandoned.fetch_sub(allocation.size(), Relaxed);
+        }
+        Self(Arc::clone(allocation))
+    }
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.0.pool.abandoned.fetch_add(self.0.size(), Relaxed);
-        self.0.abandoned.store(true, Relaxed);
+        if self.0.owners.fetch_sub(1, Relaxed) == 1 {
+            self.0.pool.abandoned.fetch_add(self.0.size(), Relaxed);
+        }
     }
 }
 
@@ -92,9 +129,8 @@ pub struct Region {
 
 impl Region {
     pub(crate) fn new(pool: &'static Pool, lease: Option<Lease>, size: usize) -> Self {
-        let (tracker, last_uses, abandoned, stranded) = Default::default();
-        let allocation =
-            Arc::new(Allocation { pool, lease, tracker, last_uses, abandoned, stranded });
+        let (owners, (tracker, last_uses, stranded)) = (AtomicUsize::new(1), Default::default());
+        let allocation = Arc::new(Allocation { pool, lease, tracker, last_uses, owners, stranded });
         Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
     }
 
@@ -103,24 +139,15 @@ impl Region {
     }
 
     pub(crate) fn location(&self) -> Location {
-        match self.allocation().pool.kind {
-            MemoryKind::Device => Location::Device(self.address()),
-            MemoryKind::Pinned => Location::Host(self.host_address()),
-        }
+        self.allocation().location(self.bytes.start)
     }
 
-    /// Where device memory starts.
     pub(crate) fn address(&self) -> Address {
-        let block =
-            self.allocation().lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle);
-        Address { block, offset: self.bytes.start }
+        self.allocation().address(self.bytes.start)
     }
 
-    /// Where pinned memory starts. It is aligned and not null, even if the allocation is empty.
     pub(crate) fn host_address(&self) -> Handle {
-        let dangling = std::ptr::without_provenance_mut(ALIGNMENT);
-        let start = self.allocation().lease.as_ref().map_or(dangling, |lease| lease.block.host.0);
-        Handle(start.wrapping_byte_add(self.bytes.start))
+        self.allocation().host_address(self.bytes.start)
     }
 
     /// The number of elements, for a type that [`check_layout`] has passed.

@@ -33,6 +33,7 @@ pub(crate) const PAGE: usize = 4096;
 
 /// A pointer that only its backend understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Handle(pub *mut c_void);
 
 // SAFETY: a handle is inert. Using one takes `unsafe`, and `Driver` requires that any thread may.
@@ -165,6 +166,15 @@ pub enum Pattern {
 }
 
 impl Pattern {
+    /// Its bits.
+    pub fn value(self) -> u32 {
+        match self {
+            Self::U8(value) => value.into(),
+            Self::U16(value) => value.into(),
+            Self::U32(value) => value,
+        }
+    }
+
     /// Its size in bytes.
     pub fn size(self) -> usize {
         match self {
@@ -188,6 +198,8 @@ pub enum Op<'a> {
     /// Calls a function, before `submit` returns, with an in-order stream of the driver's. What it
     /// enqueues there is the operation. Asked only of a device that supports native code.
     Native(&'a dyn Fn(Handle)),
+    /// Runs a [`NativeGraph`] of this driver, which is idle and whose fault slots are clear.
+    Graph(Handle),
     /// Repeats a pattern. The address and the size are multiples of the pattern's size.
     Fill { to: Address, size: usize, pattern: Pattern },
     /// Copies between ranges of device memory that do not overlap. One may be in an adopted block.
@@ -196,6 +208,26 @@ pub enum Op<'a> {
     Upload { from: Handle, to: Address, size: usize },
     /// Copies to the host.
     Download { from: Address, to: Handle, size: usize },
+}
+
+/// A launch, a fill or a copy in a graph, and the indices of the earlier ones that it follows.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "described above")]
+pub struct GraphOp<'a> {
+    pub op: Op<'a>,
+    pub after: &'a [usize],
+}
+
+/// A graph that a driver runs with one call. It is changed and dropped only while it is idle.
+pub trait NativeGraph: Send {
+    /// The driver's object.
+    fn handle(&self) -> Handle;
+
+    /// Replaces an operation by another of its kind. After an error, the graph is only dropped.
+    ///
+    /// # Safety
+    /// As for [`Driver::instantiate`].
+    unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()>;
 }
 
 /// What kind of stream to make.
@@ -238,7 +270,7 @@ pub unsafe trait Driver: Any + Send + Sync {
     unsafe fn free(&self, kind: MemoryKind, block: Block);
 
     /// Makes a block of `owner`, another device, usable in this one's copies, and says whether it now
-    /// is. Copying it must not block a thread. The core may ask twice, and never on a user's thread.
+    /// is. Copying it must not block a thread. It may take long, and the core may ask twice.
     ///
     /// Device memory may be adopted only between devices that both support concurrent slices.
     ///
@@ -259,6 +291,21 @@ pub unsafe trait Driver: Any + Send + Sync {
 
     /// Compiles a kernel. If the compiler refuses it, the error's message is the log.
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program>;
+
+    /// Builds a native graph, if the driver has such a thing and takes this one. The slots of its
+    /// launches are those that start at `faults`, in pinned memory.
+    ///
+    /// # Safety
+    /// The slots outlive the graph. The operations meet the requirements of [`Stream::submit`] whenever
+    /// the graph runs, and their memory is live now.
+    unsafe fn instantiate(
+        &'static self,
+        ops: &[GraphOp<'_>],
+        faults: Handle,
+    ) -> Option<Box<dyn NativeGraph>> {
+        let _ = (ops, faults);
+        None
+    }
 
     /// Makes a stream, with its fault slots zeroed. It is never dropped.
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>>;
@@ -310,7 +357,7 @@ pub trait Stream: Send {
 /// Implements [`Stream::take_faults`] for slots in host memory.
 ///
 /// # Safety
-/// `first` points to [`FAULT_SLOTS`] live slots, and no device is using those in `slots`.
+/// Those of the slots at `first` that are in `slots` are live, and no device is using them.
 pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, Finding)> {
     let take = |slot: usize| {
         // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
@@ -322,7 +369,7 @@ pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usi
             })
         }
     };
-    (slots.start..slots.end.min(FAULT_SLOTS)).filter_map(take).collect()
+    slots.filter_map(take).collect()
 }
 
 /// The host's physical memory in bytes, or a guess where that cannot be read.

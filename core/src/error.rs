@@ -237,6 +237,15 @@ pub enum Error {
         /// The task.
         task: CallSite,
     },
+    /// A call that a recording does not allow.
+    #[error("{command} {problem}")]
+    #[non_exhaustive]
+    Recording {
+        /// The refused call, or for an event the call that made it.
+        command: CallSite,
+        /// What is wrong with it.
+        problem: RecordingProblem,
+    },
     /// A user event was failed, or dropped without a signal.
     #[error("the {event} failed: {reason}")]
     #[non_exhaustive]
@@ -338,6 +347,10 @@ impl Error {
 }
 
 impl Error {
+    pub(crate) fn recording(command: CallSite, problem: RecordingProblem) -> Self {
+        Self::Recording { command, problem }
+    }
+
     pub(crate) fn unless_supported(info: &DeviceInfo, capability: Capability) -> Result<()> {
         let unsupported = Self::Unsupported { device: info.spec(), capability };
         if info.supports(capability) { Ok(()) } else { Err(unsupported) }
@@ -388,6 +401,28 @@ pub enum LayoutProblem {
     Alignment,
 }
 
+/// Why a recording does not allow a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordingProblem {
+    /// It blocks, allocates, or is a kind of command that no graph holds.
+    #[error(
+        "cannot be recorded: a graph holds launches, copies and fills; allocate, write and wait outside it"
+    )]
+    NotRecordable,
+    /// Its wait list has an event that is not of the same recording.
+    #[error(
+        "is being recorded, and waits for an outside event; put that in the wait list of the replay"
+    )]
+    OutsideEvent,
+    /// An event of a recording was waited for, or used outside it.
+    #[error("was only recorded, so its event never completes; use the event of the replay")]
+    RecordedEvent,
+    /// The queue's recording has ended.
+    #[error("is on a queue whose recording has ended; replay the graph on another queue")]
+    Ended,
+}
+
 /// Something of which a device allows only so much.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -419,6 +454,9 @@ pub enum Limit {
     /// Bytes of constant tables in a kernel.
     #[error("bytes of constant tables")]
     Tables,
+    /// Commands in a graph.
+    #[error("commands in a graph")]
+    GraphSize,
     /// Bytes of a kernel's parameters.
     #[error("bytes of parameters")]
     Parameters,

@@ -35,11 +35,13 @@ mod sequencer;
 mod source;
 
 pub use api::{
-    After, Buffer, Call, Completion, Device, Event, Extent, Launch, Pinned, PinnedRanges, Queue,
-    QueueBuilder, ReadGuard, Reading, Storage, Timestamp, UserEvent, WriteGuard, native,
+    After, Buffer, Call, Change, Completion, Device, Event, Extent, Graph, GraphEdge, Launch,
+    Pinned, PinnedRanges, Queue, QueueBuilder, ReadGuard, Reading, Storage, Timestamp, UserEvent,
+    WriteGuard, native,
 };
-pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, Result};
+pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result};
 pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};
+pub use order::Reason;
 
 /// What the output of `#[kernel]` refers to.
 pub mod __private {

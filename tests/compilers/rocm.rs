@@ -19,17 +19,7 @@ pub(crate) fn trials() -> Vec<Trial> {
 
 /// Finding it resolves the required ones.
 fn every_symbol_resolves() -> Result<(), Failed> {
-    let table = Rocm::find()?.table;
-    let optional = [
-        table.hipGetDeviceProperties.is_some(),
-        table.hipGetDevicePropertiesR0600.is_some(),
-        table.hipDeviceGetStreamPriorityRange.is_some(),
-        table.hipHostRegister.is_some(),
-        table.hipHostUnregister.is_some(),
-        table.hipDeviceCanAccessPeer.is_some(),
-        table.hipDeviceEnablePeerAccess.is_some(),
-    ];
-    assert_eq!(optional, [true; anabranch_hip::sys::Table::OPTIONAL.len()]);
+    assert_eq!(Rocm::find()?.table.missing(), [""; 0]);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, LayoutProblem, Limit, Result};
 
-use crate::rig::{LEN, Rig, add};
+use crate::rig::{LEN, Rig, add, sum};
 
 cases![
     slice_out_of_range,
@@ -19,12 +19,6 @@ cases![
         rig.has(Capability::NativeOutOfOrder).err().map(drop).ok_or("it has one".into())
     },
 ];
-
-#[kernel]
-fn sum(a: &[u32], b: &[u32], total: &mut [u32]) {
-    let i = global_id();
-    total[i] = a[i] + b[i];
-}
 
 fn slice_out_of_range(rig: &Rig) -> Result<()> {
     let ([a], pinned, backwards) = (rig.buffers([1])?, rig.device.pinned::<u8>(4)?, (5, 3));

@@ -95,6 +95,12 @@ pub(crate) fn add(amount: u32, values: &mut [u32]) {
     values[global_id()] += amount;
 }
 
+#[kernel]
+pub(crate) fn sum(a: &[u32], b: &[u32], total: &mut [u32]) {
+    let i = global_id();
+    total[i] = a[i] + b[i];
+}
+
 /// Faults, and so marks all of `values` as failed.
 #[kernel]
 pub(crate) fn spoil(values: &mut [u32]) {

@@ -8,9 +8,11 @@ use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use super::buffer::{Buffer, Storage};
+use super::checks::check_owner;
 use super::closure::Outcome;
 use super::event::Event;
 use super::future::Reading;
+use super::graph::{Graph, Recorder, Task};
 use super::host_task::{self, PinnedRanges};
 use super::launch::Launch;
 use super::native;
@@ -32,6 +34,7 @@ use crate::sequencer::{Job, Sequencer};
 pub struct After<'a> {
     pub(super) sequencer: &'a Sequencer,
     pub(super) lanes: &'a Arc<Lanes>,
+    pub(super) recorder: Option<&'a Recorder>,
     pub(super) waits: SmallVec<[Arc<Command>; 2]>,
 }
 
@@ -50,17 +53,18 @@ impl After<'_> {
     /// Runs a kernel.
     #[track_caller]
     pub fn launch(&self, mut launch: Launch) -> Result<Event> {
-        let Launch { call, shape } = &mut launch;
-        let (context, site) = (self.lanes.context, CallSite::here(call.source.name));
-        let compiled = context.kernel(&call.source)?;
-        call.bind(compiled, &context.info, site)?;
-        self.check_owner(site, &call.accesses)?;
-        let work = match shape.grid(compiled, &context.info, site)? {
+        let site = CallSite::here(launch.call.source.name);
+        if let Some(recorder) = self.recorder {
+            return recorder.add(site, Role::Plain, &self.waits, Task::Launch(launch));
+        }
+        let ((compiled, grid), call) =
+            (launch.prepare(self.lanes.context, site)?, &mut launch.call);
+        let work = match grid {
             Some(grid) => Work::Launch { compiled, grid, args: call.args.as_slice().into() },
             None => Work::Nothing,
         };
-        // SAFETY: `bind` has matched the arguments and accesses to the kernel, which checks every
-        // index or has been vouched for by `unsafe` code, and `grid` has checked the limits.
+        // SAFETY: `prepare` has checked the limits, and matched the arguments and accesses to the
+        // kernel, which checks every index or has been vouched for by `unsafe` code.
         unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, work) }
     }
 
@@ -78,7 +82,7 @@ impl After<'_> {
         Error::unless_supported(self.device(), Capability::NativeCode)?;
         let (mut accesses, work) = native::prepare(accesses, enqueue);
         let site = CallSite::here(name);
-        self.check_owner(site, &accesses)?;
+        check_owner(self.lanes.context, site, &accesses)?;
         // SAFETY: the caller vouches for what the closure enqueues.
         unsafe { self.enqueue(site, Role::Plain, &mut accesses, work) }
     }
@@ -106,6 +110,14 @@ impl After<'_> {
             from.access::<T>("source", Mode::Read),
             to.access::<T>("destination", Mode::Write)
         ];
+        if let Some(recorder) = self.recorder {
+            return recorder.add(
+                site,
+                Role::Plain,
+                &self.waits,
+                Task::Copy(std::mem::take(accesses)),
+            );
+        }
         let size = to.bytes.len();
         let route = Route { from: End::new(from), to: End::new(to), size };
         if size == 0 || route.is_direct(self.lanes) {
@@ -134,6 +146,7 @@ impl After<'_> {
     /// A new buffer with a copy of `data`.
     #[track_caller]
     pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        self.refuse_if_recording(CallSite::here("upload"))?;
         let buffer = self.allocate(data.len())?;
         self.write_as(CallSite::here("upload"), Role::FirstContents, &buffer, data).map(|_| buffer)
     }
@@ -141,8 +154,8 @@ impl After<'_> {
     /// A new buffer of `len` zeroed elements.
     #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let buffer = self.allocate(len)?;
-        self.fill_as(CallSite::here("zeros"), Role::FirstContents, &buffer, &[0]).map(|_| buffer)
+        self.refuse_if_recording(CallSite::here("zeros"))?;
+        self.scratch(len)
     }
 
     /// Blocks until a buffer's elements can be returned.
@@ -188,6 +201,31 @@ impl After<'_> {
         event.wait()
     }
 
+    /// Runs a graph as one command.
+    #[track_caller]
+    pub fn replay(&self, graph: &Graph) -> Result<Event> {
+        let (command, context) = (CallSite::here("replay"), self.lanes.context);
+        if !std::ptr::eq(graph.0.context, context) {
+            return Err(Error::WrongDevice {
+                command,
+                argument: "graph",
+                owner: graph.device(),
+                device: context.info.spec(),
+            });
+        }
+        let work = Work::Replay(Arc::clone(&graph.0.plan));
+        // SAFETY: the plan is of this device, and these are the accesses of its parts.
+        unsafe { self.enqueue(command, Role::Plain, &mut graph.0.accesses.clone(), work) }
+    }
+
+    /// Like [`After::zeros`], for the kernel library. In a recording, the graph zeroes it in each replay.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.allocate(len)?;
+        self.fill_as(CallSite::here("zeros"), Role::FirstContents, &buffer, &[0]).map(|_| buffer)
+    }
+
     /// An event for all that was enqueued on the queue before.
     #[track_caller]
     pub fn marker(&self) -> Result<Event> {
@@ -224,7 +262,7 @@ impl After<'_> {
     ) -> Result<(Job, Vec<Arc<Command>>)> {
         let accesses: &mut Accesses =
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
-        self.check_owner(site, accesses)?;
+        check_owner(self.lanes.context, site, accesses)?;
         let mut writers = Vec::new();
         let job =
             self.accept(site, Role::Plain, accesses, |writer| writers.push(Arc::clone(writer)))?;
@@ -232,6 +270,9 @@ impl After<'_> {
     }
 
     fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
+        if let Some(recorder) = self.recorder {
+            return recorder.add(site, role, &self.waits, Task::Nothing);
+        }
         // SAFETY: the work touches no memory.
         unsafe { self.enqueue(site, role, &mut Accesses::new(), Work::Nothing) }
     }
@@ -249,6 +290,10 @@ impl After<'_> {
         buffer: &Buffer<T>,
         element: &[u8],
     ) -> Result<Event> {
+        if let Some(recorder) = self.recorder {
+            let accesses = smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
+            return recorder.add(site, role, &self.waits, Task::Fill(accesses, element.into()));
+        }
         let work = Work::Fill {
             to: buffer.address(),
             size: buffer.region.bytes.len(),
@@ -282,7 +327,7 @@ impl After<'_> {
     ) -> Result<Event> {
         let accesses: &mut Accesses =
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
-        self.check_owner(site, accesses)?;
+        check_owner(self.lanes.context, site, accesses)?;
         // SAFETY: passed on to the caller.
         unsafe { self.enqueue(site, role, accesses, unless(buffer.is_empty(), work)) }
     }

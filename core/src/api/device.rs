@@ -2,8 +2,9 @@
 
 use bytemuck::Pod;
 
+use super::graph::Graph;
 use super::pinned::Pinned;
-use super::queue::QueueBuilder;
+use super::queue::{Queue, QueueBuilder};
 use crate::backend::Driver;
 use crate::error::Result;
 use crate::exec::Context;
@@ -27,6 +28,11 @@ impl Device {
     /// Starts to describe a new queue.
     pub fn queue_builder(self, order: Order) -> QueueBuilder {
         QueueBuilder::new(self.0, order)
+    }
+
+    /// Records commands as a graph.
+    pub fn record(self, commands: impl FnOnce(&Queue) -> Result<()>) -> Result<Graph> {
+        Queue::record(self.0, commands)
     }
 
     /// Zeroed page-locked memory.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::after::After;
+use super::checks::check_accesses;
 use super::event::Event;
-use crate::allocation::{Access, Accesses, FEW_ACCESSES};
-use crate::error::{CallSite, Error, Result};
+use crate::allocation::Accesses;
+use crate::error::{CallSite, Result};
 use crate::exec::{Errand, Work, dispatch, dispatch_errand, wait};
 use crate::order::{Command, Role};
 use crate::sequencer::{Job, Request};
@@ -41,6 +42,11 @@ impl After<'_> {
     }
 
     #[inline]
+    pub(super) fn refuse_if_recording(&self, site: CallSite) -> Result<()> {
+        self.recorder.map_or(Ok(()), |recorder| Err(recorder.refusal(site)))
+    }
+
+    #[inline]
     pub(super) fn accept(
         &self,
         site: CallSite,
@@ -49,7 +55,9 @@ impl After<'_> {
         on_writer: impl FnMut(&Arc<Command>),
     ) -> Result<Job> {
         let health = self.lanes.context.health;
+        self.refuse_if_recording(site)?;
         health.check()?;
+        self.waits.iter().try_for_each(|event| event.check_real())?;
         check_accesses(site, accesses)?;
         if accesses.iter().any(|access| access.bytes.is_empty()) {
             accesses.retain(|access| !access.bytes.is_empty());
@@ -58,51 +66,4 @@ impl After<'_> {
         self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
         self.sequencer.accept(&Request { site, role, waits: &self.waits }, accesses, on_writer)
     }
-
-    /// Refuses memory of another device.
-    #[inline]
-    pub(super) fn check_owner(&self, command: CallSite, accesses: &[Access]) -> Result<()> {
-        let context = self.lanes.context;
-        match accesses.iter().find(|access| !access.allocation.pool.health.is(context.health)) {
-            None => Ok(()),
-            Some(Access { name, allocation, .. }) => Err(Error::WrongDevice {
-                command,
-                argument: name,
-                owner: allocation.pool.device,
-                device: context.info.spec(),
-            }),
-        }
-    }
-}
-
-/// Refuses arguments that alias, or whose device is lost.
-#[inline]
-fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<()> {
-    accesses.iter().try_for_each(|access| access.allocation.check())?;
-    let aliased = if accesses.len() <= FEW_ACCESSES {
-        (1..accesses.len()).find_map(|i| {
-            Some([accesses[..i].iter().find(|it| it.conflicts(&accesses[i]))?, &accesses[i]])
-        })
-    } else {
-        aliased_among_many(accesses)
-    };
-    aliased.map_or(Ok(()), |[first, second]| {
-        Err(Error::Aliased { command, first: first.name, second: second.name })
-    })
-}
-
-/// In the order of their starts, an access conflicts with an earlier one only if it does with the one
-/// that reaches furthest, or with the write that does.
-fn aliased_among_many(accesses: &[Access]) -> Option<[&Access; 2]> {
-    let mut sorted = Vec::from_iter(accesses.iter().filter(|access| !access.bytes.is_empty()));
-    sorted.sort_by_key(|access| (Arc::as_ptr(&access.allocation), access.bytes.start));
-    let reach = |access: &&Access| (Arc::as_ptr(&access.allocation), access.bytes.end);
-    let mut furthest: [Option<&Access>; 2] = [None; 2];
-    sorted.into_iter().find_map(|access| {
-        let earlier = furthest.into_iter().flatten().find(|it| it.conflicts(access));
-        for known in &mut furthest[..1 + usize::from(access.mode.writes())] {
-            *known = known.iter().copied().chain([access]).max_by_key(reach);
-        }
-        Some([earlier?, access])
-    })
 }

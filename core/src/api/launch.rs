@@ -9,11 +9,12 @@ use bytemuck::Pod;
 use smallvec::SmallVec;
 
 use super::buffer::Buffer;
+use super::checks::check_owner;
 use super::grid::{Extent, Shape};
 use crate::allocation::Accesses;
-use crate::backend::Arg;
+use crate::backend::{Arg, Grid};
 use crate::error::{CallSite, Error, Limit, Result};
-use crate::exec::Compiled;
+use crate::exec::{Compiled, Context};
 use crate::info::DeviceInfo;
 use crate::order::Mode;
 use crate::source::KernelSource;
@@ -86,12 +87,7 @@ impl Call {
 
     /// Completes each argument from the kernel's parameter. The macro's arguments always match those,
     /// but safe code can call what the macro calls.
-    pub(super) fn bind(
-        &mut self,
-        compiled: &Compiled,
-        info: &DeviceInfo,
-        command: CallSite,
-    ) -> Result<()> {
+    fn bind(&mut self, compiled: &Compiled, info: &DeviceInfo, command: CallSite) -> Result<()> {
         let (kernel, device) = (&compiled.kernel, info.spec());
         let mismatch = || {
             let log = "its arguments do not match its parameters".into();
@@ -162,4 +158,19 @@ impl fmt::Debug for Call {
 pub struct Launch {
     pub(super) call: Call,
     pub(super) shape: Shape,
+}
+
+impl Launch {
+    /// Compiles and checks it for a device. There is no grid if it has no items.
+    #[inline]
+    pub(super) fn prepare(
+        &mut self,
+        context: &Context,
+        site: CallSite,
+    ) -> Result<(&'static Compiled, Option<Grid>)> {
+        let compiled = context.kernel(&self.call.source)?;
+        self.call.bind(compiled, &context.info, site)?;
+        check_owner(context, site, &self.call.accesses)?;
+        Ok((compiled, self.shape.grid(compiled, &context.info, site)?))
+    }
 }

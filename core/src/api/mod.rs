@@ -2,11 +2,13 @@
 
 mod after;
 mod buffer;
+mod checks;
 mod closure;
 mod device;
 mod enqueue;
 mod event;
 mod future;
+mod graph;
 mod grid;
 mod host_task;
 mod launch;
@@ -20,6 +22,7 @@ pub use buffer::{Buffer, Storage};
 pub use device::Device;
 pub use event::{Event, UserEvent};
 pub use future::{Completion, Reading};
+pub use graph::{Change, Graph, GraphEdge};
 pub use grid::Extent;
 pub use host_task::PinnedRanges;
 pub use launch::{Call, Launch, call, pass_buffer, pass_scalar, pass_shared, pass_value};

@@ -11,12 +11,13 @@ use super::buffer::{Buffer, Storage};
 use super::closure::Outcome;
 use super::event::Event;
 use super::future::Reading;
+use super::graph::{Graph, Recorder};
 use super::host_task::PinnedRanges;
 use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
-use crate::error::{Error, Result};
+use crate::error::{CallSite, Error, Result};
 use crate::exec::{Context, Lanes, refuse_within_task, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
 use crate::sequencer::Sequencer;
@@ -33,9 +34,22 @@ use crate::sequencer::Sequencer;
 pub struct Queue {
     sequencer: Arc<Sequencer>,
     lanes: Arc<Lanes>,
+    /// Present if it is the queue of a recording.
+    recorder: Option<Arc<Recorder>>,
 }
 
 impl Queue {
+    /// Records the commands that `commands` puts on an out-of-order queue.
+    pub(super) fn record(
+        context: &'static Context,
+        commands: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Graph> {
+        let queue = QueueBuilder::new(context, Order::OutOfOrder).build()?;
+        Graph::record(context, |recorder| {
+            commands(&Self { recorder: Some(Arc::clone(recorder)), ..queue })
+        })
+    }
+
     /// The queue's device.
     pub fn device(&self) -> &DeviceInfo {
         &self.lanes.context.info
@@ -57,7 +71,12 @@ impl Queue {
 
     #[inline]
     fn now(&self) -> After<'_> {
-        After { sequencer: &self.sequencer, lanes: &self.lanes, waits: SmallVec::new() }
+        After {
+            sequencer: &self.sequencer,
+            lanes: &self.lanes,
+            recorder: self.recorder.as_deref(),
+            waits: SmallVec::new(),
+        }
     }
 
     /// Runs a kernel: `queue.launch(saxpy(2.0, &x, &y).over(n))`.
@@ -166,6 +185,14 @@ impl Queue {
         self.now().read_async(buffer)
     }
 
+    /// Runs a graph as one command, which has all the accesses of its nodes.
+    ///
+    /// A fault in one of its launches fails it, with the error that the launch would have had by itself.
+    #[track_caller]
+    pub fn replay(&self, graph: &Graph) -> Result<Event> {
+        self.now().replay(graph)
+    }
+
     /// An event for all that was enqueued here before. It carries what `finish` would return.
     #[track_caller]
     pub fn marker(&self) -> Result<Event> {
@@ -190,14 +217,18 @@ impl Queue {
     }
 
     /// Fails if the device is lost. There is nothing else to do, since commands start by themselves.
+    #[track_caller]
     pub fn flush(&self) -> Result<()> {
+        self.now().refuse_if_recording(CallSite::here("flush"))?;
         self.lanes.context.health.check()
     }
 
     /// Blocks until all that was enqueued here has completed.
     ///
     /// Returns the failure of the earliest command that failed since the last `finish`.
+    #[track_caller]
     pub fn finish(&self) -> Result<()> {
+        self.now().refuse_if_recording(CallSite::here("finish"))?;
         refuse_within_task(|task| self.sequencer.has(task))?;
         self.sequencer.finish(wait::block)
     }
@@ -303,6 +334,7 @@ impl QueueBuilder {
                 self.name,
             )),
             lanes,
+            recorder: None,
         })
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use super::away;
 use super::kernels::{Compiled, Kernels};
 use super::stream::Stream;
-use crate::allocation::{Region, check_layout};
+use crate::allocation::{Allocation, Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
 use crate::info::{DeviceInfo, DeviceSpec};
@@ -93,6 +93,17 @@ impl Context {
         let size = len * size_of::<T>();
         let lease = (size > 0).then(|| self.lease(pool, size)).transpose()?;
         Ok(Region::new(pool, lease, size))
+    }
+
+    /// Whether the device can copy to and from an allocation. Finding out can take long.
+    pub(crate) fn reaches(&self, allocation: &Allocation) -> bool {
+        allocation.lease.as_ref().is_none_or(|lease| lease.offer_to(self.driver))
+    }
+
+    /// Device memory for a command's own use.
+    pub(super) fn scratch(&'static self, size: usize) -> Result<Lease> {
+        Limit::Allocation.check(self.info.spec(), size as u128, self.memory.max_block)?;
+        self.lease(&self.memory, size)
     }
 
     fn lease(&self, pool: &'static Pool, size: usize) -> Result<Lease> {

@@ -58,7 +58,7 @@ pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>)
     let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
     let work = work.into_owned();
     hold(lanes, job, obstacles, bytes, move |mut job, burden| {
-        let may_wait = work.is_staged() || burden.lanes.has_full_stream();
+        let may_wait = work.may_wait() || burden.lanes.has_full_stream();
         // SAFETY: passed on to the caller.
         let mut submit = move || unsafe { work.submit(&burden.lanes, &mut job) };
         if may_wait { RELEASERS.run(Box::new(move |_| submit())) } else { submit() }

@@ -10,7 +10,7 @@ use super::stream::Stream;
 use crate::backend::StreamOptions;
 use crate::error::Result;
 use crate::info::Order;
-use crate::order::Edge;
+use crate::order::{Edge, StreamId};
 
 /// Kinds of work that a GPU does with separate engines, and that so get separate streams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +37,8 @@ pub(crate) struct Lanes {
     first: &'static Stream,
     /// For each engine, least recently used first.
     streams: Mutex<[Vec<&'static Stream>; 3]>,
+    /// For each of those streams, the further ones over which its replays spread.
+    helpers: Mutex<Vec<(StreamId, &'static Stream)>>,
     /// The number of this queue's held commands, and the bytes that they have copied.
     pub(super) backlog: [AtomicUsize; 2],
 }
@@ -56,8 +58,24 @@ impl Lanes {
             peer_copies,
             first,
             streams,
+            helpers: Mutex::default(),
             backlog: Default::default(),
         }))
+    }
+
+    /// `stream` and then its helpers: `count` in all, or as many as the driver gives.
+    pub(super) fn team(&self, stream: &'static Stream, count: usize) -> Vec<&'static Stream> {
+        let mut helpers = self.helpers.lock();
+        let known =
+            helpers.iter().filter(|(helped, _)| *helped == stream.id).map(|(_, helper)| *helper);
+        let mut team = Vec::from_iter([stream].into_iter().chain(known).take(count));
+        while team.len() < count
+            && let Ok(new) = self.context.take_stream(stream.options)
+        {
+            helpers.push((stream.id, new));
+            team.push(new);
+        }
+        team
     }
 
     pub(super) fn has_full_stream(&self) -> bool {
@@ -97,6 +115,8 @@ impl Lanes {
 
 impl Drop for Lanes {
     fn drop(&mut self) {
-        self.context.return_streams(self.streams.get_mut().iter().flatten().copied());
+        let helpers = self.helpers.get_mut().iter().map(|(_, helper)| helper);
+        self.context
+            .return_streams(self.streams.get_mut().iter().flatten().chain(helpers).copied());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::away;
 use super::context::Context;
 use super::lanes::{Engine, Lanes};
 use super::stream::{Covering, Extra, Step, Stream, is_news};
@@ -20,6 +21,8 @@ pub(super) struct Run<'a> {
     /// What the next operation has to wait for: for other streams, their latest predecessor.
     waits: Vec<Place>,
     out_of_order: bool,
+    /// Whether the last operation gets a fence, even if it is a quick one.
+    pub(super) wants_fence: bool,
 }
 
 impl<'a> Run<'a> {
@@ -42,6 +45,7 @@ impl<'a> Run<'a> {
             job,
             waits,
             out_of_order: lanes.order == Order::OutOfOrder,
+            wants_fence: false,
         }
     }
 
@@ -51,7 +55,19 @@ impl<'a> Run<'a> {
         stream: &'static Stream,
         job: &'a mut Job,
     ) -> Self {
-        Self { context, stream, job, waits: Vec::new(), out_of_order: false }
+        Self { context, stream, job, waits: Vec::new(), out_of_order: false, wants_fence: false }
+    }
+
+    /// For a command that may use the memory of other devices. If one is lost, this fails and ends it.
+    pub(super) fn among_devices(self) -> Option<Self> {
+        if self.job.accesses.iter().any(|it| !it.allocation.pool.health.is(self.context.health)) {
+            away::note(self.job);
+        }
+        let Err(loss) = self.job.check_devices() else { return Some(self) };
+        self.job.command.fail(loss);
+        // SAFETY: the operation touches nothing.
+        unsafe { self.end(Op::Nothing, Extra::None) };
+        None
     }
 
     /// Whether it is still worth submitting operations.
@@ -69,6 +85,31 @@ impl<'a> Run<'a> {
         unsafe { self.push(Step { op, extra, signal: true, is_last: false }) }
     }
 
+    /// Submits an operation that is not the last to a stream of the device, behind `waits`.
+    ///
+    /// # Safety
+    /// As for [`Run::step`]; and on another stream, it follows one that is on the command's own.
+    pub(super) unsafe fn step_on(
+        &mut self,
+        stream: &'static Stream,
+        waits: impl Iterator<Item = Place>,
+        step: Step<'_>,
+    ) -> Place {
+        let own = std::mem::replace(&mut self.stream, stream);
+        self.wait_for(waits);
+        // SAFETY: passed on to the caller.
+        let seq = unsafe { self.push(step) };
+        self.stream = own;
+        Place { stream: stream.id, seq }
+    }
+
+    /// Makes the next operation wait for these too.
+    pub(super) fn wait_for(&mut self, places: impl Iterator<Item = Place>) {
+        for place in places.filter(|place| place.stream != self.stream.id) {
+            is_news(&mut self.waits, place);
+        }
+    }
+
     /// Submits the last operation.
     ///
     /// # Safety
@@ -77,7 +118,9 @@ impl<'a> Run<'a> {
     pub(super) unsafe fn end(mut self, op: Op<'_>, extra: Extra) {
         // Only a launch is quick enough for a fence to matter. Out of order it gets one too:
         // recording that late would chain a fork behind its sibling.
-        let signal = self.out_of_order || !matches!(op, Op::Launch { .. });
+        let signal = self.out_of_order
+            || self.wants_fence
+            || !matches!(op, Op::Launch { .. } | Op::Graph(_));
         // SAFETY: passed on to the caller.
         unsafe { self.push(Step { op, extra, signal, is_last: true }) };
     }

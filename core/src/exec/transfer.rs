@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::away;
 use super::run::Run;
 use super::stream::Extra;
 use crate::allocation::Location;
@@ -60,16 +59,9 @@ fn end(run: Run<'_>) {
 /// The command reads `size` bytes at `from`, and writes as many others at `to`. The device can reach
 /// both, and one is its own.
 pub(super) unsafe fn copy(run: Run<'_>, from: Location, to: Location, size: usize) {
-    if run.job.accesses.iter().any(|access| !access.allocation.pool.health.is(run.context.health)) {
-        away::note(run.job);
-    }
-    match run.job.check_devices() {
+    if let Some(run) = run.among_devices() {
         // SAFETY: passed on to the caller.
-        Ok(()) => unsafe { run.end(native_copy(from, to, size), Extra::None) },
-        Err(loss) => {
-            run.job.command.fail(loss);
-            end(run);
-        }
+        unsafe { run.end(native_copy(from, to, size), Extra::None) };
     }
 }
 
@@ -141,19 +133,32 @@ pub(super) unsafe fn fill(mut run: Run<'_>, to: Address, size: usize, element: &
         // SAFETY: the pattern divides the element and the offset; the caller vouches for the rest.
         return unsafe { run.end(Op::Fill { to, size, pattern }, Extra::None) };
     }
-    // Upload the first elements, and then double what is there.
-    let start = Location::Device(to);
-    let seed = element.repeat(((64 << 10) / element.len()).clamp(1, size / element.len()));
+    let (start, (seed, doublings)) = (Location::Device(to), seed_and_double(element, size));
     // SAFETY: the seed is no longer than the access.
     unsafe { upload(&mut run, start, &seed) };
-    let mut filled = seed.len();
-    while filled < size && run.is_sound() {
-        let part = filled.min(size - filled);
-        // SAFETY: both ranges lie within the access, and `part` is too short for them to overlap.
-        unsafe { run.step(native_copy(start, start.add(filled), part), None) };
-        filled += part;
+    for (filled, part) in doublings {
+        if run.is_sound() {
+            // SAFETY: both ranges lie within the access, and `part` is too short for them to overlap.
+            unsafe { run.step(native_copy(start, start.add(filled), part), None) };
+        }
     }
     end(run);
+}
+
+/// How to fill `size` bytes with any element: upload these first ones, and then double what is there by
+/// copies from the start, each to an offset and of a size.
+pub(super) fn seed_and_double(
+    element: &[u8],
+    size: usize,
+) -> (Vec<u8>, impl Iterator<Item = (usize, usize)> + use<>) {
+    let seed = element.repeat(((64 << 10) / element.len()).clamp(1, size / element.len()));
+    let filled = std::iter::successors(Some(seed.len()), |filled| filled.checked_mul(2));
+    (
+        seed,
+        filled
+            .take_while(move |&filled| filled < size)
+            .map(move |filled| (filled, filled.min(size - filled))),
+    )
 }
 
 /// The pattern that repeats to give `element`, if a driver can fill with one from `offset`.

@@ -17,8 +17,9 @@ use crate::backend::DriverError;
 use crate::error::Result;
 use crate::order::{Command, Health, Milestone, Place, StreamId, wake};
 
-/// Whether `command` is done. It fails only if the device is lost.
+/// Whether `command` is done. Its own failure is no error here.
 pub(crate) fn poll(command: &Command) -> Result<bool> {
+    command.check_real()?;
     if let Some(Place { stream, seq }) = command.place().filter(|_| !command.is_done()) {
         let stream = Stream::get(stream);
         if stream.query(seq) {
@@ -32,6 +33,7 @@ pub(crate) fn poll(command: &Command) -> Result<bool> {
 /// Blocks until `command` is done.
 pub(crate) fn block(command: &Arc<Command>) -> Result<()> {
     if !command.has_reached(Milestone::Submitted) {
+        command.check_real()?;
         refuse_within_task(|task| {
             std::ptr::eq(task, &**command) || command.stamp.follows_in_queue(&task.stamp)
         })?;

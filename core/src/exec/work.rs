@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::fence::Clock;
 use super::kernels::Compiled;
 use super::lanes::{Engine, Lanes};
+use super::replay::Plan;
 use super::run::Run;
 use super::stream::Extra;
 use super::transfer;
@@ -29,6 +30,7 @@ pub(crate) enum Work<'a> {
     Copy { from: Location, to: Location, size: usize },
     Write { to: Address, data: Cow<'a, [u8]> },
     Native(NativeWork),
+    Replay(Arc<Plan>),
 }
 
 impl Work<'_> {
@@ -44,13 +46,14 @@ impl Work<'_> {
             Self::Copy { from, to, size } => Work::Copy { from, to, size },
             Self::Write { to, data } => Work::Write { to, data: data.into_owned().into() },
             Self::Native(work) => Work::Native(work),
+            Self::Replay(plan) => Work::Replay(plan),
         }
     }
 
-    /// Whether it passes through staging memory, for which it may wait.
-    pub(super) fn is_staged(&self) -> bool {
+    /// Whether submitting it may wait for the device, even if its stream has room.
+    pub(super) fn may_wait(&self) -> bool {
         match self {
-            Self::Write { .. } => true,
+            Self::Write { .. } | Self::Replay(_) => true,
             Self::Fill { to, element, .. } => {
                 transfer::native_pattern(element, to.offset).is_none()
             }
@@ -94,6 +97,7 @@ impl Work<'_> {
                     };
                     run.end(Op::Native(&enqueue), Extra::None);
                 }
+                Self::Replay(plan) => plan.replay(run, lanes),
                 Self::Fill { to, size, element } => transfer::fill(run, *to, *size, element),
                 Self::Copy { from, to, size } => transfer::copy(run, *from, *to, *size),
                 Self::Write { to, data } => transfer::write(run, *to, data),

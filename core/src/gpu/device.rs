@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use anabranch_ir::{Kernel, print};
 use parking_lot::Mutex;
 
+use super::graph::Graph;
 use super::stream::Stream;
 use super::{Binary, Compiler, Gpu};
 use crate::backend::{
-    self, Block, CacheEntry, Description, Driver, DriverResult, FAULT_SLOTS, Handle, MemoryKind,
-    NativeEvent, Program, StreamOptions,
+    self, Block, CacheEntry, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle,
+    MemoryKind, NativeEvent, NativeGraph, Program, StreamOptions,
 };
 
 /// Pinning memory can wait for running kernels, so it is done for this many streams at a time.
@@ -145,6 +146,15 @@ unsafe impl<G: Gpu> Driver for Device<G> {
                 Ok((load(&binary)?, Some(binary.to_bytes())))
             },
         )
+    }
+
+    unsafe fn instantiate(
+        &'static self,
+        ops: &[GraphOp<'_>],
+        faults: Handle,
+    ) -> Option<Box<dyn NativeGraph>> {
+        // SAFETY: passed on to the caller.
+        Some(Box::new(unsafe { Graph::new(&self.gpu, ops, faults) }.ok()?))
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn backend::Stream>> {

@@ -5,8 +5,9 @@
 
 mod compiler;
 mod device;
-mod parameters;
+mod graph;
 mod stream;
+mod task;
 
 use std::ffi::c_void;
 
@@ -27,16 +28,16 @@ pub enum Direction {
     Across,
 }
 
-/// A kernel and all that it runs with.
-pub struct Launch {
-    /// From [`Gpu::load`].
-    pub function: Handle,
-    /// Its groups.
-    pub grid: Grid,
-    /// The bytes of shared memory that the launch adds.
-    pub shared: u32,
-    /// The driver's list of extra options, which points to the parameters; or null if there are none.
-    pub extra: *mut *mut c_void,
+/// What a stream or a node of a graph does.
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Task {
+    /// Runs a function from [`Gpu::load`], with `shared` more bytes of shared memory. `extra` is the
+    /// driver's list of options that points to the parameters, or null. It lasts only for the call.
+    Launch { function: Handle, grid: Grid, shared: u32, extra: *mut *mut c_void },
+    /// Writes a pattern `count` times.
+    Fill { to: Handle, pattern: Pattern, count: usize },
+    /// Copies `size` bytes.
+    Copy { direction: Direction, from: Handle, to: Handle, size: usize },
 }
 
 /// The calls of one GPU. Each stands for one or two of the driver's.
@@ -94,25 +95,24 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// The milliseconds between two timed events that have completed.
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32>;
 
-    /// Enqueues a kernel.
-    unsafe fn launch(&self, launch: Launch, stream: Handle) -> DriverResult<()>;
+    /// Enqueues a task.
+    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()>;
 
-    /// Enqueues a fill with `count` patterns.
-    unsafe fn fill(
-        &self,
-        to: Handle,
-        pattern: Pattern,
-        count: usize,
-        stream: Handle,
-    ) -> DriverResult<()>;
+    /// Makes an empty graph.
+    unsafe fn graph(&self) -> DriverResult<Handle>;
 
-    /// Enqueues a copy of `size` bytes.
-    unsafe fn copy(
-        &self,
-        direction: Direction,
-        from: Handle,
-        to: Handle,
-        size: usize,
-        stream: Handle,
-    ) -> DriverResult<()>;
+    /// Adds a node to a graph, behind some of its nodes.
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle>;
+
+    /// Makes an executable of a graph.
+    unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle>;
+
+    /// Gives a node another task of its kind, in an idle executable of its graph.
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()>;
+
+    /// Enqueues an executable.
+    unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()>;
+
+    /// Destroys a graph, and its executable if it has one, which is idle.
+    unsafe fn destroy(&self, graph: Handle, executable: Option<Handle>) -> DriverResult<()>;
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::Gpu;
 use super::device::Device;
-use super::parameters::{Parameters, pointer};
-use super::{Direction, Gpu};
+use super::task::with_task;
 use crate::backend::{self, DriverResult, Finding, Handle, NativeEvent, Op, take_host_faults};
 
 pub(super) struct Stream<G: Gpu> {
@@ -28,29 +28,13 @@ impl<G: Gpu> backend::Stream for Stream<G> {
             waits.iter().try_for_each(|event| gpu.follow(event.handle, stream))?;
             match op {
                 Op::Nothing | Op::Timestamp => Ok(()),
-                Op::Launch { program, grid, args, slot } => {
-                    let mut parameters = Parameters::default();
-                    parameters.set(program, grid, args, self.faults, slot);
-                    parameters
-                        .lend(program, grid, G::END_OF_OPTIONS, |launch| gpu.launch(launch, stream))
-                }
+                Op::Graph(executable) => gpu.replay(executable, stream),
                 Op::Native(enqueue) => {
                     enqueue(stream);
                     // It may have made another GPU current.
                     gpu.enter()
                 }
-                Op::Fill { to, size, pattern } => {
-                    gpu.fill(pointer(to), pattern, size / pattern.size(), stream)
-                }
-                Op::Copy { from, to, size } => {
-                    gpu.copy(Direction::Across, pointer(from), pointer(to), size, stream)
-                }
-                Op::Upload { from, to, size } => {
-                    gpu.copy(Direction::Upload, from, pointer(to), size, stream)
-                }
-                Op::Download { from, to, size } => {
-                    gpu.copy(Direction::Download, pointer(from), to, size, stream)
-                }
+                _ => with_task::<G, _>(op, self.faults, |task| gpu.enqueue(task, stream)),
             }?;
             signal.then(|| self.device.record(matches!(op, Op::Timestamp), stream)).transpose()
         }

@@ -1,5 +1,6 @@
 //! What lasts of a command: who it is, how far it has got, and whether it failed.
 
+use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -9,9 +10,9 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::health::Health;
-use super::history::Stamp;
+use super::history::{Chain, Stamp};
 use super::wake::Listeners;
-use crate::error::{CallSite, Error, Result};
+use crate::error::{CallSite, Error, RecordingProblem, Result};
 
 /// Identifies a stream in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,16 +39,36 @@ pub(crate) enum Role {
     Gate,
     /// Runs the program's own code, which may wait for anything.
     HostTask,
+    /// Stands for a command of a graph, and is never done.
+    Recorded,
 }
 
 /// Why one command follows another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+#[non_exhaustive]
+pub enum Reason {
+    /// The order of their queue, a marker or `wait_for`.
     QueueOrder,
+    /// The earlier one's event is in its wait list.
     WaitList,
+    /// It reads what the earlier one writes.
     ReadAfterWrite,
+    /// It overwrites what the earlier one reads.
     WriteAfterRead,
+    /// It overwrites what the earlier one writes.
     WriteAfterWrite,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::QueueOrder => "queue order",
+            Self::WaitList => "wait list",
+            Self::ReadAfterWrite => "read after write",
+            Self::WriteAfterRead => "write after read",
+            Self::WriteAfterWrite => "write after write",
+        })
+    }
 }
 
 impl Reason {
@@ -149,6 +170,25 @@ impl Command {
             place,
             rare,
         })
+    }
+
+    /// A command that stands for number `index` of a recording.
+    pub(crate) fn recorded(site: CallSite, recording: &Arc<Chain>, index: usize) -> Arc<Self> {
+        let stamp = Stamp::new(Arc::clone(recording), index as u64 + 1, false, None);
+        Self::new(site, Role::Recorded, stamp, Epoch::new(None), Health::host(), &[])
+    }
+
+    pub(crate) fn recorded_index(&self) -> usize {
+        self.stamp.seq as usize - 1
+    }
+
+    /// Fails for a recorded command, for which nothing can wait.
+    #[inline]
+    pub(crate) fn check_real(&self) -> Result<()> {
+        match self.role {
+            Role::Recorded => Err(Error::recording(self.site, RecordingProblem::RecordedEvent)),
+            _ => Ok(()),
+        }
     }
 
     /// If not, it will be submitted without the program's help.

@@ -7,9 +7,8 @@ mod readers;
 mod tracker;
 pub(crate) mod wake;
 
-pub(crate) use command::{
-    Command, Edge, Edges, Epoch, Milestone, Pending, Place, Reason, Role, StreamId,
-};
+pub use command::Reason;
+pub(crate) use command::{Command, Edge, Edges, Epoch, Milestone, Pending, Place, Role, StreamId};
 pub(crate) use health::Health;
 pub(crate) use history::{Chain, History, Reach, Stamp};
 pub(crate) use tracker::{Conflict, Guard, Mode, Tracker, overlap};

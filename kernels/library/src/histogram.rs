@@ -29,7 +29,7 @@ pub fn histogram<'q, T: Number>(
         return Err(Error::invalid_argument("histogram", "start", "finite, as must `width`"));
     }
     let queue = queue.into();
-    let (counts, groups) = (queue.zeros(bins.len())?, groups_for(values.len(), 64));
+    let (counts, groups) = (queue.scratch(bins.len())?, groups_for(values.len(), 64));
     let shared = if bins.len() <= MAX_SHARED_BINS { bins.len() } else { 0 };
     let counted =
         queue.launch(count(values, start, width, &counts, shared).groups(groups, GROUP))?;

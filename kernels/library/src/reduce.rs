@@ -79,7 +79,7 @@ fn in_two_passes<T: Number, const HOW: usize>(
     result: &Buffer<T>,
 ) -> Result<Event> {
     check_shape(name, "result", result, [1])?;
-    let partials = queue.zeros(groups_for(len, 4 * LANES))?;
+    let partials = queue.scratch(groups_for(len, 4 * LANES))?;
     let folded = queue.launch(first(&partials))?;
     queue.and([&folded]).launch(fold::<T, HOW>(&partials, result).groups(1, GROUP))
 }

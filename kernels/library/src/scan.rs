@@ -40,7 +40,7 @@ fn run<T: Number>(
 ) -> Result<Event> {
     check_shape(name, "sums", sums, [values.len()])?;
     let groups = groups_for(values.len(), 2 * LANES);
-    let totals = queue.zeros(groups)?;
+    let totals = queue.scratch(groups)?;
     let summed = queue.launch(sum_stretches(values, &totals).groups(groups, GROUP))?;
     queue
         .and([&summed])

@@ -7,11 +7,39 @@ use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute, CUmodule};
 use hip_sys::hiprt::{hipFunction_attribute, hipFunction_t, hipModule_t, hipStream_t};
 
 use crate::device::current;
-use crate::status::{cuda, require};
+use crate::status::{Outcome, cuda, require};
 use crate::stream::{Object, Stream};
 
 type Module = Object<CUmodule>;
-type Function = Object<CUfunction>;
+pub(crate) type Function = Object<CUfunction>;
+
+/// Checks a launch, and gives its extra options as CUDA takes them.
+///
+/// # Safety
+/// `extra` is null, or has five elements.
+pub(crate) unsafe fn check_launch(
+    groups: [c_uint; 3],
+    size: [c_uint; 3],
+    parameters: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Outcome<Option<[*mut c_void; 5]>> {
+    require(
+        (0..3).all(|axis| groups[axis].checked_mul(size[axis]).is_some()),
+        "an axis has 2^32 items or more",
+    )?;
+    require(parameters.is_null() || extra.is_null(), "the parameters are given twice")?;
+    // SAFETY: passed on to the caller.
+    let mut options = unsafe { extra.cast::<[*mut c_void; 5]>().as_ref() }.copied();
+    // HIP wants just these options in just this order, and ends them with 3 where CUDA has null.
+    if let Some([buffer, _, size, _, end]) = &mut options {
+        require(
+            [buffer.addr(), size.addr(), end.addr()] == [1, 2, 3],
+            "the options are not HIP's",
+        )?;
+        *end = null_mut();
+    }
+    Ok(options)
+}
 
 export! {
     fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
@@ -37,15 +65,7 @@ export! {
         function: hipFunction_t, gx: c_uint, gy: c_uint, gz: c_uint, x: c_uint, y: c_uint, z: c_uint,
         shared: c_uint, stream: hipStream_t, parameters: *mut *mut c_void, extra: *mut *mut c_void,
     ) {
-        let fits = |(groups, size): (c_uint, c_uint)| groups.checked_mul(size).is_some();
-        require([(gx, x), (gy, y), (gz, z)].into_iter().all(fits), "an axis has 2^32 items or more")?;
-        require(parameters.is_null() || extra.is_null(), "the parameters are given twice")?;
-        // HIP wants just these options in just this order, and ends them with 3 where CUDA has null.
-        let mut options = extra.cast::<[*mut c_void; 5]>().as_ref().copied();
-        if let Some([buffer, _, size, _, end]) = &mut options {
-            require([buffer.addr(), size.addr(), end.addr()] == [1, 2, 3], "the options are not HIP's")?;
-            *end = null_mut();
-        }
+        let mut options = check_launch([gx, gy, gz], [x, y, z], parameters, extra)?;
         let extra = options.as_mut().map_or(null_mut(), |options| options.as_mut_ptr());
         let (function, stream) = (*Function::get(function)?, *Stream::get(stream)?);
         cuda(sys::cuLaunchKernel(function, gx, gy, gz, x, y, z, shared, stream, parameters, extra))

@@ -20,6 +20,7 @@ macro_rules! export {
 
 mod device;
 mod event;
+mod graph;
 mod kernel;
 mod memory;
 mod rtc;

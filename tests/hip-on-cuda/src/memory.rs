@@ -38,7 +38,7 @@ fn remove(address: *mut c_void, kind: Kind) -> Outcome {
 }
 
 /// Checks that the current device may use `size` bytes, on the host or on a device as said.
-fn reach(address: *const c_void, size: usize, on_device: bool) -> Outcome<CUdeviceptr> {
+pub(crate) fn reach(address: *const c_void, size: usize, on_device: bool) -> Outcome<CUdeviceptr> {
     let (device, blocks) = (current()?, BLOCKS.lock());
     let block = blocks.range(..=address.addr()).next_back();
     let (_, (_, kind)) = block
@@ -53,6 +53,23 @@ fn reach(address: *const c_void, size: usize, on_device: bool) -> Outcome<CUdevi
     let is_foreign = matches!(kind, Kind::Device(owner) if *owner != device);
     require(!is_foreign || has_peer_access(device), "peer access has not been enabled")?;
     Ok(address.addr() as CUdeviceptr)
+}
+
+/// Checks a copy, and gives its destination and its source.
+pub(crate) fn check_copy(
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+    kind: hipMemcpyKind,
+) -> Outcome<[CUdeviceptr; 2]> {
+    let [from_device, to_device] = match kind {
+        hipMemcpyKind::hipMemcpyHostToDevice => [false, true],
+        hipMemcpyKind::hipMemcpyDeviceToHost => [true, false],
+        hipMemcpyKind::hipMemcpyDeviceToDevice => [true, true],
+        _ => return Err(Failure::Refused("this kind of copy may block")),
+    };
+    let (to, from) = (reach(to, size, to_device)?, reach(from, size, from_device)?);
+    require(to.abs_diff(from) >= size as u64, "the ranges overlap").map(|()| [to, from])
 }
 
 export! {
@@ -95,14 +112,7 @@ export! {
     }
 
     fn hipMemcpyAsync(to: *mut c_void, from: *const c_void, size: usize, kind: hipMemcpyKind, stream: hipStream_t) {
-        let [from_device, to_device] = match kind {
-            hipMemcpyKind::hipMemcpyHostToDevice => [false, true],
-            hipMemcpyKind::hipMemcpyDeviceToHost => [true, false],
-            hipMemcpyKind::hipMemcpyDeviceToDevice => [true, true],
-            _ => return Err(Failure::Refused("this kind of copy may block")),
-        };
-        let (to, from) = (reach(to, size, to_device)?, reach(from, size, from_device)?);
-        require(to.abs_diff(from) >= size as u64, "the ranges overlap")?;
+        let [to, from] = check_copy(to, from, size, kind)?;
         cuda(sys::cuMemcpyAsync(to, from, size, *Stream::get(stream)?))
     }
 

@@ -9,7 +9,7 @@
 //! | 6.0 | `hipMemoryType` has other values | Does not use it |
 //! | 6 and 7 | There are more error codes | Keeps them as integers |
 //! | 7.0 | hiprtc is only in `libhiprtc`, and predefines no `int32_t` and the like | Loads that library, and prints its own typedefs |
-//! | 7.0 | `hipMemsetParams` has another order of fields | Does not use it |
+//! | 7.0 | `hipMemsetParams` has another order of fields | Chooses by the runtime's version. The new order is not checked here |
 //! | 7.0 | An error stays until `hipGetLastError` is called | Calls it after each of its own failures |
 //!
 //! `hip-sys` also lacks hiprtc and the macro `HIP_LAUNCH_PARAM_END`. The real hiprtc is tested instead.
@@ -74,6 +74,17 @@ fn every_function_has_the_signature_that_hip_sys_gives_it() {
         hipHostUnregister(_)
         hipDeviceCanAccessPeer(_ _ _)
         hipDeviceEnablePeerAccess(_ _)
+        hipGraphCreate(_ _)
+        hipGraphAddKernelNode(_ _ _ _ _)
+        hipGraphAddMemsetNode(_ _ _ _ _)
+        hipGraphAddMemcpyNode1D(_ _ _ _ _ _ _ _)
+        hipGraphInstantiateWithFlags(_ _ _)
+        hipGraphExecKernelNodeSetParams(_ _ _)
+        hipGraphExecMemsetNodeSetParams(_ _ _)
+        hipGraphExecMemcpyNodeSetParams1D(_ _ _ _ _ _)
+        hipGraphLaunch(_ _)
+        hipGraphExecDestroy(_)
+        hipGraphDestroy(_)
     ];
     for (name, ours, theirs) in &all {
         assert_eq!(ours, theirs, "in {name}");
@@ -129,4 +140,17 @@ fn the_properties_have_the_layout_that_hip_sys_gives_them() {
     assert_eq!(align_of::<u64>(), align_of::<theirs::hipDeviceProp_t>());
     // The list of changes above starts here.
     assert_eq!((theirs::HIP_VERSION_MAJOR, theirs::HIP_VERSION_MINOR), (5, 4));
+}
+
+/// Asserts that two structs have one size, and these fields at the same offsets.
+macro_rules! assert_layout {
+    ($ours:ty, $theirs:ty: $($field:ident)*) => {
+        assert_eq!([size_of::<$ours>(), $(offset_of!($ours, $field)),*], [size_of::<$theirs>(), $(offset_of!($theirs, $field)),*]);
+    };
+}
+
+#[test]
+fn the_nodes_have_the_layouts_that_hip_sys_gives_them() {
+    assert_layout!(ours::KernelNodeParams, theirs::hipKernelNodeParams: blockDim extra func gridDim kernelParams sharedMemBytes);
+    assert_layout!(ours::MemsetParams6, theirs::hipMemsetParams: dst elementSize height pitch value width);
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use anabranch_hip::sys::{KernelNodeParams, MemsetParams};
 use hip_sys::hiprt::*;
 
 #[derive(Debug, PartialEq)]
@@ -41,6 +42,9 @@ shapes!(Shape::Signed => i8 i32);
 shapes!(Shape::Unsigned => u8 u16 u32 u64 usize hipError_t hipMemcpyKind hipDeviceAttribute_t hipFunction_attribute);
 shapes!(Shape::Float => f32);
 shapes!((|_| Shape::Opaque) => c_void ihipStream_t ihipEvent_t ihipModule_t ihipModuleSymbol_t hipDeviceProp_t);
+
+shapes!((|_| Shape::Opaque) => ihipGraph hipGraphNode hipGraphExec hipKernelNodeParams hipMemsetParams);
+shapes!((|_| Shape::Opaque) => KernelNodeParams MemsetParams);
 
 impl<T: Shaped> Shaped for *mut T {
     fn shape() -> Shape {

@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::Acquire;
 use anabranch_ir::Kernel;
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use retire::explain;
 pub(crate) use submit::{Step, is_news};
 
 use super::fence::{Clock, Fence};
@@ -40,11 +41,29 @@ pub(crate) struct Covering {
 /// What an operation needs besides its command's accesses.
 pub(crate) enum Extra {
     None,
-    Scratch(Arc<Lease>),
+    Scratch(#[expect(dead_code, reason = "only kept alive")] Arc<Lease>),
     /// The kernel that it launches, which can fault.
     Faults(&'static Kernel),
     /// Where to put its fence.
     Clock(Clock),
+    /// It is a part of a replay, or ends one.
+    Replayed(Box<dyn Replayed>),
+}
+
+/// What retiring an operation of a replay involves.
+pub(crate) trait Replayed: Send {
+    /// Whether it is a launch that uses the stream's fault slot.
+    fn uses_slot(&self) -> bool {
+        false
+    }
+
+    /// The operations on other streams that must be retired first.
+    fn follows(&self) -> &[Place] {
+        &[]
+    }
+
+    /// Fails the replay if one of its launches faulted. `finding` is from the stream's slot.
+    fn retire(&mut self, finding: Option<Finding>);
 }
 
 /// What a stream holds on to until an operation has completed.
@@ -86,6 +105,8 @@ pub(crate) struct Stream {
     submitted: AtomicU64,
     /// The operations up to this one are known to have completed on the device.
     finished: AtomicU64,
+    /// A copy of the state's count, for other streams.
+    retired: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -119,6 +140,7 @@ impl Stream {
             health,
             submitted,
             finished,
+            retired: AtomicU64::new(0),
             state,
         }));
         streams.push(stream);

@@ -1,6 +1,6 @@
 //! Finds out how far a stream has got, and retires what has completed.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
 use anabranch_ir::{FaultSite, Kernel};
@@ -101,19 +101,25 @@ impl Stream {
         while state.fences.pop_front_if(|fence| fence.place.seq <= finished.max(end)).is_some() {}
         while state.retired < end {
             let Entry { job, extra } = state.in_flight.front_mut()?;
+            if let Some(first) =
+                loss.is_none().then(|| retires_first(job.as_ref(), extra)).flatten()
+            {
+                return Some(first);
+            }
+            let finding =
+                state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1).map(|(_, it)| it);
+            match (extra, &job) {
+                (Extra::Replayed(replay), _) if loss.is_none() => replay.retire(finding),
+                (Extra::Faults(kernel), Some(Job { command, .. })) => {
+                    finding
+                        .and_then(|it| explain(it, kernel, command.site))
+                        .into_iter()
+                        .for_each(|it| command.fail(it));
+                }
+                _ => {}
+            }
             if let Some(job) = job {
                 let Job { command, edges, .. } = &*job;
-                if let Some(edge) = edges.iter().find(|edge| loss.is_none() && !edge.from.is_done())
-                {
-                    return edge.from.place();
-                }
-                if let Some((_, finding)) =
-                    state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1)
-                    && let Extra::Faults(kernel) = extra
-                    && let Some(error) = explain(finding, kernel, command.site)
-                {
-                    command.fail(error);
-                }
                 // A fault that follows from bad input is not the cause.
                 command.inherit_failure(edges);
                 loss.inspect(|&error| command.fail(error.clone()));
@@ -121,13 +127,13 @@ impl Stream {
                 job.release(loss);
                 job.command.reach(Milestone::Done, due);
             }
-            if let (Some(Entry { extra: Extra::Scratch(block), .. }), Some(_)) =
-                (state.in_flight.pop_front(), loss)
-            {
+            let extra = state.in_flight.pop_front().map(|entry| entry.extra);
+            if loss.is_some() && matches!(extra, Some(Extra::Scratch(_))) {
                 // The device may not have let go, and another could be given the block next.
-                std::mem::forget(block);
+                std::mem::forget(extra);
             }
             state.retired += 1;
+            self.retired.store(state.retired, Release);
         }
         None
     }
@@ -138,7 +144,11 @@ impl Stream {
             let (first, slot) = (state.checked + 1, slot_of(state.checked + 1));
             let count = ((finished - state.checked) as usize).min(FAULT_SLOTS - slot);
             let entries = state.in_flight.range((state.checked - state.retired) as usize..);
-            if entries.take(count).any(|entry| matches!(entry.extra, Extra::Faults(_))) {
+            let uses_slot = |entry: &Entry| match &entry.extra {
+                Extra::Replayed(replay) => replay.uses_slot(),
+                other => matches!(other, Extra::Faults(_)),
+            };
+            if entries.take(count).any(uses_slot) {
                 let found = state.native.take_faults(slot..slot + count)?;
                 state
                     .faults
@@ -150,7 +160,18 @@ impl Stream {
     }
 }
 
-fn explain(finding: Finding, kernel: &Kernel, command: CallSite) -> Option<Error> {
+/// An operation on another stream that has to be retired before this one.
+fn retires_first(job: Option<&Job>, extra: &Extra) -> Option<Place> {
+    let unretired = |place: &&Place| Stream::get(place.stream).retired.load(Acquire) < place.seq;
+    let part = if let Extra::Replayed(replay) = extra {
+        replay.follows().iter().find(unretired)
+    } else {
+        None
+    };
+    part.copied().or_else(|| job?.edges.iter().find(|edge| !edge.from.is_done())?.from.place())
+}
+
+pub(crate) fn explain(finding: Finding, kernel: &Kernel, command: CallSite) -> Option<Error> {
     Some(match finding {
         Finding::Fault(site) => {
             let FaultSite { kind, at, .. } = *kernel.site(site)?;

@@ -1,0 +1,85 @@
+//! A task as the parameters of a graph's node.
+
+use std::ptr::null_mut;
+
+use anabranch_core::backend::Handle;
+use anabranch_core::gpu::{Direction, Task};
+use cudarc::driver::sys::{self, CUmemorytype};
+
+pub(crate) fn on_device(address: Handle) -> sys::CUdeviceptr {
+    address.0.addr() as u64
+}
+
+pub(crate) enum Node {
+    Kernel(sys::CUDA_KERNEL_NODE_PARAMS),
+    Memset(sys::CUDA_MEMSET_NODE_PARAMS),
+    Memcpy(sys::CUDA_MEMCPY3D),
+}
+
+impl From<Task> for Node {
+    fn from(task: Task) -> Self {
+        match task {
+            Task::Launch { function, grid, shared, extra } => {
+                Self::Kernel(sys::CUDA_KERNEL_NODE_PARAMS {
+                    func: function.0.cast(),
+                    gridDimX: grid.groups[0],
+                    gridDimY: grid.groups[1],
+                    gridDimZ: grid.groups[2],
+                    blockDimX: grid.group_size[0],
+                    blockDimY: grid.group_size[1],
+                    blockDimZ: grid.group_size[2],
+                    sharedMemBytes: shared,
+                    kernelParams: null_mut(),
+                    extra,
+                    kern: null_mut(),
+                    ctx: null_mut(),
+                })
+            }
+            Task::Fill { to, pattern, count } => Self::Memset(sys::CUDA_MEMSET_NODE_PARAMS {
+                dst: on_device(to),
+                pitch: 0,
+                value: pattern.value(),
+                elementSize: pattern.size() as u32,
+                width: count,
+                height: 1,
+            }),
+            Task::Copy { direction, from, to, size } => {
+                // Of a side's two addresses, the driver reads the one of this kind.
+                let kind = |on_host: bool| {
+                    if on_host {
+                        CUmemorytype::CU_MEMORYTYPE_HOST
+                    } else {
+                        CUmemorytype::CU_MEMORYTYPE_DEVICE
+                    }
+                };
+                Self::Memcpy(sys::CUDA_MEMCPY3D {
+                    srcXInBytes: 0,
+                    srcY: 0,
+                    srcZ: 0,
+                    srcLOD: 0,
+                    srcMemoryType: kind(direction == Direction::Upload),
+                    srcHost: from.0,
+                    srcDevice: on_device(from),
+                    srcArray: null_mut(),
+                    reserved0: null_mut(),
+                    srcPitch: 0,
+                    srcHeight: 0,
+                    dstXInBytes: 0,
+                    dstY: 0,
+                    dstZ: 0,
+                    dstLOD: 0,
+                    dstMemoryType: kind(direction == Direction::Download),
+                    dstHost: to.0,
+                    dstDevice: on_device(to),
+                    dstArray: null_mut(),
+                    reserved1: null_mut(),
+                    dstPitch: 0,
+                    dstHeight: 0,
+                    WidthInBytes: size,
+                    Height: 1,
+                    Depth: 1,
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A task as the parameters of a graph's node.
+
+use std::ffi::{c_int, c_uint};
+use std::ptr::null_mut;
+
+use anabranch_core::gpu::{Direction, Task};
+
+use crate::sys::{self, KernelNodeParams, MemsetParams, MemsetParams6, MemsetParams7, Pointer};
+
+pub(crate) fn copy_kind(direction: Direction) -> c_uint {
+    match direction {
+        Direction::Upload => sys::hipMemcpyHostToDevice,
+        Direction::Download => sys::hipMemcpyDeviceToHost,
+        Direction::Across => sys::hipMemcpyDeviceToDevice,
+    }
+}
+
+pub(crate) enum Node {
+    Kernel(KernelNodeParams),
+    Memset(MemsetParams),
+    /// The destination, the source, the size and the kind.
+    Memcpy(Pointer, Pointer, usize, c_uint),
+}
+
+impl Node {
+    /// For a runtime with this major version.
+    pub(crate) fn new(task: Task, major: c_int) -> Self {
+        match task {
+            Task::Launch { function, grid, shared, extra } => Self::Kernel(KernelNodeParams {
+                blockDim: grid.group_size,
+                extra,
+                func: function.0,
+                gridDim: grid.groups,
+                kernelParams: null_mut(),
+                sharedMemBytes: shared,
+            }),
+            Task::Fill { to, pattern, count: width } => {
+                let (dst, value, size) = (to.0, pattern.value(), pattern.size() as c_uint);
+                Self::Memset(if major < 7 {
+                    MemsetParams {
+                        until_6: MemsetParams6 {
+                            dst,
+                            elementSize: size,
+                            height: 1,
+                            pitch: 0,
+                            value,
+                            width,
+                        },
+                    }
+                } else {
+                    MemsetParams {
+                        since_7: MemsetParams7 {
+                            dst,
+                            pitch: 0,
+                            value,
+                            elementSize: size,
+                            width,
+                            height: 1,
+                        },
+                    }
+                })
+            }
+            Task::Copy { direction, from, to, size } => {
+                Self::Memcpy(to.0, from.0, size, copy_kind(direction))
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A native graph, built node by node.
+
+use super::Gpu;
+use super::task::with_task;
+use crate::backend::{DriverResult, GraphOp, Handle, NativeGraph, Op};
+
+pub(super) struct Graph<G: Gpu> {
+    gpu: &'static G,
+    /// Kept, since its nodes are how those of the executable are named.
+    graph: Handle,
+    nodes: Vec<Handle>,
+    executable: Option<Handle>,
+    faults: Handle,
+}
+
+impl<G: Gpu> Graph<G> {
+    /// # Safety
+    /// As for [`crate::backend::Driver::instantiate`].
+    pub(super) unsafe fn new(
+        gpu: &'static G,
+        ops: &[GraphOp<'_>],
+        faults: Handle,
+    ) -> DriverResult<Self> {
+        gpu.enter()?;
+        // SAFETY: the GPU is current, and the nodes are the graph's; the caller vouches for the rest.
+        unsafe {
+            let mut new =
+                Self { gpu, graph: gpu.graph()?, nodes: Vec::new(), executable: None, faults };
+            for GraphOp { op, after } in ops {
+                let after = Vec::from_iter(after.iter().map(|&earlier| new.nodes[earlier]));
+                new.nodes
+                    .push(with_task::<G, _>(*op, faults, |task| gpu.add(new.graph, &after, task))?);
+            }
+            new.executable = Some(gpu.instantiate(new.graph)?);
+            Ok(new)
+        }
+    }
+}
+
+impl<G: Gpu> NativeGraph for Graph<G> {
+    fn handle(&self) -> Handle {
+        self.executable.unwrap_or(Handle::NULL)
+    }
+
+    unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()> {
+        self.gpu.enter()?;
+        // SAFETY: the GPU is current, and the executable is idle; the caller vouches for the operation.
+        with_task::<G, _>(op, self.faults, |task| unsafe {
+            self.gpu.replace(self.handle(), self.nodes[index], task)
+        })
+    }
+}
+
+impl<G: Gpu> Drop for Graph<G> {
+    fn drop(&mut self) {
+        // SAFETY: the GPU is current, and both objects are ours and idle.
+        let _ = self
+            .gpu
+            .enter()
+            .and_then(|()| unsafe { self.gpu.destroy(self.graph, self.executable) });
+    }
+}

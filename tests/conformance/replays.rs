@@ -1,0 +1,328 @@
+//! A replay is one command, with all the accesses of its graph.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use anabranch::prelude::*;
+use anabranch::{Capability, Error, FaultKind, Result, library};
+
+use crate::rig::{LEN, ORDERS, Rig, add, interpreter, sum};
+
+cases![
+    replay_takes_its_turn_among_other_commands,
+    join_waits_for_every_branch,
+    copies_and_fills_of_every_kind_are_replayed,
+    another_devices_pinned_memory_is_recorded_or_refused,
+    kernel_library_can_be_recorded,
+    buffers_swap_for_ping_pong,
+    change_never_affects_an_enqueued_replay,
+    changed_buffers_change_the_edges,
+    fault_is_laid_on_the_replay_and_launch_that_had_it,
+    replay_inherits_failure_only_from_what_it_reads_first,
+    checked_queue_finds_a_race_in_a_replay if |rig| rig.has(Capability::Checker),
+    strict_queue_checks_a_replay,
+    threads_replay_one_graph_at_once,
+    graph_outlives_its_buffers_and_replays_their_graph,
+    long_and_wide_graphs_run_whole,
+];
+
+fn replay_takes_its_turn_among_other_commands(rig: &Rig) -> Result<()> {
+    for order in ORDERS {
+        let ([first, second, third], [a, input, left, right]) =
+            (rig.queues(order)?, rig.buffers([7, 0, 0, 0])?);
+        let graph = rig.device.record(|queue| {
+            queue.copy(&input, &left).and(queue.launch(rig.slow_copy(&input, &right))).map(drop)
+        })?;
+        first.launch(rig.slow_copy(&a, &input))?;
+        second.replay(&graph)?;
+        third.fill(&input, 1)?;
+        assert_eq!([first.read(&right)?, first.read(&left)?], [[7; LEN]; 2]);
+    }
+    Ok(())
+}
+
+fn join_waits_for_every_branch(rig: &Rig) -> Result<()> {
+    let (queue, [source, left, right, joined]) = (rig.queue(Order::InOrder)?, rig.buffers([0; 4])?);
+    for slow in 0..2 {
+        let graph = rig.device.record(|queue| {
+            queue.launch(add(1, &source).over(LEN))?;
+            for (i, branch) in [&left, &right].into_iter().enumerate() {
+                queue.launch(rig.copy_taking(if i == slow { 20 } else { 0 }, &source, branch))?;
+            }
+            queue.launch(sum(&left, &right, &joined).over(LEN)).map(drop)
+        })?;
+        queue.replay(&graph).and(queue.replay(&graph))?;
+        assert_eq!(queue.read(&joined)?, [4 * (slow as u32 + 1); LEN]);
+    }
+    Ok(())
+}
+
+fn copies_and_fills_of_every_kind_are_replayed(rig: &Rig) -> Result<()> {
+    const COUNT: usize = 50_001;
+    let (queue, pinned) = (rig.queue(Order::InOrder)?, || rig.device.pinned::<u8>(3 * COUNT));
+    let ([a, b], [input, middle, output]) = (
+        [queue.zeros::<u8>(3 * COUNT)?, queue.zeros(3 * COUNT)?],
+        [pinned()?, pinned()?, pinned()?],
+    );
+    let graph = rig.device.record(|queue| {
+        queue.copy(&input, &middle).and(queue.copy(&middle, &a))?;
+        queue.fill(&a.slice(3..3 * COUNT - 30)?.cast()?, [1u8, 2, 3])?;
+        queue
+            .fill(&a.slice(4..8)?.cast()?, 0x0504u16)
+            .and(queue.fill(&a.slice(8..12)?.cast()?, 0x0607_0809u32))?;
+        queue.fill(&a.slice(13..15)?, 10).and(queue.copy(&a, &b))?;
+        queue.copy(&b, &output).map(drop)
+    })?;
+    let (next_input, next_a) = (pinned()?, queue.zeros::<u8>(3 * COUNT + 4)?.slice(4..)?);
+    let next = graph.change().buffer(&input, &next_input).buffer(&a, &next_a).build()?;
+    assert_eq!(
+        [graph.is_native(), next.is_native()],
+        [["cuda", "hip"].contains(&rig.device.spec().backend()); 2]
+    );
+    // With the first graph gone, its native one is changed into the second.
+    for (frame, graph, input) in
+        [(20, graph.clone(), &input), (21, graph, &input), (22, next, &next_input)]
+    {
+        input.write()?.fill(frame);
+        queue.replay(&graph)?;
+        let mut expected = [vec![frame; 3], [1, 2, 3].repeat(COUNT - 11), vec![frame; 30]].concat();
+        expected[4..15].copy_from_slice(&[4, 5, 4, 5, 9, 8, 7, 6, 1, 10, 10]);
+        assert!(*output.read()? == expected, "frame {frame}");
+    }
+    Ok(())
+}
+
+fn another_devices_pinned_memory_is_recorded_or_refused(rig: &Rig) -> Result<()> {
+    let ([a], foreign) = (rig.buffers([3])?, interpreter(32).pinned(LEN)?);
+    let graph = rig.device.record(|queue| queue.copy(&a, &foreign).map(drop));
+    let is_opencl_gpu = rig.device.spec().backend() == "opencl"
+        && rig.device.info().kind() == anabranch::DeviceKind::Gpu;
+    if is_opencl_gpu || rig.device.spec().backend() == "spy" {
+        assert_error!(graph, Error::WrongDevice { argument: "destination", .. });
+    } else {
+        rig.queue(Order::InOrder)?.replay(&graph?)?;
+        assert_eq!(*foreign.read()?, [3; LEN]);
+    }
+    Ok(())
+}
+
+fn kernel_library_can_be_recorded(rig: &Rig) -> Result<()> {
+    let (queue, [values, total]) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0, 0])?);
+    let graph = rig.device.record(|queue| {
+        queue.launch(add(1, &values).over(LEN))?;
+        library::sum(queue, &values, &total.slice(..1)?).map(drop)
+    })?;
+    (0..3).try_for_each(|_| queue.replay(&graph).map(drop))?;
+    assert_eq!(queue.read(&total)?[0], 3 * LEN as u32);
+    Ok(())
+}
+
+fn buffers_swap_for_ping_pong(rig: &Rig) -> Result<()> {
+    let (queue, [a, b]) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0, 99])?);
+    let ping = rig.device.record(|queue| {
+        for half in [0..LEN / 2, LEN / 2..LEN] {
+            queue.copy(&a.slice(half.clone())?, &b.slice(half)?)?;
+        }
+        queue.launch(add(1, &b).over(LEN)).map(drop)
+    })?;
+    let pong = ping.change().buffer(&a, &b).buffer(&b, &a).build()?;
+    [&ping, &pong].repeat(50).into_iter().try_for_each(|graph| queue.replay(graph).map(drop))?;
+    assert_eq!([queue.read(&a)?, queue.read(&b)?], [[100; LEN], [99; LEN]]);
+    Ok(())
+}
+
+fn change_never_affects_an_enqueued_replay(rig: &Rig) -> Result<()> {
+    const FRAMES: usize = 70;
+    let (queue, [a, b, first]) = (rig.queue(Order::InOrder)?, rig.buffers([0; 3])?);
+    let recorded = rig.device.record(|queue| {
+        (0..2).try_for_each(|_| queue.launch(add(0, &first).over(LEN)).map(drop))
+    })?;
+    for gated in [false, true] {
+        let (log, gate) = (queue.zeros(FRAMES * LEN)?, UserEvent::new());
+        queue.after(gated.then_some(&gate.event())).launch(rig.slow_copy(&a, &b))?;
+        for frame in 0..FRAMES {
+            let slice = log.slice(frame * LEN..(frame + 1) * LEN)?;
+            let change = recorded
+                .change()
+                .scalars(add(frame as u32, &first))
+                .scalars_of(1, add(1000, &first));
+            queue.replay(&change.buffer(&first, &slice).build()?)?;
+        }
+        gate.complete();
+        assert_eq!(
+            queue.read(&log)?,
+            Vec::from_iter((0..FRAMES * LEN).map(|i| (1000 + i / LEN) as u32))
+        );
+    }
+    queue.replay(&recorded)?;
+    assert_eq!(queue.read(&first)?, [0; LEN]);
+    Ok(())
+}
+
+fn changed_buffers_change_the_edges(rig: &Rig) -> Result<()> {
+    let (queue, [a, b, c]) = (rig.queue(Order::InOrder)?, rig.buffers([5, 0, 0])?);
+    let apart = rig.device.record(|queue| {
+        queue.launch(rig.slow_copy(&a, &b)).and(queue.launch(add(1, &c).over(LEN))).map(drop)
+    })?;
+    let chained = apart.change().buffer(&c, &b).build()?;
+    assert_eq!([apart.depth(), chained.depth()], [1, 2]);
+    queue.replay(&chained)?;
+    assert_eq!(queue.read(&b)?, [6; LEN]);
+    Ok(())
+}
+
+#[kernel]
+fn divide(by: u32, values: &mut [u32]) {
+    values[global_id()] /= by;
+}
+
+fn fault_is_laid_on_the_replay_and_launch_that_had_it(rig: &Rig) -> Result<()> {
+    for order in ORDERS {
+        let (queue, [a, b, x, y]) = (rig.queue(order)?, rig.buffers([0; 4])?);
+        let launch = |queue: &Queue, by: u32, values: &Buffer<u32>| {
+            queue.launch(divide(by, values).over(LEN))
+        };
+        let sound = rig.device.record(|queue| {
+            queue.fill(&x, 8).and(queue.fill(&y, 8))?;
+            launch(queue, 2, &y)?;
+            queue.launch(divide(2, &y).over(LEN)).map(drop)
+        })?;
+        // The second fault could follow from the first.
+        let faulty = sound.change().scalars(divide(0, &y)).build()?;
+        queue.launch(rig.slow_copy(&a, &b))?;
+        let faults = |i: usize| i % 7 == 3;
+        let replays = (0..50)
+            .map(|i| queue.replay(if faults(i) { &faulty } else { &sound }))
+            .collect::<Result<Vec<_>>>()?;
+        let alone = launch(&queue, 0, &b)?.wait();
+        assert_error!(alone.clone(), Error::KernelFault { kind: FaultKind::DivisionByZero, .. });
+        for (i, replay) in replays.iter().enumerate() {
+            let expected = if faults(i) { alone.clone() } else { Ok(()) };
+            assert_eq!(format!("{:?}", replay.wait()), format!("{expected:?}"), "replay {i}");
+        }
+        assert_eq!(queue.read(&y)?, [2; LEN]);
+        queue.replay(&faulty)?;
+        assert_error!(queue.read(&x), Error::KernelFault { .. });
+    }
+    Ok(())
+}
+
+fn replay_inherits_failure_only_from_what_it_reads_first(rig: &Rig) -> Result<()> {
+    let (queue, [a, b], gate) =
+        (rig.queue(Order::InOrder)?, rig.buffers([1, 1])?, UserEvent::new());
+    let clearing = |len: usize| {
+        rig.device.record(|queue| queue.fill(&a.slice(..len)?, 2).and(queue.copy(&a, &b)).map(drop))
+    };
+    queue.launch(divide(0, &a).over(LEN))?;
+    assert_error!(queue.replay(&clearing(LEN - 1)?)?.wait(), Error::KernelFault { .. });
+    assert_error!(queue.read(&b), Error::KernelFault { .. });
+    queue.replay(&clearing(LEN)?)?;
+    assert_eq!(queue.read(&b)?, [2; LEN]);
+
+    let cancelled = queue.after([&gate.event()]).replay(&clearing(LEN)?)?;
+    gate.fail("no frame");
+    assert_error!(cancelled.wait(), Error::UserEventFailed { .. }, "no frame");
+    Ok(())
+}
+
+fn checked_queue_finds_a_race_in_a_replay(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn crowd(values: &mut [u32]) {
+        values[0] += 1;
+    }
+    let [a, b] = rig.buffers([0, 0])?;
+    let graph = rig
+        .device
+        .record(|queue| queue.fill(&a, 1).and(queue.launch(crowd(&b).over(2))).map(drop))?;
+    assert_error!(rig.careful_queue()?.replay(&graph)?.wait(), Error::KernelRace { .. }, "crowd (");
+    Ok(())
+}
+
+fn strict_queue_checks_a_replay(rig: &Rig) -> Result<()> {
+    let (queue, [a, b]) = (rig.builder(Order::OutOfOrder).strict().build()?, rig.buffers([1, 2])?);
+    let graph = rig
+        .device
+        .record(|queue| queue.copy(&a, &b).and(queue.launch(add(1, &b).over(LEN))).map(drop))?;
+    let filled = queue.fill(&a, 3)?;
+    assert_error!(queue.replay(&graph), Error::Hazard { .. }, "replay (", "reads source[0..16]");
+    let replayed = queue.after([&filled]).replay(&graph)?;
+    assert_error!(queue.read(&b), Error::Hazard { .. }, "which replay (");
+    assert_eq!(queue.after([&replayed]).read(&b)?, [4; LEN]);
+    Ok(())
+}
+
+fn threads_replay_one_graph_at_once(rig: &Rig) -> Result<()> {
+    let ([a, b], shared) = (rig.buffers([0, 0])?, rig.queue(Order::OutOfOrder)?);
+    let graph = rig.device.record(|queue| {
+        queue.launch(add(1, &a).over(LEN)).and(queue.launch(add(2, &b).over(LEN))).map(drop)
+    })?;
+    let work = |thread: usize| {
+        let (queue, [c, d]) = (
+            if thread < 2 { shared.clone() } else { rig.queue(ORDERS[thread % 2])? },
+            rig.buffers([0, 0])?,
+        );
+        let own = graph.change().buffer(&a, &c).buffer(&b, &d).build()?;
+        [&graph, &own]
+            .repeat(100)
+            .into_iter()
+            .try_for_each(|graph| queue.replay(graph).map(drop))?;
+        assert_eq!([queue.read(&c)?, queue.read(&d)?], [[100; LEN], [200; LEN]]);
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..6).map(|thread| scope.spawn(move || work(thread))));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })?;
+    assert_eq!([shared.read(&a)?, shared.read(&b)?], [[600; LEN], [1200; LEN]]);
+    Ok(())
+}
+
+fn graph_outlives_its_buffers_and_replays_their_graph(rig: &Rig) -> Result<()> {
+    let (queue, [result], done) =
+        (rig.queue(Order::InOrder)?, rig.buffers([0])?, AtomicBool::new(false));
+    let churn = || {
+        while !done.load(SeqCst) {
+            drop(rig.buffers([9, 9])?);
+            rig.device.free_idle_memory();
+        }
+        Ok(())
+    };
+    let round = |value: u32| {
+        let [source, via] = rig.buffers([value, 0])?;
+        let graph = rig.device.record(|queue| {
+            queue.launch(rig.copy_taking(2, &source, &via)).and(queue.copy(&via, &result)).map(drop)
+        })?;
+        drop((source, via));
+        queue.replay(&graph)?;
+        drop(graph);
+        assert_eq!(queue.read(&result)?, [value; LEN]);
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let other = scope.spawn(churn);
+        let rounds =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (1..9).try_for_each(round)));
+        done.store(true, SeqCst);
+        other.join().unwrap().and(rounds.unwrap())
+    })
+}
+
+/// Each has more nodes than a stream has room for.
+fn long_and_wide_graphs_run_whole(rig: &Rig) -> Result<()> {
+    const NODES: usize = 1500;
+    let queue = rig.queue(Order::InOrder)?;
+    for (stride, depth) in [(0, NODES), (1, 1)] {
+        let cells = queue.zeros(NODES)?;
+        let launch = |queue: &Queue, i: usize| {
+            queue.launch(add(1, &cells.slice(i * stride..=i * stride)?).over(1))
+        };
+        let graph =
+            rig.device.record(|queue| (0..NODES).try_for_each(|i| launch(queue, i).map(drop)))?;
+        (0..3).try_for_each(|_| queue.replay(&graph).map(drop))?;
+        assert_eq!(
+            (graph.depth(), queue.read(&cells)?.into_iter().sum()),
+            (depth, 3 * NODES as u32)
+        );
+    }
+    Ok(())
+}
