@@ -97,9 +97,9 @@ fn main() -> ExitCode {
 
 fn run(device: &Device, cameras: usize, dot: bool) -> Result {
     let frames = if device.info().kind() == DeviceKind::Gpu { 500 } else { 20 };
-    let strict = || device.queue_builder(Order::InOrder).strict().build();
-    let (main, inferring) = (strict()?, device.queue(Order::OutOfOrder)?);
-    let sides = (0..cameras).map(|_| strict()).collect::<anabranch::Result<Vec<_>>>()?;
+    let in_order = || device.queue(Order::InOrder);
+    let (main, inferring) = (in_order()?, device.queue(Order::OutOfOrder)?);
+    let sides = (0..cameras).map(|_| in_order()).collect::<anabranch::Result<Vec<_>>>()?;
     let rig = Rig::new(&main, cameras, rounds_for(device, KERNEL, LANES)?)?;
     let graph = device.record(|queue| rig.on_one_queue(queue))?;
 

@@ -81,3 +81,7 @@ struct NativePage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/devices.md")]
 struct DevicesPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/graphs.md")]
+struct GraphsPage;
