@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anabranch::prelude::*;
 use anabranch::{DeviceKind, Launch};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use common::{Choice, LANES, Result, TRIALS, median_time, print_table, rounds_for, slowly};
 
@@ -21,9 +21,22 @@ struct Arguments {
     /// The number of kernels before the merge
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=256))]
     cameras: u16,
+    /// Run only this way, as for a trace [default: all]
+    #[arg(long, value_enum)]
+    only: Option<Way>,
     /// Print the recorded graph in DOT
     #[arg(long)]
     dot: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Way {
+    OneStream,
+    GlobalSync,
+    ByHand,
+    Inferred,
+    Replayed,
+    Chained,
 }
 
 /// The scene that the cameras see next depends on every view, so a stale one shows in the end.
@@ -35,6 +48,9 @@ fn merge(views: &[u32], scene: &mut [u32]) {
     }
     scene[global_id()] = merged % 1_000_003;
 }
+
+/// Enqueues one frame.
+type Frame<'a> = &'a dyn Fn() -> anabranch::Result<()>;
 
 /// Every camera reads the scene, and writes its own slice of one buffer.
 struct Rig {
@@ -91,11 +107,11 @@ impl Rig {
 }
 
 fn main() -> ExitCode {
-    let Arguments { choice, cameras, dot } = Arguments::parse();
-    common::exit(choice.open().and_then(|device| run(&device, cameras.into(), dot)))
+    let Arguments { choice, cameras, only, dot } = Arguments::parse();
+    common::exit(choice.open().and_then(|device| run(&device, cameras.into(), only, dot)))
 }
 
-fn run(device: &Device, cameras: usize, dot: bool) -> Result {
+fn run(device: &Device, cameras: usize, only: Option<Way>, dot: bool) -> Result {
     let frames = if device.info().kind() == DeviceKind::Gpu { 500 } else { 20 };
     let in_order = || device.queue(Order::InOrder);
     let (main, inferring) = (in_order()?, device.queue(Order::OutOfOrder)?);
@@ -108,28 +124,30 @@ fn run(device: &Device, cameras: usize, dot: bool) -> Result {
         (scene + 1).wrapping_mul((cameras * cameras) as u32).wrapping_add(1) % 1_000_003
     };
     let expected = (0..TRIALS * frames).fold(0, |scene, _| next(scene));
-    let measure =
-        |name: &str, queue: &Queue, frame: &dyn Fn() -> anabranch::Result<()>| -> Result<_> {
-            queue.fill(&rig.scene, 0)?.wait()?;
-            let time = median_time(frames, &|| Ok(frame()?), &|| Ok(queue.finish()?))?;
-            let is_right = queue.read(&rig.scene)? == [expected; LANES];
-            is_right
-                .then(|| (name.to_owned(), time))
-                .ok_or(format!("the result is wrong: {name}").into())
-        };
-    print_table(
-        &format!("a frame of {cameras} cameras"),
-        &[
-            measure("one stream", &main, &|| rig.on_one_queue(&main))?,
-            measure("a global sync", &main, &|| rig.with_a_global_sync(&main, &sides))?,
-            measure("events by hand", &main, &|| rig.with_events(&main, &sides))?,
-            measure("inferred", &inferring, &|| rig.on_one_queue(&inferring))?,
-            measure("replayed", &main, &|| main.replay(&graph).map(drop))?,
-            measure("joins inside the loop", &main, &|| {
-                rig.with_joins_inside_the_loop(&main, &sides)
-            })?,
-        ],
-    );
+    let ways: [(Way, &str, &Queue, Frame<'_>); 6] = [
+        (Way::OneStream, "one stream", &main, &|| rig.on_one_queue(&main)),
+        (Way::GlobalSync, "a global sync", &main, &|| rig.with_a_global_sync(&main, &sides)),
+        (Way::ByHand, "events by hand", &main, &|| rig.with_events(&main, &sides)),
+        (Way::Inferred, "inferred", &inferring, &|| rig.on_one_queue(&inferring)),
+        (Way::Replayed, "replayed", &main, &|| main.replay(&graph).map(drop)),
+        (Way::Chained, "chained by mistake", &main, &|| {
+            rig.with_joins_inside_the_loop(&main, &sides)
+        }),
+    ];
+    let mut rows = Vec::new();
+    for (_, name, queue, frame) in
+        ways.into_iter().filter(|(way, ..)| only.is_none_or(|only| only == *way))
+    {
+        queue.fill(&rig.scene, 0)?.wait()?;
+        rows.push((
+            name.to_owned(),
+            median_time(frames, &|| Ok(frame()?), &|| Ok(queue.finish()?))?,
+        ));
+        if queue.read(&rig.scene)? != [expected; LANES] {
+            return Err(format!("the result is wrong: {name}").into());
+        }
+    }
+    print_table(&format!("a frame of {cameras} cameras"), &rows);
     let how = if graph.is_native() { "by the driver" } else { "from a schedule" };
     println!(
         "the graph has depth {} and {} edges, and is replayed {how}",
@@ -138,6 +156,28 @@ fn run(device: &Device, cameras: usize, dot: bool) -> Result {
     );
     if dot {
         print!("{}", graph.to_dot());
+    }
+    Ok(())
+}
+
+#[test]
+fn advice_names_the_misplaced_wait_and_no_other() -> Result {
+    use anabranch::trace::{Problem, Tracer};
+    let misplaced =
+        include_str!("cameras.rs").lines().position(|line| line.contains("main.wait_for("));
+    let misplaced = misplaced.map(|index| ("wait_for", index as u32 + 1));
+    for device in [Device::best()?, Device::open("cpu")?] {
+        for (way, expected) in
+            [(Way::Chained, misplaced), (Way::Inferred, None), (Way::ByHand, None)]
+        {
+            let tracer = Tracer::start();
+            run(&device, 8, Some(way), false)?;
+            let mut advice = tracer.finish().advice();
+            advice.retain(|it| it.problem == Problem::NeedlessWait);
+            let named =
+                Vec::from_iter(advice.iter().map(|it| (it.site.name, it.site.location.line())));
+            assert_eq!(named, Vec::from_iter(expected), "on {device}: {advice:#?}");
+        }
     }
     Ok(())
 }

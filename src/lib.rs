@@ -34,7 +34,7 @@ pub use anabranch_core::{
     After, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
     DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
     Order, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading, Reason,
-    RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native,
+    RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native, trace,
 };
 pub use anabranch_ir::{Data, Dialect, Element, FaultKind, Line, Scalar};
 pub use anabranch_lang::{Float, Integer, Number, lang};

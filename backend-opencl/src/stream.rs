@@ -92,7 +92,8 @@ impl OpenClStream {
         let previous = self.previous.as_ref().map(|event| event.0.0);
         let waits: SmallVec<[cl_event; 8]> =
             waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
-        let queue = if self.chained && matches!(op, Op::Native(_)) {
+        // A marker on PoCL's out-of-order queue would also wait for the other streams.
+        let queue = if self.chained && matches!(op, Op::Native(_) | Op::Timestamp) {
             self.side_queue()?
         } else {
             self.queue

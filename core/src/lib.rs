@@ -7,6 +7,7 @@
 //! | Layer | Job |
 //! |---|---|
 //! | `api` | The handles that users hold. Validates what they ask for. |
+//! | [`trace`] | Turns what was noted of commands into a timeline, a summary and advice. |
 //! | `exec` | Holds a command, submits it to a stream or gives it to a thread, and retires it. |
 //! | `sequencer` | Gives a command its place in a queue and its predecessors. |
 //! | `allocation`, `pool` | Memory, and who keeps it alive. |
@@ -33,6 +34,7 @@ mod order;
 mod pool;
 mod sequencer;
 mod source;
+pub mod trace;
 
 pub use api::{
     After, Buffer, Call, Change, Completion, Device, Event, Extent, Graph, GraphEdge, Launch,

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use crate::allocation::{Access, Accesses, Allocation, FEW_ACCESSES};
 use crate::error::{CallSite, Error, Result};
-use crate::info::Order;
+use crate::info::{DeviceSpec, Order};
+use crate::order::span::{self, Kind, Links, QueueLabel, Span};
 use crate::order::{
     Chain, Command, Conflict, Edge, Edges, Epoch, Health, History, Pending, Reach, Reason, Role,
     Stamp, Tracker,
@@ -20,6 +21,7 @@ use crate::order::{
 pub(crate) struct Request<'a> {
     pub(crate) site: CallSite,
     pub(crate) role: Role,
+    pub(crate) kind: Kind,
     pub(crate) waits: &'a [Arc<Command>],
 }
 
@@ -74,16 +76,20 @@ pub(crate) struct Sequencer {
     strict: bool,
     device: &'static Health,
     chain: Arc<Chain>,
+    label: Arc<QueueLabel>,
     state: Mutex<State>,
 }
 
 impl Sequencer {
     pub(crate) fn new(
         device: &'static Health,
+        spec: DeviceSpec,
         order: Order,
         strict: bool,
         name: Option<Arc<str>>,
     ) -> Self {
+        let label =
+            Arc::new(QueueLabel { number: span::next_number(), name: name.clone(), device: spec });
         let state = State {
             seq: 0,
             leader: None,
@@ -91,7 +97,7 @@ impl Sequencer {
             history: None,
             epoch: Epoch::new(name),
         };
-        Self { order, strict, device, chain: Arc::default(), state: Mutex::new(state) }
+        Self { order, strict, device, chain: Arc::default(), label, state: Mutex::new(state) }
     }
 
     /// Accepts a command, or changes nothing. The caller must go on to submit what is accepted.
@@ -119,8 +125,14 @@ impl Sequencer {
             waits => History::join(inherited, waits.iter().map(|wait| &wait.stamp)),
         };
         let stamp = Stamp::new(Arc::clone(&self.chain), state.seq + 1, covers_queue, history);
-        let mut edges = Edges::new();
-        request.waits.iter().for_each(|wait| add_edge(&mut edges, wait, Reason::WaitList));
+        let (mut edges, mut traced) = (Edges::new(), span::is_on().then(Vec::new));
+        let mut follow = |from: &Arc<Command>, reason: Reason| {
+            if let Some(traced) = &mut traced {
+                traced.extend(from.span.get().map(|span| (span.id, reason)));
+            }
+            add_edge(&mut edges, from, reason);
+        };
+        request.waits.iter().for_each(|wait| follow(wait, Reason::WaitList));
         for access in accesses.iter() {
             let tracker = trackers.of(access);
             tracker.check_guards(&access.bytes, access.mode, request.site)?;
@@ -131,7 +143,7 @@ impl Sequencer {
                 if found.reason == Reason::ReadAfterWrite {
                     on_writer(found.command);
                 }
-                add_edge(&mut edges, found.command, found.reason);
+                follow(found.command, found.reason);
             });
         }
         let outstanding = state.outstanding.iter().take(if covers_queue { usize::MAX } else { 0 });
@@ -139,7 +151,7 @@ impl Sequencer {
             .leader
             .iter()
             .chain(outstanding)
-            .for_each(|earlier| add_edge(&mut edges, earlier, Reason::QueueOrder));
+            .for_each(|earlier| follow(earlier, Reason::QueueOrder));
 
         let command = Command::new(
             request.site,
@@ -149,6 +161,9 @@ impl Sequencer {
             self.device,
             &edges,
         );
+        if let Some(traced) = traced {
+            self.trace(request, accesses, traced, &command);
+        }
         for access in accesses.iter() {
             trackers.of(access).record(&access.bytes, access.mode, &command);
         }
@@ -174,12 +189,31 @@ impl Sequencer {
         Ok(Job { command, edges, accesses: std::mem::take(accesses) })
     }
 
+    #[cold]
+    fn trace(
+        &self,
+        request: &Request<'_>,
+        accesses: &[Access],
+        edges: Links,
+        command: &Arc<Command>,
+    ) {
+        // A copy has its bytes twice.
+        let touched = accesses.iter().take(if request.kind == Kind::Copy { 1 } else { usize::MAX });
+        let (queue, bytes) =
+            (Some(Arc::clone(&self.label)), touched.map(|it| it.bytes.len()).sum());
+        if let Some(span) = (Span { queue, bytes, ..Span::new(request.site, request.kind, edges) })
+            .log(&Arc::downgrade(command))
+        {
+            command.span.get_or_init(|| span);
+        }
+    }
+
     pub(crate) fn has(&self, command: &Command) -> bool {
         command.stamp.queue() == Arc::as_ptr(&self.chain)
     }
 
     /// Calls `wait` until every command so far is done, and returns their earliest new failure.
-    pub(crate) fn finish(&self, wait: impl Fn(&Arc<Command>) -> Result<()>) -> Result<()> {
+    pub(crate) fn finish(&self, wait: impl FnMut(&Arc<Command>) -> Result<()>) -> Result<()> {
         let mut state = self.state.lock();
         let next = Epoch::new(state.epoch.queue_name.clone());
         let epoch = std::mem::replace(&mut state.epoch, next);

@@ -117,7 +117,7 @@ fn fence_passes_results_to_the_last_group(rig: &Rig) -> Result<()> {
     let queue = rig.careful_queue()?;
     let sums = queue.zeros(201)?;
     queue.launch(sum_in_one_pass(&queue.zeros(1)?, &sums).groups(200, 32))?;
-    assert_eq!(queue.read(&sums)?[0], (0..200 * 32).sum());
+    assert_eq!(queue.read(&sums)?[0], (0..200 * 32).sum::<u32>());
     Ok(())
 }
 

@@ -41,7 +41,7 @@ fn cameras_have_depth_two_and_an_edge_each(rig: &Rig) -> Result<()> {
         );
         assert_eq!(graph.is_native(), ["cuda", "hip"].contains(&rig.device.spec().backend()));
         queue.replay(graph)?;
-        assert_eq!(queue.read(total)?, [(1..=cameras as u32).sum(); LEN]);
+        assert_eq!(queue.read(total)?, [(1..=cameras as u32).sum::<u32>(); LEN]);
         Ok(())
     };
     for cameras in [1, 8, 21] {

@@ -34,6 +34,7 @@ mod lifetime;
 mod model;
 mod native;
 mod overlap;
+mod page;
 mod process;
 mod queue_order;
 mod relay;
@@ -41,6 +42,7 @@ mod replays;
 mod spy;
 mod strict;
 mod targets;
+mod tracing;
 mod transfers;
 
 use std::process::ExitCode;
@@ -57,7 +59,7 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 fn main() -> ExitCode {
     if let Some(part) = child::part() {
-        let topics = [process::play, cache::play, checker::play, relay::play];
+        let topics = [process::play, cache::play, checker::play, relay::play, tracing::play];
         topics.iter().find_map(|play| play(&part)).expect("there is such a part").unwrap();
         return ExitCode::SUCCESS;
     }

@@ -74,7 +74,7 @@ fn empty_commands_do_nothing_and_still_wait(rig: &Rig) -> Result<()> {
     assert_eq!(queue.read(&full)?, [3; LEN]);
 
     let slow = queue.launch(rig.slow_copy(&a, &b))?;
-    assert_eq!(queue.after([&slow]).read(&empty)?, []);
+    assert_eq!(queue.after([&slow]).read(&empty)?, [0u32; 0]);
     assert!(slow.is_complete()? && pinned.read()?.is_empty());
     Ok(())
 }

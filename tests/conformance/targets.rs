@@ -24,6 +24,7 @@ const RUNTIME: Topics = &[
     ("graphs::model", graph_model::CASES),
     ("failure", failure::CASES),
     ("transfers", transfers::CASES),
+    ("tracing", tracing::CASES),
     ("native", native::CASES),
     ("bad_input", bad_input::CASES),
     ("model", model::CASES),
@@ -44,6 +45,9 @@ const KERNELS: Topics = &[
     ("kernels::library", library::CASES),
     ("kernels::examples", examples::CASES),
 ];
+
+/// The topics that no device makes a difference to.
+const ONCE: Topics = &[("page", page::CASES)];
 
 /// The topics about two devices.
 const PAIRS: Topics = &[("across", across::CASES)];
@@ -100,6 +104,7 @@ pub(crate) fn targets() -> Vec<Target> {
     }
     let names = ["whole_buffers", "twin"].map(str::to_owned);
     add_pair(&whole_buffers, &Rig::new(spy::without_concurrent_slices(), false), names, false);
+    add("once".to_owned(), Ok(Rig::new(rig::interpreter(32), false)), &[ONCE]);
     for lanes in [1, 64] {
         add(
             format!("subgroups_of_{lanes}"),

@@ -23,6 +23,7 @@ use crate::exec::{
     Clock, End, Errand, Lanes, Route, Work, dispatch_read, refuse_within_task, wait,
 };
 use crate::info::{Capability, DeviceInfo, Order};
+use crate::order::span::{HostWait, Kind};
 use crate::order::{Command, Mode, Role};
 use crate::sequencer::{Job, Sequencer};
 
@@ -96,8 +97,13 @@ impl After<'_> {
         task: impl for<'s> FnOnce(R::Slices<'s>, W::SlicesMut<'s>) -> Outcome + Send + 'static,
     ) -> Result<Event> {
         let (mut accesses, errand) = host_task::prepare(&reads, &writes, task);
-        let job =
-            self.accept(CallSite::here("host task"), Role::HostTask, &mut accesses, |_| {})?;
+        let job = self.accept(
+            CallSite::here("host task"),
+            Role::HostTask,
+            Kind::HostTask,
+            &mut accesses,
+            |_| {},
+        )?;
         Ok(self.send(job, errand))
     }
 
@@ -126,7 +132,7 @@ impl After<'_> {
             // device reaches both.
             return unsafe { self.enqueue(site, Role::Plain, accesses, unless(size == 0, work)) };
         }
-        let job = self.accept(site, Role::Plain, accesses, |_| {})?;
+        let job = self.accept(site, Role::Plain, Kind::Copy, accesses, |_| {})?;
         // SAFETY: the ends of the route are the job's accesses.
         Ok(self.send(job, unsafe { route.into_errand(self.lanes) }))
     }
@@ -191,6 +197,7 @@ impl After<'_> {
         })?;
         let (mut job, writers) = self.accept_read(site, buffer)?;
         let event = Event(Arc::clone(&job.command));
+        let _traced = HostWait::begin(site).of(&event.0);
         // SAFETY: the access is the whole of `buffer`, which has the size of `into`.
         unsafe {
             dispatch_read(self.lanes, &mut job, buffer.address(), bytemuck::cast_slice_mut(into))
@@ -198,7 +205,7 @@ impl After<'_> {
         wait::block(&event.0)?;
         // As with a guard, the host has now seen what these did.
         writers.iter().for_each(|writer| writer.stamp.observe());
-        event.wait()
+        event.settle(true).map(drop)
     }
 
     /// Runs a graph as one command.
@@ -264,8 +271,9 @@ impl After<'_> {
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
         check_owner(self.lanes.context, site, accesses)?;
         let mut writers = Vec::new();
-        let job =
-            self.accept(site, Role::Plain, accesses, |writer| writers.push(Arc::clone(writer)))?;
+        let job = self.accept(site, Role::Plain, Kind::Pageable, accesses, |writer| {
+            writers.push(Arc::clone(writer))
+        })?;
         Ok((job, writers))
     }
 

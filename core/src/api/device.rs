@@ -17,6 +17,7 @@ pub struct Device(&'static Context);
 impl Device {
     /// Opens `driver` as the device `backend:index`.
     pub fn new(backend: &'static str, index: usize, driver: Box<dyn Driver>) -> Self {
+        crate::trace::start_if_asked();
         Self(Context::open(DeviceSpec { backend, index }, driver))
     }
 

@@ -8,6 +8,7 @@ use super::event::Event;
 use crate::allocation::Accesses;
 use crate::error::{CallSite, Result};
 use crate::exec::{Errand, Work, dispatch, dispatch_errand, wait};
+use crate::order::span::Kind;
 use crate::order::{Command, Role};
 use crate::sequencer::{Job, Request};
 
@@ -27,7 +28,7 @@ impl After<'_> {
             // Its arguments must be valid, but a command that touches nothing is not ordered by them.
             check_accesses(site, &std::mem::take(accesses))?;
         }
-        let mut job = self.accept(site, role, accesses, |_| {})?;
+        let mut job = self.accept(site, role, work.kind(), accesses, |_| {})?;
         let event = Event(Arc::clone(&job.command));
         // SAFETY: `accept` has checked the accesses, and the caller vouches for the work.
         unsafe { dispatch(self.lanes, &mut job, work) };
@@ -51,6 +52,7 @@ impl After<'_> {
         &self,
         site: CallSite,
         role: Role,
+        kind: Kind,
         accesses: &mut Accesses,
         on_writer: impl FnMut(&Arc<Command>),
     ) -> Result<Job> {
@@ -64,6 +66,10 @@ impl After<'_> {
         }
         // Before another thread can follow this command, and ask whether a user event holds it.
         self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
-        self.sequencer.accept(&Request { site, role, waits: &self.waits }, accesses, on_writer)
+        self.sequencer.accept(
+            &Request { site, role, kind, waits: &self.waits },
+            accesses,
+            on_writer,
+        )
     }
 }

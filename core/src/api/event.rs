@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{CallSite, Error, Result};
 use crate::exec::wait;
+use crate::order::span::HostWait;
 use crate::order::{Command, Epoch, Health, Milestone, Role, Stamp, wake};
 
 /// The completion of a command, to wait for, to `await`, or to put in a wait list on any device.
@@ -17,13 +18,17 @@ pub struct Event(pub(super) Arc<Command>);
 
 impl Event {
     /// Blocks until the command has completed, and returns its failure if it failed.
+    #[track_caller]
     pub fn wait(&self) -> Result<()> {
+        let _traced = HostWait::begin(CallSite::here("wait")).of(&self.0);
         wait::block(&self.0)?;
         self.settle(true).map(drop)
     }
 
     /// Like [`Event::wait`], but returns false if the command is not complete after `timeout`.
+    #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
+        let _traced = HostWait::begin(CallSite::here("wait_timeout")).of(&self.0);
         self.settle(wait::block_until(&self.0, Instant::now().checked_add(timeout))?)
     }
 

@@ -11,6 +11,7 @@ use super::buffer::{Storage, sealed};
 use crate::allocation::Region;
 use crate::error::{CallSite, Result};
 use crate::exec::{Context, wait};
+use crate::order::span::HostWait;
 use crate::order::{Guard, Mode};
 
 /// Host memory that a device copies to and from while the host and its kernels do other work.
@@ -105,7 +106,9 @@ impl<T: Pod> Borrow<T> {
         drop(tracker);
         let borrow = Self { region: region.clone(), guard, element: PhantomData };
 
+        let mut traced = (!earlier.is_empty()).then(|| HostWait::begin(site));
         for (command, remembered) in &earlier {
+            traced.iter_mut().for_each(|traced| traced.add(command));
             // What a device did before it was lost stands.
             wait::block(command)
                 .or_else(|loss| if command.is_done() { Ok(()) } else { Err(loss) })?;

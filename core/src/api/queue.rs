@@ -20,6 +20,7 @@ use crate::backend::StreamOptions;
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Context, Lanes, refuse_within_task, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
+use crate::order::span::HostWait;
 use crate::sequencer::Sequencer;
 
 /// Takes commands for one device.
@@ -230,7 +231,11 @@ impl Queue {
     pub fn finish(&self) -> Result<()> {
         self.now().refuse_if_recording(CallSite::here("finish"))?;
         refuse_within_task(|task| self.sequencer.has(task))?;
-        self.sequencer.finish(wait::block)
+        let mut traced = HostWait::begin(CallSite::here("finish"));
+        self.sequencer.finish(|command| {
+            traced.add(command);
+            wait::block(command)
+        })
     }
 }
 
@@ -329,6 +334,7 @@ impl QueueBuilder {
         Ok(Queue {
             sequencer: Arc::new(Sequencer::new(
                 self.context.health,
+                info.spec(),
                 self.order,
                 self.strict,
                 self.name,

@@ -8,6 +8,7 @@ use crate::backend::DriverError;
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Clock, Fence, wait};
 use crate::info::DeviceSpec;
+use crate::order::span::HostWait;
 
 /// The time at which all earlier commands of a queue had completed, by the device's clock.
 #[derive(Clone)]
@@ -33,6 +34,7 @@ impl Timestamp {
                 device: self.device,
             });
         }
+        let _traced = HostWait::begin(CallSite::here("since")).of(&start.event.0).of(&self.event.0);
         let (start, end) = (start.taken()?, self.taken()?);
         // SAFETY: both are timestamps of one device, and have completed.
         let seconds = unsafe { end.since(start) }

@@ -7,6 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use super::away;
 use super::kernels::{Compiled, Kernels};
 use super::stream::Stream;
+use super::timer::DeviceClock;
 use crate::allocation::{Allocation, Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
@@ -42,6 +43,7 @@ pub(crate) struct Context {
     /// The streams that no queue has, longest unused first.
     spare: Mutex<Vec<&'static Stream>>,
     kernels: Kernels,
+    pub(super) clock: DeviceClock,
 }
 
 impl Context {
@@ -66,6 +68,7 @@ impl Context {
             streams,
             spare,
             kernels,
+            clock: DeviceClock::default(),
         }));
         contexts.push(context);
         context

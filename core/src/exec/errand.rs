@@ -4,6 +4,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::workers::Workers;
 use crate::backend::DriverError;
@@ -65,7 +66,9 @@ impl Errand {
             thread.unwrap_or_else(|error| {
                 fail(Error::Driver { device, cause: DriverError::no_thread(error) })
             });
+            let traced = command.span.get().map(|span| (span, Instant::now()));
             (self.body)(&mut job).unwrap_or_else(fail);
+            traced.inspect(|(span, start)| span.ran_here(*start));
             drop((job, kept));
             let mut due = Vec::new();
             command.reach(Milestone::Done, &mut due);

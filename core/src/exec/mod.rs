@@ -14,6 +14,7 @@ mod replay;
 mod run;
 mod stream;
 mod task;
+mod timer;
 mod transfer;
 pub(crate) mod wait;
 mod work;

@@ -1,14 +1,18 @@
 //! Puts one command into a stream, as one or more operations behind its predecessors.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::away;
 use super::context::Context;
+use super::fence::Clock;
 use super::lanes::{Engine, Lanes};
 use super::stream::{Covering, Extra, Step, Stream, is_news};
+use super::timer::{TimedLaunch, Timer};
 use crate::allocation::Access;
 use crate::backend::Op;
 use crate::info::{Capability, Order};
+use crate::order::span::{Kind, Span, Timing};
 use crate::order::{Mode, Place, wake};
 use crate::pool::Lease;
 use crate::sequencer::Job;
@@ -23,6 +27,7 @@ pub(super) struct Run<'a> {
     out_of_order: bool,
     /// Whether the last operation gets a fence, even if it is a quick one.
     pub(super) wants_fence: bool,
+    timer: Option<Box<Timer>>,
 }
 
 impl<'a> Run<'a> {
@@ -39,13 +44,54 @@ impl<'a> Run<'a> {
             }
         }
         job.command.inherit_failure(&job.edges);
-        Self {
+        let mut run = Self {
+            timer: None,
             context: lanes.context,
             stream,
             job,
             waits,
             out_of_order: lanes.order == Order::OutOfOrder,
             wants_fence: false,
+        };
+        if let Some(span) = run.job.command.span.get() {
+            run.start_timer(Arc::clone(span));
+        }
+        run
+    }
+
+    #[cold]
+    fn start_timer(&mut self, span: Arc<Span>) {
+        let (device, stream, submitted) = (&self.context.clock, self.stream.id, Instant::now());
+        if span.kind == Kind::Empty || !self.is_sound() {
+            let _ = span.timing.set(Timing::Passed(stream));
+            return;
+        }
+        let (start, end) = <(Clock, Clock)>::default();
+        let extra = Extra::Clock(Arc::clone(&start));
+        // SAFETY: the operation touches nothing.
+        unsafe { self.push(Step { op: Op::Timestamp, extra, signal: true, is_last: false }) };
+        self.timer = Some(Box::new(Timer { span, device, stream, submitted, start, end }));
+    }
+
+    /// # Safety
+    /// As for [`Run::end`].
+    #[cold]
+    unsafe fn end_timed(mut self, op: Op<'_>, extra: Extra, timer: Box<Timer>) {
+        let extra = match extra {
+            Extra::Faults(kernel) => {
+                Extra::Hook(Box::new(TimedLaunch(kernel, Arc::clone(&self.job.command))))
+            }
+            other => other,
+        };
+        // SAFETY: passed on to the caller; the timestamp touches nothing.
+        unsafe {
+            self.push(Step { op, extra, signal: false, is_last: false });
+            self.push(Step {
+                op: Op::Timestamp,
+                extra: Extra::Hook(timer),
+                signal: true,
+                is_last: true,
+            });
         }
     }
 
@@ -55,7 +101,15 @@ impl<'a> Run<'a> {
         stream: &'static Stream,
         job: &'a mut Job,
     ) -> Self {
-        Self { context, stream, job, waits: Vec::new(), out_of_order: false, wants_fence: false }
+        Self {
+            context,
+            stream,
+            job,
+            waits: Vec::new(),
+            out_of_order: false,
+            wants_fence: false,
+            timer: None,
+        }
     }
 
     /// For a command that may use the memory of other devices. If one is lost, this fails and ends it.
@@ -116,6 +170,10 @@ impl<'a> Run<'a> {
     /// `op` touches only the command's accesses, in the ways that they declare.
     #[inline]
     pub(super) unsafe fn end(mut self, op: Op<'_>, extra: Extra) {
+        if let Some(timer) = self.timer.take() {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.end_timed(op, extra, timer) };
+        }
         // Only a launch is quick enough for a fence to matter. Out of order it gets one too:
         // recording that late would chain a fork behind its sibling.
         let signal = self.out_of_order
@@ -139,7 +197,9 @@ impl<'a> Run<'a> {
             // the stream now waits for that.
             unsafe { run.stream.push(run.job, step, &waits) }
         };
-        if context.info.supports(Capability::ConcurrentSlices) || matches!(step.op, Op::Nothing) {
+        if context.info.supports(Capability::ConcurrentSlices)
+            || matches!(step.op, Op::Nothing | Op::Timestamp)
+        {
             return push(self, step);
         }
         let on_device = |access: &&Access| std::ptr::eq(access.allocation.pool, &context.memory);

@@ -86,7 +86,7 @@ impl Drop for OpenGate {
 }
 
 /// Whether `command` will complete without the program's help.
-pub(super) fn needs_no_help(command: &Command) -> bool {
+pub(crate) fn needs_no_help(command: &Command) -> bool {
     !command.may_wait_for_program() || OPEN_GATES.load(SeqCst) == 0
 }
 

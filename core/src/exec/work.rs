@@ -16,6 +16,7 @@ use super::transfer;
 use crate::allocation::Location;
 use crate::backend::{Address, Arg, Grid, Handle, Op};
 use crate::error::Error;
+use crate::order::span::Kind;
 use crate::sequencer::Job;
 
 /// Enqueues on the stream that it is given, or says why it could not. It does not panic.
@@ -58,6 +59,17 @@ impl Work<'_> {
                 transfer::native_pattern(element, to.offset).is_none()
             }
             _ => false,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Nothing | Self::Timestamp(_) => Kind::Empty,
+            Self::Launch { .. } | Self::Native(_) => Kind::Launch,
+            Self::Fill { .. } => Kind::Fill,
+            Self::Copy { .. } => Kind::Copy,
+            Self::Write { .. } => Kind::Pageable,
+            Self::Replay(_) => Kind::Replay,
         }
     }
 

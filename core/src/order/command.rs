@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::health::Health;
 use super::history::{Chain, Stamp};
+use super::span::Span;
 use super::wake::Listeners;
 use crate::error::{CallSite, Error, RecordingProblem, Result};
 
@@ -134,6 +135,8 @@ pub(crate) struct Command {
     gated: bool,
     /// The number of `Event`s that name it. It starts with one.
     pub(crate) handles: AtomicUsize,
+    /// Present if it is traced.
+    pub(crate) span: OnceLock<Arc<Span>>,
     progress: AtomicU8,
     failed: AtomicBool,
     watched: AtomicBool,
@@ -154,7 +157,7 @@ impl Command {
         let gated = device.is(Health::host())
             || role == Role::HostTask
             || edges.iter().any(|edge| edge.from.may_wait_for_program());
-        let (progress, failed, watched, place, rare) = Default::default();
+        let (span, progress, failed, watched, place, rare) = Default::default();
         let handles = AtomicUsize::new(1);
         Arc::new(Self {
             site,
@@ -164,6 +167,7 @@ impl Command {
             device,
             gated,
             handles,
+            span,
             progress,
             failed,
             watched,

@@ -4,6 +4,7 @@ mod command;
 mod health;
 mod history;
 mod readers;
+pub(crate) mod span;
 mod tracker;
 pub(crate) mod wake;
 

@@ -13,7 +13,7 @@ use super::{Part, Plan};
 use crate::backend::{Finding, GraphOp, NativeGraph, Op, take_host_faults};
 use crate::exec::context::Context;
 use crate::exec::run::Run;
-use crate::exec::stream::{Extra, Replayed, Stream};
+use crate::exec::stream::{Extra, Hook, Stream};
 use crate::order::{Command, Place};
 use crate::pool::Lease;
 
@@ -164,11 +164,11 @@ impl Loan {
         run.wants_fence = self.wants_fence;
         let op = self.instance.as_ref().map_or(Op::Nothing, |it| Op::Graph(it.graph.handle()));
         // SAFETY: the instance holds the plan, and is ours until the operation is retired.
-        unsafe { run.end(op, Extra::Replayed(Box::new(self))) };
+        unsafe { run.end(op, Extra::Hook(Box::new(self))) };
     }
 }
 
-impl Replayed for Loan {
+impl Hook for Loan {
     fn retire(&mut self, _: Option<Finding>) {
         let Some(Instance { faults, parts, .. }) = &self.instance else { return };
         // SAFETY: there is a slot for each part, and the replay has completed.

@@ -8,7 +8,7 @@ use super::Plan;
 use crate::backend::{Finding, Op};
 use crate::exec::lanes::Lanes;
 use crate::exec::run::Run;
-use crate::exec::stream::{Extra, Replayed, Step};
+use crate::exec::stream::{Extra, Hook, Step};
 use crate::order::{Command, Place};
 
 const MAX_LANES: usize = 8;
@@ -62,7 +62,7 @@ impl Schedule {
             let (earlier, op) = (&plan.structure.after[index], plan.parts[index].op(0));
             let extra = match op {
                 Op::Launch { .. } => {
-                    Extra::Replayed(Box::new(Launched { replay: Arc::clone(&replay), index }))
+                    Extra::Hook(Box::new(Launched { replay: Arc::clone(&replay), index }))
                 }
                 _ => Extra::None,
             };
@@ -80,9 +80,7 @@ impl Schedule {
         );
         run.wait_for(others.iter().copied());
         // SAFETY: the operation touches nothing.
-        unsafe {
-            run.end(Op::Nothing, Extra::Replayed(Box::new(Joined { others, _replay: replay })))
-        };
+        unsafe { run.end(Op::Nothing, Extra::Hook(Box::new(Joined { others, _replay: replay }))) };
     }
 }
 
@@ -98,7 +96,7 @@ struct Launched {
     index: usize,
 }
 
-impl Replayed for Launched {
+impl Hook for Launched {
     fn uses_slot(&self) -> bool {
         true
     }
@@ -120,7 +118,7 @@ struct Joined {
     _replay: Arc<Replay>,
 }
 
-impl Replayed for Joined {
+impl Hook for Joined {
     fn follows(&self) -> &[Place] {
         &self.others
     }

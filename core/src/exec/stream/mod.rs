@@ -46,12 +46,12 @@ pub(crate) enum Extra {
     Faults(&'static Kernel),
     /// Where to put its fence.
     Clock(Clock),
-    /// It is a part of a replay, or ends one.
-    Replayed(Box<dyn Replayed>),
+    /// Anything else that has to happen when it is retired.
+    Hook(Box<dyn Hook>),
 }
 
-/// What retiring an operation of a replay involves.
-pub(crate) trait Replayed: Send {
+/// What retiring an operation of a replay or of a traced command involves.
+pub(crate) trait Hook: Send {
     /// Whether it is a launch that uses the stream's fault slot.
     fn uses_slot(&self) -> bool {
         false
@@ -62,7 +62,12 @@ pub(crate) trait Replayed: Send {
         &[]
     }
 
-    /// Fails the replay if one of its launches faulted. `finding` is from the stream's slot.
+    /// Where to put the operation's fence.
+    fn clock(&self) -> Option<&Clock> {
+        None
+    }
+
+    /// Called once the operation has completed, unless the device is lost. `finding` is from the slot.
     fn retire(&mut self, finding: Option<Finding>);
 }
 

@@ -109,7 +109,7 @@ impl Stream {
             let finding =
                 state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1).map(|(_, it)| it);
             match (extra, &job) {
-                (Extra::Replayed(replay), _) if loss.is_none() => replay.retire(finding),
+                (Extra::Hook(replay), _) if loss.is_none() => replay.retire(finding),
                 (Extra::Faults(kernel), Some(Job { command, .. })) => {
                     finding
                         .and_then(|it| explain(it, kernel, command.site))
@@ -145,7 +145,7 @@ impl Stream {
             let count = ((finished - state.checked) as usize).min(FAULT_SLOTS - slot);
             let entries = state.in_flight.range((state.checked - state.retired) as usize..);
             let uses_slot = |entry: &Entry| match &entry.extra {
-                Extra::Replayed(replay) => replay.uses_slot(),
+                Extra::Hook(replay) => replay.uses_slot(),
                 other => matches!(other, Extra::Faults(_)),
             };
             if entries.take(count).any(uses_slot) {
@@ -163,7 +163,7 @@ impl Stream {
 /// An operation on another stream that has to be retired before this one.
 fn retires_first(job: Option<&Job>, extra: &Extra) -> Option<Place> {
     let unretired = |place: &&Place| Stream::get(place.stream).retired.load(Acquire) < place.seq;
-    let part = if let Extra::Replayed(replay) = extra {
+    let part = if let Extra::Hook(replay) = extra {
         replay.follows().iter().find(unretired)
     } else {
         None

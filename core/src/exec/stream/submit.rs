@@ -63,7 +63,12 @@ impl Stream {
                     .unwrap_or_else(|e| self.lose(e));
             }
         }
-        if let (Extra::Clock(clock), Some(last)) = (&extra, state.fences.back()) {
+        let clock = match &extra {
+            Extra::Clock(clock) => Some(clock),
+            Extra::Hook(hook) => hook.clock(),
+            _ => None,
+        };
+        if let Some((clock, last)) = clock.zip(state.fences.back()) {
             clock.get_or_init(|| Arc::clone(&last.fence));
         }
         let mut due = Vec::new();

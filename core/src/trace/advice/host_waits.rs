@@ -1,0 +1,47 @@
+//! A host wait after nearly every launch. The estimate is the time from each launch's end until the host
+//! went on, and from the enqueueing of each until its start.
+
+use super::{Advice, Problem, grouped, key};
+use crate::trace::{Kind, Span};
+
+const MIN_WAITS: usize = 10;
+
+pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
+    // Each wait that has launches before it, with the launch if there is just one.
+    let mut waits = Vec::new();
+    for of_thread in
+        grouped(spans.iter().enumerate().map(|(index, span)| (span.thread, index))).into_values()
+    {
+        let mut launches = Vec::new();
+        for index in of_thread {
+            match spans[index].kind {
+                Kind::Launch => launches.push(index),
+                Kind::HostWait if !launches.is_empty() => {
+                    waits.push((
+                        key(spans[index].site),
+                        (index, (launches.len() == 1).then(|| launches[0])),
+                    ));
+                    launches.clear();
+                }
+                _ => {}
+            }
+        }
+    }
+    let judge = |all: Vec<(usize, Option<usize>)>| {
+        let single = Vec::from_iter(
+            all.iter().filter_map(|&(wait, launch)| Some((&spans[wait], &spans[launch?]))),
+        );
+        let idle = |(wait, launch): &(&Span, &Span)| {
+            wait.end.saturating_sub(launch.end) + (launch.start - launch.enqueued)
+        };
+        let text = format!(
+            "waits after a single launch {} times, so the device idles between them; enqueue more before waiting",
+            single.len()
+        );
+        let (span, lost) = (all[0].0, single.iter().map(idle).sum());
+        let advice =
+            Advice { problem: Problem::HostWaits, site: spans[span].site, lost, span, text };
+        (single.len() >= MIN_WAITS && 10 * single.len() >= 9 * all.len()).then_some(advice)
+    };
+    grouped(waits).into_values().filter_map(judge).collect()
+}

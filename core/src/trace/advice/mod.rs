@@ -1,0 +1,85 @@
+//! What may have cost time. Each kind of problem has a module, with its thresholds and its estimate.
+
+mod host_waits;
+
+mod needless_wait;
+mod pageable;
+mod serial_queues;
+mod short_launches;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::hash::Hash;
+use std::panic::Location;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Span;
+use crate::error::CallSite;
+
+/// A kind of advice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Problem {
+    /// A wait list or queue order that no data needs, and that lengthens the critical path.
+    NeedlessWait,
+    /// A host wait after nearly every launch.
+    HostWaits,
+    /// Large transfers of ordinary memory, again and again.
+    PageableTransfers,
+    /// Several queues of a device that never ran at the same time.
+    SerialQueues,
+    /// A repeated run of short commands, which a graph would speed up.
+    ShortLaunches,
+}
+
+/// One thing that may have cost time.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Advice {
+    /// What kind of thing.
+    pub problem: Problem,
+    /// The call to look at.
+    pub site: CallSite,
+    /// An estimate of the time lost over the whole trace.
+    pub lost: Duration,
+    /// The index of a span that shows it.
+    pub span: usize,
+    /// What the call does, and what to do instead.
+    text: String,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} (about {:.2?} lost)", self.site, self.text, self.lost)
+    }
+}
+
+pub(super) fn of(spans: &[Span]) -> Vec<Advice> {
+    let kinds = [
+        needless_wait::find,
+        host_waits::find,
+        pageable::find,
+        serial_queues::find,
+        short_launches::find,
+    ];
+    let mut advice = Vec::from_iter(kinds.into_iter().flat_map(|find| find(spans)));
+    advice.sort_by_key(|it| (std::cmp::Reverse(it.lost), it.span));
+    advice
+}
+
+/// What tells one call site from another.
+type SiteKey = (&'static str, &'static Location<'static>);
+
+fn key(site: CallSite) -> SiteKey {
+    (site.name, site.location)
+}
+
+/// The items with each key, in their order.
+fn grouped<K: Hash + Eq, T>(items: impl IntoIterator<Item = (K, T)>) -> FxHashMap<K, Vec<T>> {
+    let mut groups = FxHashMap::<K, Vec<T>>::default();
+    items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
+    groups
+}

@@ -1,0 +1,78 @@
+//! Order on the critical path that no data needs. The estimate is how much shorter the path is without it.
+
+use std::time::Duration;
+
+use super::{Advice, Problem, grouped, key};
+use crate::order::Reason;
+use crate::trace::path::{self, Path, is_data};
+use crate::trace::{Kind, Span};
+
+/// Only this many call sites are tried, those that hold up the most first.
+const MAX_SITES: usize = 16;
+
+/// A wait is reported if it lengthens the path by at least one part in this many.
+const PARTS: u32 = 50;
+
+/// A command on the path that follows another for no reason but the edge into `blamed`.
+struct Suspect {
+    later: usize,
+    earlier: usize,
+    blamed: usize,
+    reason: Reason,
+}
+
+/// Follows the path back from `later` through commands that only wait.
+fn suspect(spans: &[Span], path: &Path, later: usize) -> Option<Suspect> {
+    let (mut at, mut blame) = (later, (later, Reason::QueueOrder));
+    while at == later || !spans[at].is_work() {
+        let (from, reason) = path.causes[at]?;
+        // The wait list that is nearest to the earlier command is where its event went astray.
+        if reason.filter(|&reason| !is_data(reason))? == Reason::WaitList {
+            blame = (at, Reason::WaitList);
+        }
+        at = from;
+    }
+    // A task that declares no memory is ordered for effects that the library cannot see.
+    let is_opaque = |index: usize| spans[index].kind == Kind::HostTask && spans[index].bytes == 0;
+    (!is_opaque(later) && !is_opaque(at)).then_some(Suspect {
+        later,
+        earlier: at,
+        blamed: blame.0,
+        reason: blame.1,
+    })
+}
+
+pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
+    let path = path::longest(spans, |_, _| true);
+    let suspects = path
+        .spans
+        .iter()
+        .rev()
+        .filter(|&&it| spans[it].is_work())
+        .filter_map(|&it| suspect(spans, &path, it));
+    let by_site = grouped(
+        suspects.map(|it| ((key(spans[it.blamed].site), it.reason == Reason::WaitList), it)),
+    );
+    let mut by_site = Vec::from_iter(by_site.into_values());
+    by_site.sort_by_cached_key(|all| {
+        std::cmp::Reverse(all.iter().map(|it| spans[it.earlier].length()).sum::<Duration>())
+    });
+    let judge = |all: Vec<Suspect>| {
+        let Suspect { later, earlier, blamed, reason } = *all.first()?;
+        let site = spans[blamed].site;
+        let lost = path.length
+            - path::longest(spans, |span, why| span.site != site || why != Some(reason)).length;
+        let (later, earlier, times) = (spans[later].site, spans[earlier].site, all.len());
+        let text = match reason {
+            Reason::WaitList => format!(
+                "has a wait list that puts {later} behind {earlier}, whose data it does not need ({times}x); move or remove the wait"
+            ),
+            _ => format!(
+                "follows {earlier} only by the order of its queue ({times}x); use an out-of-order queue"
+            ),
+        };
+        let advice = Advice { problem: Problem::NeedlessWait, site, lost, span: blamed, text };
+        (!lost.is_zero() && lost >= path.length / PARTS).then_some(advice)
+    };
+    by_site.into_iter().take(MAX_SITES).filter_map(judge).collect()
+}
