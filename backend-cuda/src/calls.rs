@@ -225,6 +225,13 @@ unsafe impl Gpu for Cuda {
         .map(|()| Handle(node.cast()))
     }
 
+    unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle> {
+        let (mut node, list) = (null_mut(), after.as_ptr().cast());
+        // SAFETY: as for `add`.
+        unsafe { cuda!(cuGraphAddEmptyNode(&raw mut node, graph.0.cast(), list, after.len())) }
+            .map(|()| Handle(node.cast()))
+    }
+
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle> {
         let mut executable = null_mut();
         // SAFETY: the pointer is to a local; the caller vouches for the graph.

@@ -25,6 +25,7 @@ pub const SYMBOLS: &[&str] = &[
     "cuEventSynchronize",
     "cuFuncGetAttribute",
     "cuGetErrorString",
+    "cuGraphAddEmptyNode",
     "cuGraphAddKernelNode_v2",
     "cuGraphAddMemcpyNode",
     "cuGraphAddMemsetNode",

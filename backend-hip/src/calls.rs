@@ -46,14 +46,17 @@ fn describe(table: &Table, call: &'static str, status: Status) -> DriverError {
 pub(crate) struct Hip {
     pub(crate) table: &'static Table,
     pub(crate) ordinal: c_int,
-    /// The major version of the runtime.
-    pub(crate) major: c_int,
+    /// The major and minor version of the runtime.
+    pub(crate) version: [c_int; 2],
 }
 
 // SAFETY: HIP aligns allocations to at least 256 bytes, and is thread-safe. ROCm maps pinned memory into
 // every GPU at its address on the host, and the host sees what a kernel wrote to coherent memory.
 unsafe impl Gpu for Hip {
     const END_OF_OPTIONS: usize = sys::HIP_LAUNCH_PARAM_END;
+
+    /// Some releases walk a graph by recursion, and make a stream for each of its branches.
+    const MAX_NODES: usize = 256;
 
     #[inline]
     fn enter(&self) -> DriverResult<()> {
@@ -250,7 +253,7 @@ unsafe impl Gpu for Hip {
         );
         // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
         unsafe {
-            match Node::new(task, self.major) {
+            match Node::new(task, self.version[0]) {
                 Node::Kernel(it) => hip!(table, hipGraphAddKernelNode?(new, graph, list, len, &it)),
                 Node::Memset(it) => hip!(table, hipGraphAddMemsetNode?(new, graph, list, len, &it)),
                 Node::Memcpy(to, from, size, kind) => hip!(
@@ -258,6 +261,15 @@ unsafe impl Gpu for Hip {
                     hipGraphAddMemcpyNode1D?(new, graph, list, len, to, from, size, kind)
                 ),
             }
+        }
+        .map(|()| Handle(node))
+    }
+
+    unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle> {
+        let (mut node, list) = (null_mut(), after.as_ptr().cast());
+        // SAFETY: as for `add`.
+        unsafe {
+            hip!(self.table, hipGraphAddEmptyNode?(&raw mut node, graph.0, list, after.len()))
         }
         .map(|()| Handle(node))
     }
@@ -270,10 +282,17 @@ unsafe impl Gpu for Hip {
     }
 
     unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()> {
+        if self.version < [6, 2] {
+            return Err(DriverError::new(
+                "hipGraphExecKernelNodeSetParams",
+                0,
+                "early releases may ignore it",
+            ));
+        }
         let (table, graph, node) = (self.table, executable.0, node.0);
         // SAFETY: passed on to the caller.
         unsafe {
-            match Node::new(task, self.major) {
+            match Node::new(task, self.version[0]) {
                 Node::Kernel(it) => hip!(table, hipGraphExecKernelNodeSetParams?(graph, node, &it)),
                 Node::Memset(it) => hip!(table, hipGraphExecMemsetNodeSetParams?(graph, node, &it)),
                 Node::Memcpy(to, from, size, kind) => hip!(

@@ -31,7 +31,7 @@ pub(crate) fn open(
         ));
     }
     Ok(gpu::open(
-        Hip { table, ordinal, major: version[0] },
+        Hip { table, ordinal, version: [version[0], version[1]] },
         description,
         hiprtc.compiler(&architecture)?,
     ))

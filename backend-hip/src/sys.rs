@@ -191,6 +191,7 @@ table! {
         fn hipGraphAddKernelNode(*mut Pointer, Pointer, *const Pointer, usize, *const KernelNodeParams) -> Status;
         fn hipGraphAddMemsetNode(*mut Pointer, Pointer, *const Pointer, usize, *const MemsetParams) -> Status;
         fn hipGraphAddMemcpyNode1D(*mut Pointer, Pointer, *const Pointer, usize, Pointer, *const c_void, usize, c_uint) -> Status;
+        fn hipGraphAddEmptyNode(*mut Pointer, Pointer, *const Pointer, usize) -> Status;
         fn hipGraphInstantiateWithFlags(*mut Pointer, Pointer, u64) -> Status;
         fn hipGraphExecKernelNodeSetParams(Pointer, Pointer, *const KernelNodeParams) -> Status;
         fn hipGraphExecMemsetNodeSetParams(Pointer, Pointer, *const MemsetParams) -> Status;

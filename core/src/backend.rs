@@ -210,7 +210,7 @@ pub enum Op<'a> {
     Download { from: Address, to: Handle, size: usize },
 }
 
-/// A launch, a fill or a copy in a graph, and the indices of the earlier ones that it follows.
+/// A launch, a fill, a copy or [`Op::Nothing`] in a graph, and the indices of the earlier ones that it follows.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "described above")]
 pub struct GraphOp<'a> {

@@ -114,12 +114,17 @@ fn lost_device_fails_every_wait_at_once() -> Result<()> {
         queue.after([&gate.event()]).read_async(&a)?,
         queue.after([&gate.event()]).host_task((), (), |(), ()| Err("it ran".into()))?,
     );
+    let graph = device.record(|queue| queue.fill(&a, 2).map(drop))?;
+    let replay = queue.after([&gate.event()]).replay(&graph)?;
     let after_task = elsewhere.after([&task]).marker()?;
     let awaiter = std::thread::spawn(move || block_on(future));
     probes.dead.store(true, SeqCst);
     assert_error!(queue.read(&b), Error::DeviceLost { .. }, "unplugged");
     assert_error!(awaiter.join().unwrap(), Error::DeviceLost { .. });
     assert_error!(waiter.join().unwrap(), Error::DeviceLost { .. });
+    for replay in [Ok(replay), queue.replay(&graph)] {
+        assert_error!(replay.and_then(|it| it.wait()), Error::DeviceLost { .. });
+    }
     assert_error!(queue.finish(), Error::DeviceLost { .. });
     assert_error!(queue.fill(&b, 1), Error::DeviceLost { .. });
     assert_error!(device.queue(Order::InOrder), Error::DeviceLost { .. });

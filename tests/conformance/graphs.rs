@@ -12,6 +12,7 @@ cases![
     cameras_have_depth_two_and_an_edge_each,
     redundant_edges_are_removed,
     commands_that_do_nothing_pass_their_order_on,
+    wide_join_stays_a_node,
     dot_gives_the_reason_for_each_edge,
     recording_runs_nothing,
     recording_refuses_what_no_graph_holds,
@@ -290,5 +291,31 @@ fn bad_changes_are_refused(rig: &Rig) -> Result<()> {
     assert_error!(change().buffer(&a, &unused.slice(1..)?).build(), Error::LengthMismatch { .. });
     assert_error!(change().buffer(&b, &c).build(), Error::Aliased { .. });
     assert_error!(change().buffer(&b, &foreign).build(), Error::WrongDevice { .. });
+    Ok(())
+}
+
+fn wide_join_stays_a_node(rig: &Rig) -> Result<()> {
+    const WIDTH: usize = 100;
+    let queue = rig.queue(Order::InOrder)?;
+    let (from, to) = (queue.zeros::<u32>(WIDTH)?, queue.zeros(WIDTH)?);
+    let graph = rig.device.record(|queue| {
+        (0..WIDTH).try_for_each(|i| queue.fill(&from.slice(i..=i)?, i as u32).map(drop))?;
+        queue.wait_for([&queue.marker()?])?;
+        (0..WIDTH).try_for_each(|i| queue.copy(&from.slice(i..=i)?, &to.slice(i..=i)?).map(drop))
+    })?;
+    assert_eq!(
+        (graph.nodes()[WIDTH].name, graph.edges().len(), graph.depth()),
+        ("marker", 2 * WIDTH, 3)
+    );
+    let other = queue.zeros(WIDTH)?;
+    queue.replay(&graph)?.wait()?;
+    let changed = graph.change().buffer(&to, &other).build()?;
+    assert_eq!(changed.is_native(), ["cuda", "hip"].contains(&rig.device.spec().backend()));
+    drop(graph);
+    queue.replay(&changed)?;
+    assert_eq!(
+        [queue.read(&to)?, queue.read(&other)?],
+        [(); 2].map(|()| Vec::from_iter(0..WIDTH as u32))
+    );
     Ok(())
 }

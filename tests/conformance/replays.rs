@@ -16,6 +16,7 @@ cases![
     kernel_library_can_be_recorded,
     buffers_swap_for_ping_pong,
     change_never_affects_an_enqueued_replay,
+    thousands_of_changes_all_take_effect,
     changed_buffers_change_the_edges,
     fault_is_laid_on_the_replay_and_launch_that_had_it,
     replay_inherits_failure_only_from_what_it_reads_first,
@@ -114,6 +115,12 @@ fn kernel_library_can_be_recorded(rig: &Rig) -> Result<()> {
     })?;
     (0..3).try_for_each(|_| queue.replay(&graph).map(drop))?;
     assert_eq!(queue.read(&total)?[0], 3 * LEN as u32);
+
+    // A graph on other buffers shares nothing with this one, not even the library's own.
+    let ([more, other], gate) = (rig.buffers([4, 0])?, UserEvent::new());
+    queue.after([&gate.event()]).replay(&graph)?;
+    queue.replay(&graph.change().buffer(&values, &more).buffer(&total, &other).build()?)?;
+    assert_eq!(queue.read(&other)?[0], 5 * LEN as u32);
     Ok(())
 }
 
@@ -156,6 +163,19 @@ fn change_never_affects_an_enqueued_replay(rig: &Rig) -> Result<()> {
     }
     queue.replay(&recorded)?;
     assert_eq!(queue.read(&first)?, [0; LEN]);
+    Ok(())
+}
+
+/// Enough that a native graph is worn out and built again.
+fn thousands_of_changes_all_take_effect(rig: &Rig) -> Result<()> {
+    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    let graph = rig
+        .device
+        .record(|queue| (0..50).try_for_each(|_| queue.launch(add(0, &a).over(LEN)).map(drop)))?;
+    for frame in 1..=100 {
+        queue.replay(&graph.change().scalars(add(frame, &a)).build()?)?.wait()?;
+    }
+    assert_eq!(queue.read(&a)?, [50 * 5050; LEN]);
     Ok(())
 }
 

@@ -230,6 +230,7 @@ impl After<'_> {
     #[track_caller]
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate(len)?;
+        self.recorder.inspect(|it| it.note_scratch(buffer.region.access::<T>("", Mode::Write)));
         self.fill_as(CallSite::here("zeros"), Role::FirstContents, &buffer, &[0]).map(|_| buffer)
     }
 

@@ -139,7 +139,8 @@ impl<'a> Run<'a> {
         unsafe { self.push(Step { op, extra, signal: true, is_last: false }) }
     }
 
-    /// Submits an operation that is not the last to a stream of the device, behind `waits`.
+    /// Submits an operation that is not the last to a stream of the device, behind `waits`. Of the
+    /// command's memory, it uses only what it `touches`.
     ///
     /// # Safety
     /// As for [`Run::step`]; and on another stream, it follows one that is on the command's own.
@@ -147,12 +148,13 @@ impl<'a> Run<'a> {
         &mut self,
         stream: &'static Stream,
         waits: impl Iterator<Item = Place>,
+        touches: &[Access],
         step: Step<'_>,
     ) -> Place {
         let own = std::mem::replace(&mut self.stream, stream);
         self.wait_for(waits);
         // SAFETY: passed on to the caller.
-        let seq = unsafe { self.push(step) };
+        let seq = unsafe { self.push_touching(step, Some(touches)) };
         self.stream = own;
         Place { stream: stream.id, seq }
     }
@@ -187,6 +189,14 @@ impl<'a> Run<'a> {
     /// As for [`Run::step`].
     #[inline]
     unsafe fn push(&mut self, step: Step<'_>) -> u64 {
+        // SAFETY: passed on to the caller.
+        unsafe { self.push_touching(step, None) }
+    }
+
+    /// # Safety
+    /// As for [`Run::step`], and for `only` if that is given.
+    #[inline]
+    unsafe fn push_touching(&mut self, step: Step<'_>, only: Option<&[Access]>) -> u64 {
         let context = self.context;
         let push = |run: &mut Self, step: Step<'_>| {
             let mut waits: Vec<Covering> = Vec::new();
@@ -203,7 +213,8 @@ impl<'a> Run<'a> {
             return push(self, step);
         }
         let on_device = |access: &&Access| std::ptr::eq(access.allocation.pool, &context.memory);
-        let accesses: Vec<Access> = self.job.accesses.iter().filter(on_device).cloned().collect();
+        let accesses: Vec<Access> =
+            only.unwrap_or(&self.job.accesses).iter().filter(on_device).cloned().collect();
         wake::deferred(|| {
             let _exclusive = context.exclusive.lock();
             accesses.iter().for_each(|access| self.wait_for_whole_allocation(access));

@@ -153,6 +153,7 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         ops: &[GraphOp<'_>],
         faults: Handle,
     ) -> Option<Box<dyn NativeGraph>> {
+        (ops.len() <= G::MAX_NODES).then_some(())?;
         // SAFETY: passed on to the caller.
         Some(Box::new(unsafe { Graph::new(&self.gpu, ops, faults) }.ok()?))
     }

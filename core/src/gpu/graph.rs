@@ -28,8 +28,11 @@ impl<G: Gpu> Graph<G> {
                 Self { gpu, graph: gpu.graph()?, nodes: Vec::new(), executable: None, faults };
             for GraphOp { op, after } in ops {
                 let after = Vec::from_iter(after.iter().map(|&earlier| new.nodes[earlier]));
-                new.nodes
-                    .push(with_task::<G, _>(*op, faults, |task| gpu.add(new.graph, &after, task))?);
+                let node = match op {
+                    Op::Nothing => gpu.join(new.graph, &after),
+                    _ => with_task::<G, _>(*op, faults, |task| gpu.add(new.graph, &after, task)),
+                };
+                new.nodes.push(node?);
             }
             new.executable = Some(gpu.instantiate(new.graph)?);
             Ok(new)
@@ -43,6 +46,9 @@ impl<G: Gpu> NativeGraph for Graph<G> {
     }
 
     unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()> {
+        if matches!(op, Op::Nothing) {
+            return Ok(());
+        }
         self.gpu.enter()?;
         // SAFETY: the GPU is current, and the executable is idle; the caller vouches for the operation.
         with_task::<G, _>(op, self.faults, |task| unsafe {

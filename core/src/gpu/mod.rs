@@ -53,6 +53,9 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// What ends the list of a launch's extra options.
     const END_OF_OPTIONS: usize;
 
+    /// The most nodes with which a native graph is built.
+    const MAX_NODES: usize = usize::MAX;
+
     /// Makes this the thread's current GPU. Other libraries may have changed that at any time.
     fn enter(&self) -> DriverResult<()>;
 
@@ -103,6 +106,9 @@ pub unsafe trait Gpu: Send + Sync + 'static {
 
     /// Adds a node to a graph, behind some of its nodes.
     unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle>;
+
+    /// Adds a node that does nothing.
+    unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle>;
 
     /// Makes an executable of a graph.
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle>;

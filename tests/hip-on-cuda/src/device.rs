@@ -71,7 +71,8 @@ export! {
     }
 
     fn hipRuntimeGetVersion(version: *mut c_int) {
-        version.write(hip_sys::hiprt::HIP_VERSION as c_int);
+        // 6.3, which has the same layouts as the release that `hip-sys` is of.
+        version.write(60_300_000);
         Ok(())
     }
 

@@ -118,6 +118,10 @@ export! {
         cuda(sys::cuGraphAddMemcpyNode(new.cast(), graph, after.cast(), len, &it, context()?))
     }
 
+    fn hipGraphAddEmptyNode(new: *mut hipGraphNode_t, graph: hipGraph_t, after: *const hipGraphNode_t, len: usize) {
+        cuda(sys::cuGraphAddEmptyNode(new.cast(), *Graph::get(graph)?, after.cast(), len))
+    }
+
     fn hipGraphInstantiateWithFlags(executable: *mut hipGraphExec_t, graph: hipGraph_t, flags: c_ulonglong) {
         let (mut new, mut launched) = (null_mut(), null_mut());
         cuda(sys::cuGraphInstantiateWithFlags(&raw mut new, *Graph::get(graph)?, flags))?;

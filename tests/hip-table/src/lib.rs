@@ -78,6 +78,7 @@ fn every_function_has_the_signature_that_hip_sys_gives_it() {
         hipGraphAddKernelNode(_ _ _ _ _)
         hipGraphAddMemsetNode(_ _ _ _ _)
         hipGraphAddMemcpyNode1D(_ _ _ _ _ _ _ _)
+        hipGraphAddEmptyNode(_ _ _ _)
         hipGraphInstantiateWithFlags(_ _ _)
         hipGraphExecKernelNodeSetParams(_ _ _)
         hipGraphExecMemsetNodeSetParams(_ _ _)

@@ -53,20 +53,18 @@ impl<'a> Change<'a> {
     }
 
     /// Makes the graph, whose edges follow from its new buffers. Replays of the old one are unaffected.
-    pub fn build(self) -> Result<Graph> {
+    #[track_caller]
+    pub fn build(mut self) -> Result<Graph> {
         let old = &*self.graph.0;
         let (mut entries, mut changed) = (old.entries.clone(), vec![false; old.entries.len()]);
         for (site, node, call) in &self.calls {
-            let nodes =
-                entries.iter_mut().zip(&mut changed).filter(|(entry, _)| !entry.parts.is_empty());
+            let named = node.map(|node| old.entry_of_node.get(node..=node).unwrap_or_default());
             let mut found = false;
-            for (_, (entry, changed)) in
-                nodes.enumerate().filter(|(i, _)| node.is_none_or(|node| node == *i))
-            {
-                if let Task::Launch(launch) = &mut entry.task
+            for &index in named.unwrap_or(&old.entry_of_node) {
+                if let Task::Launch(launch) = &mut entries[index].task
                     && is_same_but_for_scalars(&launch.call, call)
                 {
-                    (launch.call, *changed, found) = (call.clone(), true, true);
+                    (launch.call, changed[index], found) = (call.clone(), true, true);
                 }
             }
             require(
@@ -77,12 +75,21 @@ impl<'a> Change<'a> {
             )?;
         }
         self.check_buffers()?;
+        // Graphs on other buffers are independent, which shared scratch would spoil.
+        let mut scratch = old.scratch.clone();
+        let renewed = if self.buffers.is_empty() { 0 } else { scratch.len() };
+        for buffer in &mut scratch[..renewed] {
+            let new = old.context.allocate::<u8>(&old.context.memory, buffer.bytes.len())?;
+            let new = Access { allocation: Arc::clone(new.allocation()), ..buffer.clone() };
+            self.buffers
+                .push((CallSite::here("build"), [std::mem::replace(buffer, new.clone()), new]));
+        }
         for (entry, changed) in entries.iter_mut().zip(changed) {
             if self.move_accesses(entry)? || changed {
                 entry.parts = entry.task.lower(old.context, entry.site)?;
             }
         }
-        Ok(Graph::new(old.context, entries, Some(&old.plan)))
+        Ok(Graph::new(old.context, (entries, scratch), Some(&old.plan)))
     }
 
     fn check_buffers(&self) -> Result<()> {

@@ -12,6 +12,14 @@ use crate::order::{Command, Mode, Reason, Tracker};
 /// An entry that another follows: its index, why, and the follower's argument that makes it so.
 pub(super) type Link = (usize, Reason, Option<&'static str>);
 
+/// An entry that does nothing gives way to its predecessors, unless it has more than this many. Then it
+/// stays as a node, or each of its followers would need an edge from each of them.
+const MAX_PASSED_ON: usize = 8;
+
+pub(super) fn is_node(entry: &Entry, links: &[Link]) -> bool {
+    !entry.parts.is_empty() || links.len() > MAX_PASSED_ON
+}
+
 /// How a graph uses one allocation.
 struct Usage<'a> {
     any: &'a Access,
@@ -20,7 +28,7 @@ struct Usage<'a> {
     ranges: [Vec<Range<usize>>; 2],
 }
 
-/// For each entry, the earlier ones with parts that it has to follow directly; and the accesses of all.
+/// For each entry, the earlier nodes that it has to follow directly; and the accesses of all.
 pub(super) fn infer(entries: &[Entry]) -> (Vec<Vec<Link>>, Accesses) {
     let (chain, mut positions, mut usages) = (Arc::default(), FxHashMap::default(), Vec::new());
     let mut order = Order::default();
@@ -49,6 +57,7 @@ impl Usage<'_> {
         let ([inputs, outputs], mut unwritten) = (&mut self.ranges, access.bytes.clone());
         self.tracker.conflicts(&access.bytes, access.mode, |found| {
             links.push((found.command.recorded_index(), found.reason, Some(access.name)));
+            // The tracker goes from the last bytes to the first, and skips those that have no writer.
             if found.reason == Reason::ReadAfterWrite {
                 inputs.push(found.bytes.end..unwritten.end);
                 unwritten.end = found.bytes.start;
@@ -94,11 +103,11 @@ struct Order {
 }
 
 impl Order {
-    /// Adds the next entry. A predecessor that does nothing gives way to its own.
+    /// Adds the next entry.
     fn push(&mut self, all: Vec<Link>, entries: &[Entry]) {
         let mut links = Vec::new();
         for (from, reason, argument) in all {
-            match entries[from].parts.is_empty() {
+            match !is_node(&entries[from], &self.links[from]) {
                 true => {
                     links.extend(self.links[from].iter().map(|link| (link.0, reason, argument)))
                 }

@@ -12,9 +12,9 @@ pub use change::Change;
 pub(super) use recorder::Recorder;
 pub(super) use task::Task;
 
-use crate::allocation::{Accesses, Owner};
+use crate::allocation::{Access, Accesses, Owner};
 use crate::error::{CallSite, Result};
-use crate::exec::{Context, Plan};
+use crate::exec::{Context, Part, Plan};
 use crate::info::DeviceSpec;
 use crate::order::Reason;
 use recorder::Entry;
@@ -32,7 +32,10 @@ pub(super) struct Inner {
     /// Disjoint, and all that the parts touch.
     pub(super) accesses: Accesses,
     entries: Vec<Entry>,
+    /// The buffers that the kernel library made while recording, which the program cannot name.
+    scratch: Vec<Access>,
     nodes: Vec<CallSite>,
+    entry_of_node: Vec<usize>,
     edges: Vec<GraphEdge>,
     _owners: Vec<Owner>,
 }
@@ -68,16 +71,22 @@ impl Graph {
         commands(&open.0).map(|()| Self::new(context, open.0.end(), None))
     }
 
-    fn new(context: &'static Context, entries: Vec<Entry>, like: Option<&Plan>) -> Self {
+    fn new(
+        context: &'static Context,
+        (entries, scratch): (Vec<Entry>, Vec<Access>),
+        like: Option<&Plan>,
+    ) -> Self {
         let (links, accesses) = infer::infer(&entries);
         let (mut nodes, mut edges, mut parts, mut after) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut entry_of_node = Vec::new();
         // For each entry, the index of its node and that of its last part.
         let mut indices: Vec<(usize, usize)> = Vec::new();
-        for (entry, links) in entries.iter().zip(links) {
+        for (index, (entry, links)) in entries.iter().zip(links).enumerate() {
             let to = nodes.len();
-            if !entry.parts.is_empty() {
+            if infer::is_node(entry, &links) {
                 nodes.push(entry.site);
+                entry_of_node.push(index);
                 let edge = |&(from, reason, argument): &infer::Link| GraphEdge {
                     from: indices[from].0,
                     to,
@@ -87,14 +96,30 @@ impl Graph {
                 edges.extend(links.iter().map(edge));
                 after.push(links.iter().map(|link| indices[link.0].1).collect());
                 after.extend((1..entry.parts.len()).map(|nth| vec![parts.len() + nth - 1]));
-                parts.extend(entry.parts.iter().cloned());
+                parts.extend(
+                    entry
+                        .parts
+                        .iter()
+                        .cloned()
+                        .chain(entry.parts.is_empty().then(|| Part::join(entry.site))),
+                );
             }
             indices.push((to, parts.len().saturating_sub(1)));
         }
         // SAFETY: the entries were lowered for this context, and `infer` has ordered their accesses.
         let plan = unsafe { Plan::new(context, parts, after, like) };
         let _owners = accesses.iter().map(|access| Owner::new(&access.allocation)).collect();
-        Self(Arc::new(Inner { context, plan, accesses, entries, nodes, edges, _owners }))
+        Self(Arc::new(Inner {
+            context,
+            plan,
+            accesses,
+            entries,
+            scratch,
+            nodes,
+            entry_of_node,
+            edges,
+            _owners,
+        }))
     }
 
     /// The device on which it runs.
@@ -102,7 +127,8 @@ impl Graph {
         self.0.context.info.spec()
     }
 
-    /// Its commands in the order in which they were recorded, but for those that do nothing.
+    /// Its commands, in the order in which they were recorded. One that does nothing, such as a marker,
+    /// is a node only if it joins more than eight others.
     pub fn nodes(&self) -> &[CallSite] {
         &self.0.nodes
     }

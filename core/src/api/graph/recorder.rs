@@ -35,6 +35,7 @@ impl Entry {
 #[derive(Default)]
 struct Recording {
     entries: Vec<Entry>,
+    scratch: Vec<Access>,
     /// The latest `wait_for`, and the latest marker.
     gate: Option<usize>,
     marker: usize,
@@ -71,7 +72,7 @@ impl Recorder {
         mut task: Task,
     ) -> Result<Event> {
         let mut recording = self.recording.lock();
-        let Recording { entries, gate, marker } =
+        let Recording { entries, gate, marker, .. } =
             recording.as_mut().ok_or(Error::recording(site, RecordingProblem::Ended))?;
         if waits.iter().any(|event| event.stamp.queue() != Arc::as_ptr(&self.chain)) {
             return Err(Error::recording(site, RecordingProblem::OutsideEvent));
@@ -92,8 +93,13 @@ impl Recorder {
         Ok(Event(Command::recorded(site, &self.chain, index)))
     }
 
-    /// Ends the recording, and gives its commands to the first caller.
-    pub(super) fn end(&self) -> Vec<Entry> {
-        self.recording.lock().take().unwrap_or_default().entries
+    pub(in crate::api) fn note_scratch(&self, buffer: Access) {
+        self.recording.lock().iter_mut().for_each(|it| it.scratch.push(buffer.clone()));
+    }
+
+    /// Ends the recording, and gives its commands and its scratch to the first caller.
+    pub(super) fn end(&self) -> (Vec<Entry>, Vec<Access>) {
+        let Recording { entries, scratch, .. } = self.recording.lock().take().unwrap_or_default();
+        (entries, scratch)
     }
 }

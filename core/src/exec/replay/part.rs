@@ -13,6 +13,7 @@ use crate::exec::transfer::{native_copy, native_pattern, seed_and_double};
 use crate::pool::Lease;
 
 enum Action {
+    Join,
     Launch { compiled: &'static Compiled, grid: Grid, args: Vec<Arg> },
     Fill { to: Address, size: usize, pattern: Pattern },
     Copy { from: Location, to: Location, size: usize },
@@ -22,7 +23,8 @@ enum Action {
 pub(crate) struct Part {
     site: CallSite,
     action: Action,
-    _memory: (Accesses, Option<Arc<Lease>>),
+    pub(super) accesses: Accesses,
+    _scratch: Option<Arc<Lease>>,
 }
 
 /// The parts of one command, each of which follows the one before it.
@@ -35,11 +37,23 @@ impl Part {
         scratch: Option<Lease>,
         actions: impl IntoIterator<Item = Action>,
     ) -> Parts {
-        let memory = (accesses.clone(), scratch.map(Arc::new));
+        let scratch = scratch.map(Arc::new);
         actions
             .into_iter()
-            .map(|action| Arc::new(Self { site, action, _memory: memory.clone() }))
+            .map(|action| {
+                Arc::new(Self {
+                    site,
+                    action,
+                    accesses: accesses.clone(),
+                    _scratch: scratch.clone(),
+                })
+            })
             .collect()
+    }
+
+    /// It only waits.
+    pub(crate) fn join(site: CallSite) -> Arc<Self> {
+        Arc::new(Self { site, action: Action::Join, accesses: Accesses::new(), _scratch: None })
     }
 
     pub(crate) fn launch(
@@ -105,6 +119,7 @@ impl Part {
     /// A launch's items report faults to `slot`.
     pub(super) fn op(&self, slot: usize) -> Op<'_> {
         match self.action {
+            Action::Join => Op::Nothing,
             Action::Launch { compiled, grid, ref args } => {
                 Op::Launch { program: &compiled.program, grid, args, slot: slot as u32 }
             }

@@ -68,10 +68,10 @@ impl Schedule {
             };
             let waits =
                 earlier.iter().map(|&it| places[it]).chain(fork.filter(|_| earlier.is_empty()));
+            let (touches, step) =
+                (&plan.parts[index].accesses, Step { op, extra, signal, is_last: false });
             // SAFETY: the part follows all that conflict with it, and the command ends only after it.
-            let place = unsafe {
-                run.step_on(stream(lane), waits, Step { op, extra, signal, is_last: false })
-            };
+            let place = unsafe { run.step_on(stream(lane), waits, touches, step) };
             places.push(place);
         }
         let own = run.stream.id;

@@ -41,7 +41,7 @@ pub(crate) struct Covering {
 /// What an operation needs besides its command's accesses.
 pub(crate) enum Extra {
     None,
-    Scratch(#[expect(dead_code, reason = "only kept alive")] Arc<Lease>),
+    Scratch(Arc<Lease>),
     /// The kernel that it launches, which can fault.
     Faults(&'static Kernel),
     /// Where to put its fence.

@@ -93,6 +93,8 @@ impl Stream {
 
     /// Retires up to `limit`, or returns a predecessor on another stream that must go first.
     fn retire_until_blocked(&self, limit: u64, due: &mut Vec<Waker>) -> Option<Place> {
+        // Dropped after the lock, since the last one of a graph destroys it in the driver.
+        let mut hooks = Vec::new();
         let state = &mut *self.state.lock();
         let finished = self.finished().min(state.submitted());
         self.read_faults(state, finished).unwrap_or_else(|cause| self.lose(cause));
@@ -127,10 +129,11 @@ impl Stream {
                 job.release(loss);
                 job.command.reach(Milestone::Done, due);
             }
-            let extra = state.in_flight.pop_front().map(|entry| entry.extra);
-            if loss.is_some() && matches!(extra, Some(Extra::Scratch(_))) {
+            match state.in_flight.pop_front().map(|entry| entry.extra) {
+                Some(Extra::Hook(hook)) => hooks.push(hook),
                 // The device may not have let go, and another could be given the block next.
-                std::mem::forget(extra);
+                Some(Extra::Scratch(block)) if loss.is_some() => std::mem::forget(block),
+                _ => {}
             }
             state.retired += 1;
             self.retired.store(state.retired, Release);
