@@ -3,7 +3,7 @@
 use std::ptr::{null, null_mut};
 
 use anabranch_core::DeviceKind;
-use anabranch_core::backend::{Block, Description, DriverResult, Handle, Program};
+use anabranch_core::backend::{Block, Description, DriverResult, Handle};
 use cl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, create_command_queue, enqueue_map_buffer,
 };
@@ -26,8 +26,6 @@ pub(crate) struct Context {
     /// For blocking calls that must not wait behind users' work.
     service: Handle,
     out_of_order: Mutex<Option<Handle>>,
-    /// The program of a kernel that does nothing, once a timestamp has needed it.
-    pub(crate) idle_kernel: Mutex<Option<Program>>,
 }
 
 impl Context {
@@ -41,7 +39,6 @@ impl Context {
             identity: format!("{}, {}", description.name, description.driver),
             service: Handle::NULL,
             out_of_order: Mutex::new(None),
-            idle_kernel: Mutex::new(None),
         };
         context.service = context.queue(0)?;
         Ok(context)

@@ -13,7 +13,8 @@ use crate::context::Context;
 use crate::library::{cl, failed};
 
 const SLOT: usize = size_of::<u32>();
-const SIZE: usize = FAULT_SLOTS * SLOT;
+/// With a spare one.
+const SIZE: usize = (FAULT_SLOTS + 1) * SLOT;
 
 /// Nothing here is ever freed, since a stream is not.
 pub(crate) struct Faults {
@@ -68,6 +69,11 @@ impl Faults {
         };
         let to = Handle(self.host.0.wrapping_byte_add(from.offset));
         Some(Op::Download { from, to, size: slots.len() * SLOT })
+    }
+
+    /// A download that means nothing, if the slots are on the device.
+    pub(crate) fn spare_download(&self) -> Option<Op<'static>> {
+        self.fetch(&(FAULT_SLOTS..FAULT_SLOTS + 1))
     }
 
     /// The operation that clears `slots` on the device, if that takes one.

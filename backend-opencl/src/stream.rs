@@ -6,10 +6,8 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverError, DriverResult, Finding, Grid, Handle, NativeEvent, Op, Pattern, Program, Stream,
-    StreamOptions,
+    DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
 };
-use anabranch_ir::Kernel;
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::event::{CL_COMPLETE, create_user_event};
 use cl3::types::{CL_NON_BLOCKING, cl_event};
@@ -20,7 +18,7 @@ use crate::context::Context;
 use crate::exit;
 use crate::faults::Faults;
 use crate::library::{cl, failed};
-use crate::program::{KernelObject, compile};
+use crate::program::KernelObject;
 
 /// One reference to an event.
 struct Event(Handle);
@@ -195,24 +193,12 @@ impl OpenClStream {
     /// An event with profiling times that follows `reached`.
     fn timed(&mut self, reached: &Event) -> DriverResult<Option<Event>> {
         let queue = self.side_queue()?;
-        // NVIDIA's driver gives a marker no times, so a GPU runs a kernel that does nothing.
-        let op = if self.context.is_host {
-            Op::Timestamp
-        } else {
-            let grid = Grid { groups: [1; 3], group_size: [1; 3], items: [1; 3] };
-            Op::Launch { program: &self.idle_kernel()?, grid, args: &[], slot: 0 }
-        };
-        // SAFETY: the operation touches no memory, and the event is live.
+        // NVIDIA's driver gives a marker no times, and whatever waited for a kernel that does nothing
+        // would wait for those of other queues too. So a GPU does a small download.
+        let op =
+            self.faults.spare_download().filter(|_| !self.context.is_host).unwrap_or(Op::Timestamp);
+        // SAFETY: the operation touches only the stream's own memory, and the event is live.
         unsafe { self.enqueue(queue, op, &[reached.0.0], true) }
-    }
-
-    fn idle_kernel(&self) -> DriverResult<Program> {
-        match &mut *self.context.idle_kernel.lock() {
-            Some(kernel) => Ok(*kernel),
-            none => {
-                compile(self.context, &Kernel::default(), "").map(|program| *none.insert(program))
-            }
-        }
     }
 }
 
