@@ -85,3 +85,7 @@ struct DevicesPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/graphs.md")]
 struct GraphsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tracing.md")]
+struct TracingPage;

@@ -1,7 +1,7 @@
 //! Gives each command of a queue its number and its predecessors, or refuses it.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,11 +11,14 @@ use smallvec::SmallVec;
 use crate::allocation::{Access, Accesses, Allocation, FEW_ACCESSES};
 use crate::error::{CallSite, Error, Result};
 use crate::info::{DeviceSpec, Order};
-use crate::order::span::{self, Kind, Links, QueueLabel, Span};
+use crate::order::span::{self, HostWait, Kind, Links, QueueLabel, Span};
 use crate::order::{
     Chain, Command, Conflict, Edge, Edges, Epoch, Health, History, Pending, Reach, Reason, Role,
     Stamp, Tracker,
 };
+
+/// In a trace, a marker or `finish` has edges from up to this many commands that were done already.
+const MAX_UNCOVERED: usize = 4096;
 
 /// A command that is yet to be accepted.
 pub(crate) struct Request<'a> {
@@ -66,6 +69,8 @@ struct State {
     leader: Option<Arc<Command>>,
     /// Out of order: the latest marker or timestamp, and all commands since.
     outstanding: Pending,
+    /// The spans of the latest of those, done or not.
+    uncovered: VecDeque<u64>,
     /// All that any command so far has waited for.
     history: Option<Arc<History>>,
     epoch: Arc<Epoch>,
@@ -94,6 +99,7 @@ impl Sequencer {
             seq: 0,
             leader: None,
             outstanding: Pending::default(),
+            uncovered: VecDeque::new(),
             history: None,
             epoch: Epoch::new(name),
         };
@@ -161,8 +167,16 @@ impl Sequencer {
             self.device,
             &edges,
         );
-        if let Some(traced) = traced {
+        if let Some(mut traced) = traced {
+            if covers_queue {
+                traced.extend(state.uncovered.drain(..).map(|id| (id, Reason::QueueOrder)));
+            }
             self.trace(request, accesses, traced, &command);
+            if !in_order {
+                let excess = usize::from(state.uncovered.len() == MAX_UNCOVERED);
+                state.uncovered.drain(..excess);
+                state.uncovered.extend(command.span.get().map(|span| span.id));
+            }
         }
         for access in accesses.iter() {
             trackers.of(access).record(&access.bytes, access.mode, &command);
@@ -213,7 +227,11 @@ impl Sequencer {
     }
 
     /// Calls `wait` until every command so far is done, and returns their earliest new failure.
-    pub(crate) fn finish(&self, wait: impl FnMut(&Arc<Command>) -> Result<()>) -> Result<()> {
+    pub(crate) fn finish(
+        &self,
+        site: CallSite,
+        wait: impl Fn(&Arc<Command>) -> Result<()>,
+    ) -> Result<()> {
         let mut state = self.state.lock();
         let next = Epoch::new(state.epoch.queue_name.clone());
         let epoch = std::mem::replace(&mut state.epoch, next);
@@ -221,6 +239,9 @@ impl Sequencer {
         // The newest first, since waiting for those tends to settle the rest.
         let last: SmallVec<[Arc<Command>; 1]> =
             state.outstanding.iter().rev().chain(&state.leader).cloned().collect();
+        let mut traced = HostWait::begin(site);
+        last.iter().for_each(|command| traced.add(command));
+        state.uncovered.drain(..).for_each(|id| traced.add_span(id));
         drop(state);
 
         last.iter().try_for_each(wait)?;

@@ -8,6 +8,7 @@ use anabranch::{Error, Reason, Result};
 use serde_json::Value;
 
 use crate::child::{self, by_spec};
+use crate::futures::block_on;
 use crate::rig::{LEN, ORDERS, Rig, add, interpreter, spoil};
 
 cases![
@@ -17,6 +18,7 @@ cases![
     tracing_changes_no_failure,
     region_has_only_its_own_commands_and_counts_the_unfinished,
     advice_follows_what_the_program_does,
+    finish_follows_commands_that_were_done_already,
     json_has_slices_and_arrows_and_keeps_names_as_text,
     environment_traces_a_whole_program if by_spec,
 ];
@@ -181,6 +183,8 @@ fn advice_follows_what_the_program_does(rig: &Rig) -> Result<()> {
     let (large, data, pinned) =
         (first.zeros(1 << 20)?, vec![0u8; 1 << 20], rig.device.pinned(1 << 20)?);
     let (left, right) = (rig.copy_taking(3, &a, &b), rig.copy_taking(3, &a, &c));
+    let [source] = rig.buffers([0])?;
+    let (reader, overwriter) = (rig.copy_taking(100, &a, &b), rig.copy_taking(100, &source, &a));
     let named = |problem: Problem, rounds: usize, round: &dyn Fn() -> Result<Event>| {
         let trace = traced(|| (0..rounds).try_for_each(|_| round().map(drop)))?;
         Ok::<_, Error>(
@@ -199,6 +203,13 @@ fn advice_follows_what_the_program_does(rig: &Rig) -> Result<()> {
     );
     assert_eq!(named(Problem::NeedlessWait, 20, &small)?, None);
     assert_eq!(named(Problem::HostWaits, 20, &|| waited(small()))?, Some("wait"));
+    let awaited = || small().and_then(|event| block_on(&event).map(|()| event));
+    assert_eq!(named(Problem::HostWaits, 20, &awaited)?, Some("await"));
+    // The writer needs the slow reader, although a quick one came between them.
+    let read_twice = || {
+        first.launch(reader.clone()).and(first.copy(&a, &c)).and(first.launch(overwriter.clone()))
+    };
+    assert_eq!(named(Problem::NeedlessWait, 1, &read_twice)?, None);
     assert_eq!(named(Problem::HostWaits, 20, &|| small().and(waited(small())))?, None);
     assert_eq!(
         named(Problem::PageableTransfers, 5, &|| first.write(&large, &data))?,
@@ -268,5 +279,15 @@ fn environment_traces_a_whole_program(rig: &Rig) -> Result<()> {
             .all(|json| json.contains(r#""name":"upload""#))
     );
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 3);
+    Ok(())
+}
+
+fn finish_follows_commands_that_were_done_already(rig: &Rig) -> Result<()> {
+    let (queue, buffers) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0; 40])?);
+    let trace = traced(|| {
+        buffers.iter().try_for_each(|buffer| queue.fill(buffer, 1)?.wait())?;
+        queue.finish()
+    })?;
+    assert_eq!(trace.spans().last().map(|span| span.edges.len()), Some(40));
     Ok(())
 }

@@ -28,13 +28,22 @@ impl Event {
     /// Like [`Event::wait`], but returns false if the command is not complete after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
-        let _traced = HostWait::begin(CallSite::here("wait_timeout")).of(&self.0);
-        self.settle(wait::block_until(&self.0, Instant::now().checked_add(timeout))?)
+        let mut traced = HostWait::begin(CallSite::here("wait_timeout")).of(&self.0);
+        let done = wait::block_until(&self.0, Instant::now().checked_add(timeout))?;
+        if !done {
+            traced.cancel();
+        }
+        self.settle(done)
     }
 
     /// Whether the command has completed, without blocking; or its failure, once it has.
+    #[track_caller]
     pub fn is_complete(&self) -> Result<bool> {
-        self.settle(wait::poll(&self.0)?)
+        let done = wait::poll(&self.0)?;
+        if done {
+            drop(HostWait::begin(CallSite::here("is_complete")).of(&self.0));
+        }
+        self.settle(done)
     }
 
     /// Tells the program what a wait found, after which strict queues may count on it.

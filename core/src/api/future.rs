@@ -8,9 +8,10 @@ use std::task::{Context, Poll, ready};
 use parking_lot::Mutex;
 
 use super::event::Event;
-use crate::error::Result;
+use crate::error::{CallSite, Result};
 use crate::exec::Listener;
 use crate::order::Command;
+use crate::order::span::HostWait;
 
 /// The future of `event.await`, which gives what [`Event::wait`] would.
 ///
@@ -19,14 +20,23 @@ use crate::order::Command;
 pub struct Completion {
     event: Event,
     listener: Listener,
+    site: CallSite,
+    /// From the first poll until the last.
+    traced: Option<HostWait>,
 }
 
 impl IntoFuture for Event {
     type Output = Result<()>;
     type IntoFuture = Completion;
 
+    #[track_caller]
     fn into_future(self) -> Completion {
-        Completion { listener: Listener::new(Arc::clone(&self.0)), event: self }
+        Completion {
+            listener: Listener::new(Arc::clone(&self.0)),
+            event: self,
+            site: CallSite::here("await"),
+            traced: None,
+        }
     }
 }
 
@@ -34,6 +44,7 @@ impl IntoFuture for &Event {
     type Output = Result<()>;
     type IntoFuture = Completion;
 
+    #[track_caller]
     fn into_future(self) -> Completion {
         self.clone().into_future()
     }
@@ -43,8 +54,17 @@ impl Future for Completion {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        ready!(self.listener.poll(context.waker()))?;
+        let Self { event, listener, site, traced } = &mut *self;
+        traced.get_or_insert_with(|| HostWait::begin(*site).of(&event.0));
+        ready!(listener.poll(context.waker()))?;
+        *traced = None;
         Poll::Ready(self.event.settle(true).map(drop))
+    }
+}
+
+impl Drop for Completion {
+    fn drop(&mut self) {
+        self.traced.iter_mut().for_each(HostWait::cancel);
     }
 }
 
@@ -66,6 +86,7 @@ pub struct Reading<T> {
 }
 
 impl<T> Reading<T> {
+    #[track_caller]
     pub(super) fn new(
         event: Event,
         writers: Vec<Arc<Command>>,

@@ -20,7 +20,6 @@ use crate::backend::StreamOptions;
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Context, Lanes, refuse_within_task, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
-use crate::order::span::HostWait;
 use crate::sequencer::Sequencer;
 
 /// Takes commands for one device.
@@ -231,11 +230,7 @@ impl Queue {
     pub fn finish(&self) -> Result<()> {
         self.now().refuse_if_recording(CallSite::here("finish"))?;
         refuse_within_task(|task| self.sequencer.has(task))?;
-        let mut traced = HostWait::begin(CallSite::here("finish"));
-        self.sequencer.finish(|command| {
-            traced.add(command);
-            wait::block(command)
-        })
+        self.sequencer.finish(CallSite::here("finish"), wait::block)
     }
 }
 

@@ -63,7 +63,7 @@ impl<'a> Run<'a> {
     fn start_timer(&mut self, span: Arc<Span>) {
         let (device, stream, submitted) = (&self.context.clock, self.stream.id, Instant::now());
         if span.kind == Kind::Empty || !self.is_sound() {
-            let _ = span.timing.set(Timing::Passed(stream));
+            let _ = span.timing.set(Timing::Passed(stream, submitted));
             return;
         }
         let (start, end) = <(Clock, Clock)>::default();
@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
             unsafe { run.stream.push(run.job, step, &waits) }
         };
         if context.info.supports(Capability::ConcurrentSlices)
-            || matches!(step.op, Op::Nothing | Op::Timestamp)
+            || matches!((step.op, step.is_last), (Op::Nothing, _) | (Op::Timestamp, true))
         {
             return push(self, step);
         }

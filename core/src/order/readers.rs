@@ -1,5 +1,6 @@
 //! The commands that have read a range since it was last written, in bounded memory.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -23,6 +24,8 @@ pub(super) struct Readers {
     pub(super) remembered: SmallVec<[Arc<Command>; 1]>,
     /// Others, which a writer must still follow.
     pub(super) forgotten: Option<Box<Pending>>,
+    /// Traced ones that a later reader stands in for. A trace shows that a writer needs them too.
+    pub(super) superseded: VecDeque<Arc<Command>>,
     thin_at: usize,
 }
 
@@ -31,7 +34,11 @@ impl Readers {
         if let Some(last) = self.remembered.last_mut()
             && (Arc::ptr_eq(last, reader) || reader.stamp.follows_in_queue(&last.stamp))
         {
-            *last = Arc::clone(reader);
+            let earlier = std::mem::replace(last, Arc::clone(reader));
+            if earlier.span.get().is_some() {
+                self.superseded.drain(..usize::from(self.superseded.len() == PER_QUEUE));
+                self.superseded.push_back(earlier);
+            }
             return;
         }
         if self.remembered.len() >= self.thin_at.max(8) {

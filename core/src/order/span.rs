@@ -59,8 +59,8 @@ pub(crate) enum Timing {
         seconds: [f64; 2],
         bounds: [Instant; 2],
     },
-    /// It took no time on its stream.
-    Passed(StreamId),
+    /// It took no time on its stream, to which it was submitted then.
+    Passed(StreamId, Instant),
 }
 
 /// The ids of the spans that one follows.
@@ -184,9 +184,16 @@ impl HostWait {
 
     #[inline]
     pub(crate) fn add(&mut self, command: &Command) {
-        if let Some(((.., edges), span)) = self.0.as_mut().zip(command.span.get()) {
-            edges.push((span.id, Reason::WaitList));
-        }
+        command.span.get().into_iter().for_each(|span| self.add_span(span.id));
+    }
+
+    pub(crate) fn add_span(&mut self, id: u64) {
+        self.0.iter_mut().for_each(|(.., edges)| edges.push((id, Reason::WaitList)));
+    }
+
+    /// The thread gave up waiting.
+    pub(crate) fn cancel(&mut self) {
+        self.0 = None;
     }
 }
 

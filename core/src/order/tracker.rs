@@ -35,7 +35,7 @@ pub(crate) struct Conflict<'a> {
     pub(crate) command: &'a Arc<Command>,
     pub(crate) reason: Reason,
     pub(crate) bytes: Range<usize>,
-    /// False if it is listed only because it has not completed, which no verdict may depend on.
+    /// False if it is listed only because it has not completed or is traced, which no verdict may depend on.
     pub(crate) remembered: bool,
 }
 
@@ -96,12 +96,12 @@ impl Tracker {
                 visit(Conflict { command, reason, bytes: shared.clone(), remembered });
             };
             if mode.writes() {
-                let Readers { remembered, forgotten, .. } = &segment.readers;
+                let Readers { remembered, forgotten, superseded, .. } = &segment.readers;
                 remembered
                     .iter()
                     .rev()
                     .for_each(|reader| report(reader, Reason::WriteAfterRead, true));
-                let forgotten = forgotten.iter().flat_map(|rest| rest.iter());
+                let forgotten = forgotten.iter().flat_map(|rest| rest.iter()).chain(superseded);
                 forgotten.for_each(|reader| report(reader, Reason::WriteAfterRead, false));
             }
             if let Some(writer) = &segment.writer {

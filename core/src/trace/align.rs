@@ -36,7 +36,7 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
                     Duration::try_from_secs_f64(length).unwrap_or_default(),
                 )
             }
-            Timing::Passed(_) => (enqueued, Duration::ZERO),
+            Timing::Passed(_, submitted) => (since_start(submitted), Duration::ZERO),
         };
         let edges = Vec::from_iter(
             span.edges.iter().filter_map(|(id, reason)| Some((*indices.get(id)?, *reason))),
@@ -102,7 +102,7 @@ fn offsets(noted: &[(&span::Span, &Timing)], started: Instant) -> BTreeMap<Epoch
 
 fn track(span: &span::Span, timing: &Timing) -> Track {
     match (timing, span.kind) {
-        (Timing::Device { stream, .. } | Timing::Passed(stream), _) => {
+        (Timing::Device { stream, .. } | Timing::Passed(stream, _), _) => {
             (device_key(span), "stream", stream.0 as u64)
         }
         (Timing::Host { thread, .. }, Kind::HostWait) => (None, "thread", *thread),

@@ -1,5 +1,5 @@
 //! A host wait after nearly every launch. The estimate is the time from each launch's end until the host
-//! went on, and from the enqueueing of each until its start.
+//! went on, and from when each was ready until its start.
 
 use super::{Advice, Problem, grouped, key};
 use crate::trace::{Kind, Span};
@@ -7,7 +7,7 @@ use crate::trace::{Kind, Span};
 const MIN_WAITS: usize = 10;
 
 pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
-    // Each wait that has launches before it, with the launch if there is just one.
+    // Each wait that has launches before it, with the launch if there is just one and it waits for that.
     let mut waits = Vec::new();
     for of_thread in
         grouped(spans.iter().enumerate().map(|(index, span)| (span.thread, index))).into_values()
@@ -15,12 +15,15 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
         let mut launches = Vec::new();
         for index in of_thread {
             match spans[index].kind {
-                Kind::Launch => launches.push(index),
+                Kind::Launch | Kind::Replay => launches.push(index),
                 Kind::HostWait if !launches.is_empty() => {
-                    waits.push((
-                        key(spans[index].site),
-                        (index, (launches.len() == 1).then(|| launches[0])),
-                    ));
+                    // A wait for an older launch keeps the device busy.
+                    let is_awaited = |&launch: &usize| {
+                        spans[launch].end <= spans[index].end
+                            || spans[index].edges.iter().any(|(from, _)| *from == launch)
+                    };
+                    let single = (launches.len() == 1).then(|| launches[0]).filter(is_awaited);
+                    waits.push((key(spans[index].site), (index, single)));
                     launches.clear();
                 }
                 _ => {}
@@ -32,7 +35,12 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
             all.iter().filter_map(|&(wait, launch)| Some((&spans[wait], &spans[launch?]))),
         );
         let idle = |(wait, launch): &(&Span, &Span)| {
-            wait.end.saturating_sub(launch.end) + (launch.start - launch.enqueued)
+            let ready = launch
+                .edges
+                .iter()
+                .map(|(from, _)| spans[*from].end)
+                .fold(launch.enqueued, Ord::max);
+            wait.end.saturating_sub(launch.end) + launch.start.saturating_sub(ready)
         };
         let text = format!(
             "waits after a single launch {} times, so the device idles between them; enqueue more before waiting",

@@ -19,6 +19,9 @@ use rustc_hash::FxHashMap;
 use super::Span;
 use crate::error::CallSite;
 
+/// Less is lost in the error of the clocks.
+const LEAST_LOSS: Duration = Duration::from_micros(20);
+
 /// A kind of advice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -66,6 +69,7 @@ pub(super) fn of(spans: &[Span]) -> Vec<Advice> {
         short_launches::find,
     ];
     let mut advice = Vec::from_iter(kinds.into_iter().flat_map(|find| find(spans)));
+    advice.retain(|it| it.lost >= LEAST_LOSS);
     advice.sort_by_key(|it| (std::cmp::Reverse(it.lost), it.span));
     advice
 }

@@ -61,7 +61,7 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
         let Suspect { later, earlier, blamed, reason } = *all.first()?;
         let site = spans[blamed].site;
         let lost = path.length
-            - path::longest(spans, |span, why| span.site != site || why != Some(reason)).length;
+            - path::longest(spans, |span, why| span.site != site || why.is_none_or(is_data)).length;
         let (later, earlier, times) = (spans[later].site, spans[earlier].site, all.len());
         let text = match reason {
             Reason::WaitList => format!(

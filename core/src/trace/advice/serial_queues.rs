@@ -7,10 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::{Advice, Problem, grouped};
 use crate::trace::path::{self, is_data};
-use crate::trace::{QueueName, Span};
+use crate::trace::{Kind, QueueName, Span};
 
-/// A queue with fewer commands is taken to be for setting up.
-const MIN_COMMANDS: usize = 4;
+/// A queue with fewer launches, replays and copies is taken to be for setting up.
+const MIN_COMMANDS: usize = 2;
 
 /// The queues count as serial only if at least one part in this many of their time could overlap.
 const PARTS: u32 = 10;
@@ -42,18 +42,14 @@ fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
     work.sort_by_key(|(index, _)| spans[*index].start);
     let overlapping = overlapping(spans, &work);
     let alone = work.iter().filter(|(_, queue)| !overlapping.contains(&queue.number));
-    let mut queues = Vec::from_iter(grouped(alone.map(|&(index, queue)| (queue, index))));
-    queues.retain(|(_, commands)| commands.len() >= MIN_COMMANDS);
-    // Queues that belong to different phases of a program are no rivals.
-    let lifetime =
-        |commands: &[usize]| (spans[commands[0]].start, spans[commands[commands.len() - 1]].end);
-    queues.sort_by_key(|(_, commands)| lifetime(commands));
-    let mut end = Duration::ZERO;
-    let mut phases = queues.chunk_by(|(_, a), (_, b)| {
-        end = end.max(lifetime(a).1);
-        lifetime(b).0 < end
+    let mut rivals = Vec::from_iter(grouped(alone.map(|&(index, queue)| (queue, index))));
+    let is_main_work =
+        |index: &usize| matches!(spans[*index].kind, Kind::Launch | Kind::Replay | Kind::Copy);
+    rivals.retain(|(_, commands)| {
+        commands.iter().filter(|it| is_main_work(it)).count() >= MIN_COMMANDS
     });
-    let rivals = phases.by_ref().filter(|phase| phase.len() > 1).max_by_key(|phase| phase.len())?;
+    rivals.sort_by_key(|(queue, _)| queue.number);
+    let span = rivals.get(1)?.1.iter().copied().find(is_main_work)?;
 
     let busy = |(_, commands): &(_, Vec<usize>)| {
         commands.iter().map(|&it| spans[it].length()).sum::<Duration>()
@@ -70,9 +66,10 @@ fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
     let total: Duration = rivals.iter().map(busy).sum();
     let lost = total.saturating_sub(rivals.iter().map(busy).max()?.max(by_data));
 
-    let (span, device) = (rivals[1].1[0], rivals[0].0.device);
+    let device = rivals[0].0.device;
     let names =
-        Vec::from_iter(rivals.iter().take(8).map(|(queue, _)| queue.to_string())).join(", ");
+        Vec::from_iter(rivals.iter().take(4).map(|(queue, _)| queue.to_string())).join(", ");
+    let names = if rivals.len() > 4 { names + " and others" } else { names };
     let text = format!(
         "is on one of {} queues of {device} that never ran at the same time ({names}); look for a wait between them, or kernels that each fill the device",
         rivals.len()

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Advice, Problem, grouped};
+use super::{Advice, Problem, grouped, key};
 use crate::trace::{Kind, Span};
 
 /// The most commands and waits in one round.
@@ -19,15 +19,39 @@ const SAVING: Duration = Duration::from_nanos(2500);
 
 pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
     let steps = spans.iter().enumerate().filter(|(_, span)| span.kind != Kind::Empty);
-    let mut advice = Vec::<Advice>::new();
+    let mut runs = Vec::new();
     for mut rest in grouped(steps.map(|(index, span)| (span.thread, index))).into_values() {
         // The longest few loops of the thread.
-        for _ in 0..8 {
+        for _ in 0..16 {
             let Some((period, range)) = longest_loop(spans, &rest) else { break };
-            advice.extend(judge(spans, &Vec::from_iter(rest.drain(range)), period));
+            runs.extend(judge(spans, &Vec::from_iter(rest.drain(range)), period));
         }
     }
-    advice
+    let merge = |runs: Vec<Run>| {
+        let (span, commands) = (runs[0].span, runs.iter().map(|run| run.commands).sum::<usize>());
+        let rounds: usize = runs.iter().map(|run| run.rounds).sum();
+        let text = format!(
+            "is among {commands} mostly short commands that repeat in {rounds} rounds; record them once, and replay the graph"
+        );
+        Advice {
+            problem: Problem::ShortLaunches,
+            site: spans[span].site,
+            lost: SAVING * commands as u32,
+            span,
+            text,
+        }
+    };
+    grouped(runs.into_iter().map(|run| (key(spans[run.span].site), run)))
+        .into_values()
+        .map(merge)
+        .collect()
+}
+
+/// One pass through a loop of the program, and its first launch.
+struct Run {
+    span: usize,
+    commands: usize,
+    rounds: usize,
 }
 
 /// The shortest period with which the most steps repeat their call sites, and where they are.
@@ -50,7 +74,7 @@ fn longest_loop(spans: &[Span], steps: &[usize]) -> Option<(usize, Range<usize>)
     best
 }
 
-fn judge(spans: &[Span], steps: &[usize], period: usize) -> Option<Advice> {
+fn judge(spans: &[Span], steps: &[usize], period: usize) -> Option<Run> {
     let commands = Vec::from_iter(
         steps
             .iter()
@@ -62,16 +86,5 @@ fn judge(spans: &[Span], steps: &[usize], period: usize) -> Option<Advice> {
     // A graph ends at each wait, and gains nothing if it has just one node.
     let is_worth_it = 2 * short > commands.len()
         && commands.len() >= MIN_COMMANDS.max(2 * (steps.len() - commands.len()));
-    let text = format!(
-        "is among {} mostly short commands that repeat in {} rounds; record them once, and replay the graph",
-        commands.len(),
-        steps.len() / period
-    );
-    is_worth_it.then_some(Advice {
-        problem: Problem::ShortLaunches,
-        site: spans[span].site,
-        lost: SAVING * commands.len() as u32,
-        span,
-        text,
-    })
+    is_worth_it.then_some(Run { span, commands: commands.len(), rounds: steps.len() / period })
 }

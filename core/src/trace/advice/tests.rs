@@ -94,6 +94,16 @@ fn host_waits_count_only_after_single_launches() {
 }
 
 #[test]
+fn waiting_for_an_older_launch_is_no_stall() {
+    let mut timeline = Timeline::default();
+    for round in 0..20 {
+        timeline.add(Kind::Launch, 1, [100 * round + 300, 100], &[]);
+        timeline.add(Kind::HostWait, 1, [100 * round, 99], &[]);
+    }
+    assert_eq!(timeline.advice(Problem::HostWaits), []);
+}
+
+#[test]
 fn transfers_count_only_if_pageable_large_and_repeated() {
     let cases = [
         (Kind::Pageable, 1 << 20, 6, vec![(0, 300)]),
@@ -112,13 +122,13 @@ fn transfers_count_only_if_pageable_large_and_repeated() {
 }
 
 #[test]
-fn queues_are_serial_unless_they_overlap_share_data_or_belong_to_different_phases() {
+fn queues_are_serial_unless_they_overlap_or_share_data() {
     let [in_turn, in_phases]: [fn(usize) -> usize; 2] = [|i| i % 2, |i| i / 5];
     let cases = [
         (in_turn, 100, false, vec![(1, 500)]),
         (in_turn, 101, false, vec![]),
         (in_turn, 100, true, vec![]),
-        (in_phases, 100, false, vec![]),
+        (in_phases, 100, false, vec![(5, 500)]),
     ];
     for (queue, length, data, expected) in cases {
         let mut timeline = Timeline::default();
