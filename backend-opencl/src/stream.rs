@@ -20,6 +20,10 @@ use crate::faults::Faults;
 use crate::library::{cl, failed};
 use crate::program::KernelObject;
 
+/// After a timestamp, a stream stays on its profiling queue for this many operations. A traced one so never
+/// leaves it, where each command would otherwise wait across queues four times.
+const STAY: u32 = 4;
+
 /// One reference to an event.
 struct Event(Handle);
 
@@ -48,6 +52,8 @@ pub(crate) struct OpenClStream {
     /// An in-order queue with profiling, for timestamps: profiling `queue` itself would triple the cost
     /// of a launch. It also takes native work if `queue` is out-of-order.
     side: Option<Handle>,
+    /// For how many more operations the stream is on that queue.
+    aside: u32,
     faults: Faults,
     /// The fault slots of the launches since the last event.
     unfetched: Range<usize>,
@@ -70,7 +76,16 @@ impl OpenClStream {
             // SAFETY: the event is a new user event.
             unsafe { cl!(clSetUserEventStatus(start, CL_COMPLETE)) }?;
         }
-        Ok(Self { context, queue, chained, previous, side: None, faults, unfetched: 0..0 })
+        Ok(Self {
+            context,
+            queue,
+            chained,
+            previous,
+            side: None,
+            aside: 0,
+            faults,
+            unfetched: 0..0,
+        })
     }
 
     /// Puts `op` after all that the stream has so far.
@@ -90,12 +105,7 @@ impl OpenClStream {
         let previous = self.previous.as_ref().map(|event| event.0.0);
         let waits: SmallVec<[cl_event; 8]> =
             waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
-        // A marker on PoCL's out-of-order queue would also wait for the other streams.
-        let queue = if self.chained && matches!(op, Op::Native(_) | Op::Timestamp) {
-            self.side_queue()?
-        } else {
-            self.queue
-        };
+        let queue = self.side.filter(|_| self.aside > 0).unwrap_or(self.queue);
         // SAFETY: passed on to the caller.
         let event = unsafe { self.enqueue(queue, op, &waits, signal || self.chained) }?;
         self.previous = event.as_ref().filter(|_| self.chained).cloned();
@@ -181,24 +191,25 @@ impl OpenClStream {
         Ok(signal.then(|| Event(Handle(event))))
     }
 
-    fn side_queue(&mut self) -> DriverResult<Handle> {
-        match self.side {
-            Some(queue) => Ok(queue),
-            None => {
-                self.context.queue(CL_QUEUE_PROFILING_ENABLE).map(|queue| *self.side.insert(queue))
-            }
+    /// Moves the stream to the queue that `op` goes on.
+    fn choose_queue(&mut self, op: Op<'_>) -> DriverResult<()> {
+        let aside = match op {
+            Op::Timestamp | Op::Native(_) if self.chained => 1,
+            Op::Timestamp => STAY,
+            _ => self.aside.saturating_sub(1),
+        };
+        if aside > 0 && self.side.is_none() {
+            self.side = Some(self.context.queue(CL_QUEUE_PROFILING_ENABLE)?);
         }
-    }
-
-    /// An event with profiling times that follows `reached`.
-    fn timed(&mut self, reached: &Event) -> DriverResult<Option<Event>> {
-        let queue = self.side_queue()?;
-        // NVIDIA's driver gives a marker no times, and whatever waited for a kernel that does nothing
-        // would wait for those of other queues too. So a GPU does a small download.
-        let op =
-            self.faults.spare_download().filter(|_| !self.context.is_host).unwrap_or(Op::Timestamp);
-        // SAFETY: the operation touches only the stream's own memory, and the event is live.
-        unsafe { self.enqueue(queue, op, &[reached.0.0], true) }
+        if (aside > 0) != (self.aside > 0) && !self.chained {
+            self.previous = match self.fetch_faults(true)? {
+                // SAFETY: the operation touches nothing.
+                None => unsafe { self.append(Op::Nothing, &[], true) }?,
+                fetched => fetched,
+            };
+        }
+        self.aside = aside;
+        Ok(())
     }
 }
 
@@ -210,6 +221,7 @@ impl Stream for OpenClStream {
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
         exit::stop_if_exiting();
+        self.choose_queue(op)?;
         if let Op::Launch { slot, .. } = op {
             let slot = slot as usize;
             if self.unfetched.is_empty() || slot < self.unfetched.end {
@@ -218,16 +230,18 @@ impl Stream for OpenClStream {
             }
             self.unfetched.end = slot + 1;
         }
+        let timed = matches!(op, Op::Timestamp);
+        if timed {
+            self.fetch_faults(false)?;
+        }
+        // NVIDIA's driver gives a marker no times, so a GPU does a small download.
+        let op =
+            self.faults.spare_download().filter(|_| timed && !self.context.is_host).unwrap_or(op);
         let fetches = signal && self.faults.fetch(&self.unfetched).is_some();
-        // SAFETY: passed on to the caller.
+        // SAFETY: that download touches only the stream's own memory; the caller vouches for the rest.
         let mut event = unsafe { self.append(op, waits, signal && !fetches) }?;
         if fetches {
             event = self.fetch_faults(true)?;
-        }
-        let timed = matches!(op, Op::Timestamp);
-        if let Some(reached) = event.as_ref().filter(|_| timed) {
-            event = self.timed(reached)?;
-            self.previous.clone_from(&event);
         }
         Ok(event.map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }

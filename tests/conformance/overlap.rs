@@ -20,7 +20,7 @@ cases![
     work_progresses_without_a_flush,
 ];
 
-fn own_streams(rig: &Rig) -> std::result::Result<(), String> {
+pub(crate) fn own_streams(rig: &Rig) -> std::result::Result<(), String> {
     if rig.native {
         Err("a driver's own out-of-order queue need not overlap".into())
     } else {

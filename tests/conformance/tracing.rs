@@ -9,12 +9,13 @@ use serde_json::Value;
 
 use crate::child::{self, by_spec};
 use crate::futures::block_on;
+use crate::overlap::own_streams;
 use crate::rig::{LEN, ORDERS, Rig, add, interpreter, spoil};
 
 cases![
     every_kind_of_command_has_its_span,
     devices_share_the_hosts_time_axis,
-    summary_shows_a_copy_beside_a_kernel,
+    summary_shows_a_copy_beside_a_kernel if own_streams,
     tracing_changes_no_failure,
     region_has_only_its_own_commands_and_counts_the_unfinished,
     advice_follows_what_the_program_does,
@@ -127,6 +128,8 @@ fn summary_shows_a_copy_beside_a_kernel(rig: &Rig) -> Result<()> {
     let ([a, b, c], pinned) = (rig.buffers([0; 3])?, rig.device.pinned(LEN)?);
     for order in ORDERS {
         let (queue, slow) = (rig.queue(order)?, rig.copy_taking(100, &a, &b));
+        // A stream's first timestamp makes a queue on OpenCL, which can wait for running kernels.
+        traced(|| queue.launch(add(0, &b).over(LEN)).and(queue.copy(&pinned, &c)).map(drop))?;
         let started = |_| {
             // This orders nothing. It lets the kernel get under way.
             std::thread::sleep(Duration::from_millis(20));
