@@ -13,6 +13,8 @@ use std::time::SystemTime;
 use anabranch_ir::Source;
 use sha2::{Digest, Sha256};
 
+use crate::env::path;
+
 const FOLDER: &str = "ANABRANCH_CACHE_DIR";
 const LIMIT: &str = "ANABRANCH_CACHE_MIB";
 const DEFAULT_LIMIT_MIB: u64 = 256;
@@ -39,8 +41,6 @@ struct Cache {
 
 impl Cache {
     fn from_environment() -> Option<Self> {
-        let path =
-            |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let users = || {
             path("XDG_CACHE_HOME").or(path("LOCALAPPDATA")).or(Some(path("HOME")?.join(".cache")))
         };

@@ -14,6 +14,7 @@
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
 //! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
 //! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
+//! | `env` | Reads environment variables. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
@@ -26,6 +27,7 @@ mod allocation;
 mod api;
 pub mod backend;
 mod cache;
+mod env;
 mod error;
 mod exec;
 pub mod gpu;

@@ -31,8 +31,8 @@ impl KernelSource {
 
     /// A folder that cannot be written gives a warning, and does not harm the program.
     pub(crate) fn dump_if_asked(&self) {
-        if let Some(folder) = std::env::var_os(DUMP).filter(|folder| !folder.is_empty())
-            && let Err(error) = self.dump(folder.as_ref())
+        if let Some(folder) = crate::env::path(DUMP)
+            && let Err(error) = self.dump(&folder)
         {
             use std::io::Write;
             let _ = writeln!(

@@ -17,6 +17,7 @@ use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
+use crate::env::is_on;
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Context, Lanes, refuse_within_task, wait};
 use crate::info::{Capability, DeviceInfo, Order, Priority};
@@ -338,10 +339,6 @@ impl QueueBuilder {
             recorder: None,
         })
     }
-}
-
-fn is_on(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|on| !on.is_empty() && on != "0")
 }
 
 impl fmt::Debug for QueueBuilder {

@@ -44,10 +44,8 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
         // What is left of the clocks' error must not show an effect before its cause.
         let ready =
             edges.iter().map(|&(from, _): &(usize, _)| spans[from].end).max().unwrap_or_default();
-        let (start, end) = match span.kind {
-            Kind::HostWait => (start, start + length),
-            _ => (start.max(ready).max(enqueued), start.max(ready).max(enqueued) + length),
-        };
+        let start =
+            if span.kind == Kind::HostWait { start } else { start.max(ready).max(enqueued) };
         let queue = span.queue.as_ref().map(|label| {
             let next = queues.len() + 1;
             QueueName {
@@ -66,7 +64,7 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
             bytes,
             enqueued,
             start,
-            end,
+            end: start + length,
             edges,
             thread,
         });

@@ -12,8 +12,7 @@ pub(super) fn write(trace: &Trace) -> String {
             .map(|(row, thread)| format!(r#""pid":{},"tid":{thread}"#, process(row))),
     );
     let names = rows.iter().zip(&places).flat_map(|(row, place)| {
-        let device = row.device.map_or("host".to_owned(), |device| device.to_string());
-        [("process_name", device), ("thread_name", row.name.clone())].map(|(what, name)| {
+        [("process_name", row.heading()), ("thread_name", row.name.clone())].map(|(what, name)| {
             format!(r#"{{"ph":"M","name":"{what}",{place},"args":{{"name":{}}}}}"#, Text(name))
         })
     });
@@ -52,8 +51,7 @@ fn slice(index: usize, span: &Span, place: &str) -> String {
             .iter()
             .map(|(from, reason)| format!(r#"{{"span":{from},"reason":{}}}"#, Text(reason))),
     );
-    let location =
-        Text(format_args!("{}:{}", site.location.file(), site.location.line())).to_string();
+    let location = Text(span.location());
     let arguments = format!(
         r#""span":{index},"site":{location}{queue},"bytes":{bytes},"enqueued":{},"edges":{edges}"#,
         Micros(span.enqueued)

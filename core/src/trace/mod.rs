@@ -97,6 +97,11 @@ impl Span {
         self.end - self.start
     }
 
+    /// The file and line of its call.
+    fn location(&self) -> String {
+        format!("{}:{}", self.site.location.file(), self.site.location.line())
+    }
+
     /// Whether it is a command that does something.
     fn is_work(&self) -> bool {
         !matches!(self.kind, Kind::Empty | Kind::HostWait)
@@ -132,6 +137,13 @@ pub struct Row {
     pub device: Option<DeviceSpec>,
     /// Such as `stream 2` or `thread 1`.
     pub name: String,
+}
+
+impl Row {
+    /// The heading that it stands under: its device, or the host.
+    fn heading(&self) -> String {
+        self.device.map_or("host".to_owned(), |device| device.to_string())
+    }
 }
 
 impl Trace {
@@ -215,9 +227,9 @@ static WHOLE_PROGRAM: OnceLock<(Tracer, PathBuf)> = OnceLock::new();
 pub(crate) fn start_if_asked() {
     static ASKED: Once = Once::new();
     ASKED.call_once(|| {
-        if let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+        if let Some(path) = crate::env::path(VARIABLE) {
             // The program may change its folder.
-            let path = std::path::absolute(&path).unwrap_or_else(|_| path.into());
+            let path = std::path::absolute(&path).unwrap_or(path);
             WHOLE_PROGRAM.get_or_init(|| (Tracer::start(), path));
             // SAFETY: the handler is a plain function that does not unwind.
             unsafe { libc::atexit(save_at_exit) };

@@ -24,11 +24,10 @@ impl Words {
 
 /// In the order in which `page.js` takes it apart.
 fn span(span: &Span, words: &mut Words) -> String {
-    let location = format!("{}:{}", span.site.location.file(), span.site.location.line());
     let queue =
         span.queue.as_ref().map_or(String::new(), |queue| format!("{queue} on {}", queue.device));
     let [name, site, kind, queue] =
-        [span.site.name.to_owned(), location, format!("{:?}", span.kind), queue]
+        [span.site.name.to_owned(), span.location(), format!("{:?}", span.kind), queue]
             .map(|it| words.number(it));
     let edges =
         array(span.edges.iter().map(|(from, reason)| format!("[{from},{}]", words.number(reason))));
@@ -42,9 +41,6 @@ fn span(span: &Span, words: &mut Words) -> String {
 pub(super) fn write(trace: &Trace) -> String {
     let (mut words, summary) = (Words::default(), trace.summary());
     let spans = array(trace.spans.iter().map(|it| span(it, &mut words)));
-    let device = |device: Option<_>| {
-        device.map_or("host".to_owned(), |it: crate::DeviceSpec| it.to_string())
-    };
     let fields = [
         ("spans", spans),
         ("words", words.into_json()),
@@ -54,7 +50,7 @@ pub(super) fn write(trace: &Trace) -> String {
                 trace
                     .rows
                     .iter()
-                    .map(|row| format!("[{},{}]", Text(device(row.device)), Text(&row.name))),
+                    .map(|row| format!("[{},{}]", Text(row.heading()), Text(&row.name))),
             ),
         ),
         (
