@@ -1,127 +1,148 @@
 //! The cost of launching a tiny kernel.
 
-use std::ffi::c_void;
-
 use anabranch::prelude::*;
-use anabranch_core::gpu::Binary;
-use anabranch_cuda::Nvrtc;
-use anabranch_ir::Source;
-use cudarc::driver::result::{self as raw, stream::StreamKind};
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use cudarc::driver::{LaunchConfig, PushKernelArg};
+use cudarc::nvrtc::Ptx;
 
-use crate::{Result, medians};
+use crate::kernels::saxpy;
+use crate::raw::{Cuda, KERNELS, Raw, Value};
+use crate::table::{Figures, ROUNDS, race};
+use crate::{Result, scaled};
 
 const ITEMS: usize = 32;
 const LAUNCHES: usize = 20_000;
-const ROUNDS: usize = 15;
+pub(crate) const THREADS: usize = 8;
 
-#[kernel]
-fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
-    let i = global_id();
-    y[i] += a * x[i];
+/// A queue on which each launch adds one to a counter.
+pub(crate) struct Ours {
+    pub(crate) queue: Queue,
+    ones: Buffer<f32>,
+    counter: Buffer<f32>,
 }
 
-const SAXPY: &str = r#"extern "C" __global__ void saxpy(float a, const float *x, float *y) {
-    y[threadIdx.x] += a * x[threadIdx.x];
-}"#;
-
-pub(crate) fn measure(device: &Device) -> Result<()> {
-    println!("{:<18}{:>10}{:>12}{:>8}", "µs a launch", "ours", "baseline", "ratio");
-    for (name, order) in [("launch", Order::InOrder), ("launch_unordered", Order::OutOfOrder)] {
+impl Ours {
+    pub(crate) fn new(device: &Device, order: Order) -> Result<Self> {
         let queue = device.queue(order)?;
-        let (x, y) = (queue.upload(&[1.0; ITEMS])?, queue.zeros(ITEMS)?);
-        let ours = || {
-            for _ in 0..LAUNCHES {
-                queue.launch(saxpy(1.0, &x, &y).over(ITEMS))?;
-            }
-            Ok(queue.finish()?)
-        };
-        let baseline = Baseline::new(device.spec().index() as i32, order == Order::OutOfOrder)?;
-        let [ours, theirs] = medians(ROUNDS, [&ours, &|| baseline.round()])?
-            .map(|seconds| seconds * 1e6 / LAUNCHES as f64);
-        let expected = [((ROUNDS + 1) * LAUNCHES) as f32; ITEMS];
-        if queue.read(&y)? != expected || baseline.result()? != expected {
-            return Err(format!("{name} computed a wrong result").into());
-        }
-        println!("{name:<18}{ours:>10.2}{theirs:>12.2}{:>7.2}x", ours / theirs);
+        Ok(Self { ones: queue.upload(&[1.0; ITEMS])?, counter: queue.zeros(ITEMS)?, queue })
     }
-    Ok(())
+
+    #[inline]
+    pub(crate) fn launch(&self) -> anabranch::Result<Event> {
+        self.queue.launch(saxpy(1.0, &self.ones, &self.counter).over(ITEMS))
+    }
+
+    pub(crate) fn run(&self, launches: usize) -> Result {
+        for _ in 0..launches {
+            self.launch()?;
+        }
+        Ok(self.queue.finish()?)
+    }
+
+    /// Whether it has counted this many launches in each round.
+    pub(crate) fn has_run(&self, launches: usize) -> bool {
+        self.queue.read(&self.counter).is_ok_and(|counter| is_count(&counter, launches))
+    }
 }
 
-/// The same kernel with no checks, launched by `cuLaunchKernel`.
-struct Baseline {
-    function: sys::CUfunction,
-    stream: sys::CUstream,
-    buffers: [sys::CUdeviceptr; 2],
-    /// Recorded after each launch, for a caller that would order other streams by it.
-    event: Option<sys::CUevent>,
+fn is_count(counter: &[f32], launches: usize) -> bool {
+    counter == [(ROUNDS * launches) as f32; ITEMS]
 }
 
-impl Baseline {
-    fn new(ordinal: i32, with_event: bool) -> Result<Self> {
-        let device = raw::device::get(ordinal)?;
-        // SAFETY: each call gets what the one before it made, and the buffers hold `ITEMS` floats.
-        unsafe {
-            raw::ctx::set_current(raw::primary_ctx::retain(device)?)?;
-            let mut version = 0;
-            sys::cuDriverGetVersion(&raw mut version).result()?;
-            let major = raw::device::get_attribute(
-                device,
-                Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-            )?;
-            let minor = raw::device::get_attribute(
-                device,
-                Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            )?;
-            let nvrtc = Nvrtc::load(version / 1000)?;
-            let source = Source { entry: "saxpy".to_owned(), text: SAXPY.to_owned() };
-            let Binary { entry, code } =
-                nvrtc.compiler(10 * major + minor).compile(&source, false)?;
-            let function =
-                raw::module::get_function(raw::module::load_data(code.as_ptr().cast())?, entry)?;
-            let buffers = [raw::malloc_sync(4 * ITEMS)?, raw::malloc_sync(4 * ITEMS)?];
-            raw::memcpy_htod_sync(buffers[0], &[1f32; ITEMS])?;
-            raw::memcpy_htod_sync(buffers[1], &[0f32; ITEMS])?;
-            raw::ctx::synchronize()?;
-            let event = with_event
-                .then(|| raw::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING))
-                .transpose()?;
-            Ok(Self {
-                function,
-                stream: raw::stream::create(StreamKind::NonBlocking)?,
-                buffers,
-                event,
-            })
-        }
+/// The same on a stream of the driver's, whose work is waited for before this is dropped.
+struct Baseline<'a, R: Raw> {
+    raw: &'a R,
+    stream: R::Stream,
+    launch: R::Launch,
+    ones_and_counter: [R::Memory; 2],
+}
+
+impl<'a, R: Raw> Baseline<'a, R> {
+    fn new(raw: &'a R, program: R::Program) -> Result<Self> {
+        let stream = raw.stream()?;
+        let [ones, counter] =
+            [raw.upload(stream, &[1f32; ITEMS])?, raw.upload(stream, &[0f32; ITEMS])?];
+        let arguments = [Value::Float(1.0), Value::Memory(&ones), Value::Memory(&counter)];
+        let launch = raw.bind(program, "tiny", &arguments, [[1, 1], [ITEMS, 1]])?;
+        Ok(Self { raw, stream, launch, ones_and_counter: [ones, counter] })
     }
 
-    fn round(&self) -> Result<()> {
-        let (mut a, [mut x, mut y]) = (1f32, self.buffers);
-        let mut params: [*mut c_void; 3] =
-            [(&raw mut a).cast(), (&raw mut x).cast(), (&raw mut y).cast()];
-        // SAFETY: the parameters are the kernel's, and the block has as many threads as the buffers have floats.
-        unsafe {
-            for _ in 0..LAUNCHES {
-                raw::launch_kernel(
-                    self.function,
-                    (1, 1, 1),
-                    (ITEMS as u32, 1, 1),
-                    0,
-                    self.stream,
-                    &mut params,
-                )?;
-                if let Some(event) = self.event {
-                    raw::event::record(event, self.stream)?;
-                }
-            }
-            Ok(raw::stream::synchronize(self.stream)?)
+    /// Each launch signals `event`, as for a caller that would order other streams by it.
+    fn run(&self, launches: usize, mut event: Option<&mut R::Event>) -> Result {
+        for _ in 0..launches {
+            // SAFETY: each item has an element of both buffers, which only this stream uses.
+            unsafe { self.raw.launch(self.stream, &self.launch, &[], event.as_deref_mut()) }?;
         }
+        self.raw.finish(self.stream)
     }
 
-    fn result(&self) -> Result<[f32; ITEMS]> {
-        let mut y = [0.0; ITEMS];
-        // SAFETY: the buffer holds `ITEMS` floats, and is idle.
-        unsafe { raw::memcpy_dtoh_sync(&mut y, self.buffers[1]) }?;
-        Ok(y)
+    fn has_run(&self, launches: usize) -> bool {
+        // SAFETY: the counter has this length.
+        unsafe { self.raw.download(self.stream, &self.ones_and_counter[1], ITEMS) }
+            .is_ok_and(|counter| is_count(&counter, launches))
     }
+}
+
+pub(crate) fn chain(device: &Device, raw: &impl Raw, order: Order) -> Result<Figures> {
+    let (ours, baseline) = (Ours::new(device, order)?, Baseline::new(raw, raw.compile(KERNELS)?)?);
+    let mut event = (order == Order::OutOfOrder).then(|| raw.event()).transpose()?;
+    race(&mut || ours.run(LAUNCHES), &mut || baseline.run(LAUNCHES, event.as_mut()))?
+        .per(LAUNCHES)
+        .checked([ours.has_run(LAUNCHES), baseline.has_run(LAUNCHES)])
+}
+
+pub(crate) fn round_trip(device: &Device, raw: &impl Raw) -> Result<Figures> {
+    let trips = scaled(device, 4000);
+    let ours = Ours::new(device, Order::InOrder)?;
+    let baseline = Baseline::new(raw, raw.compile(KERNELS)?)?;
+    let our_round = &mut || Ok((0..trips).try_for_each(|_| ours.launch()?.wait())?);
+    race(our_round, &mut || (0..trips).try_for_each(|_| baseline.run(1, None)))?
+        .per(trips)
+        .checked([ours.has_run(trips), baseline.has_run(trips)])
+}
+
+/// Each thread has its own queue.
+pub(crate) fn from_threads(device: &Device, raw: &impl Raw) -> Result<Figures> {
+    const EACH: usize = LAUNCHES / THREADS;
+    let program = raw.compile(KERNELS)?;
+    let ours = (0..THREADS).map(|_| Ours::new(device, Order::InOrder));
+    let mut ours = ours.collect::<Result<Vec<_>>>()?;
+    let baselines = (0..THREADS).map(|_| Baseline::new(raw, program));
+    let mut baselines = baselines.collect::<Result<Vec<_>>>()?;
+    race(&mut || in_parallel(&mut ours, |it| it.run(EACH)), &mut || {
+        in_parallel(&mut baselines, |it| raw.enter().and_then(|()| it.run(EACH, None)))
+    })?
+    .per(LAUNCHES)
+    .checked([ours.iter().all(|it| it.has_run(EACH)), baselines.iter().all(|it| it.has_run(EACH))])
+}
+
+/// Calls `run` on each of `all`, each on a thread of its own.
+pub(crate) fn in_parallel<T: Send>(all: &mut [T], run: impl Fn(&T) -> Result + Sync) -> Result {
+    std::thread::scope(|scope| {
+        let run = &run;
+        let start = |one: &'_ mut T| run(one).map_err(|error| error.to_string());
+        let threads = Vec::from_iter(all.iter_mut().map(|one| scope.spawn(move || start(one))));
+        threads.into_iter().try_for_each(|it| Ok(it.join().map_err(|_| "a thread panicked")??))
+    })
+}
+
+/// cudarc's safe layer orders streams by whole buffers, with events.
+pub(crate) fn against_cudarc(device: &Device, cuda: &Cuda) -> Result<Figures> {
+    let (ours, stream) = (Ours::new(device, Order::InOrder)?, cuda.context.new_stream()?);
+    let tiny =
+        cuda.context.load_module(Ptx::from_binary(cuda.cubin(KERNELS)?))?.load_function("tiny")?;
+    let (ones, mut counter) =
+        (stream.clone_htod(&[1f32; ITEMS])?, stream.alloc_zeros::<f32>(ITEMS)?);
+    let shape =
+        LaunchConfig { grid_dim: (1, 1, 1), block_dim: (ITEMS as u32, 1, 1), shared_mem_bytes: 0 };
+    race(&mut || ours.run(LAUNCHES), &mut || {
+        for _ in 0..LAUNCHES {
+            // SAFETY: these are the kernel's parameters, and each item has an element of both buffers.
+            unsafe {
+                stream.launch_builder(&tiny).arg(&1f32).arg(&ones).arg(&mut counter).launch(shape)
+            }?;
+        }
+        Ok(stream.synchronize()?)
+    })?
+    .per(LAUNCHES)
+    .checked([ours.has_run(LAUNCHES), is_count(&stream.clone_dtoh(&counter)?, LAUNCHES)])
 }

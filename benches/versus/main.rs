@@ -1,52 +1,109 @@
 //! Measures Anabranch beside the raw drivers, in one process and in alternating rounds.
 
-mod cross_device;
+mod cameras;
+mod cub;
+mod kernels;
 mod launch;
+mod raw;
+mod scaling;
+mod startup;
+mod table;
+mod transfers;
 
-use std::error::Error;
-use std::time::Instant;
+#[path = "../../examples/common/mod.rs"]
+#[expect(dead_code, reason = "only the examples' slow kernel is measured")]
+mod common;
 
+use std::process::ExitCode;
+
+use anabranch::DeviceKind;
 use anabranch::prelude::*;
 use clap::Parser;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use common::Result;
+use raw::{Cuda, OpenCl, Raw};
+use table::Table;
 
 /// Measures Anabranch beside the raw drivers.
 #[derive(Parser)]
 struct Arguments {
-    /// A CUDA device
-    #[arg(long, value_name = "SPEC", default_value = "cuda:0")]
-    device: String,
+    /// cuda:N, hip:N, opencl:N or cpu:N [default: the best device]
+    #[arg(long, value_name = "SPEC")]
+    device: Option<String>,
+    /// Print a line of JSON for each row
+    #[arg(long)]
+    json: bool,
+    /// Measure only these rows [default: all]
+    #[arg(value_name = "ROW", value_parser = table::NAMES)]
+    rows: Vec<String>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-fn main() -> Result<()> {
-    let device = Device::open(&Arguments::parse().device)?;
-    if device.spec().backend() != "cuda" {
-        return Err(format!("the baselines call CUDA, so {device} cannot be measured").into());
-    }
-    println!("{device}, {}", device.info().driver());
-    launch::measure(&device)?;
-    cross_device::measure(&device)
+fn main() -> ExitCode {
+    common::exit(run(Arguments::parse()))
 }
 
-/// The median seconds that each contender takes for a round, after one to warm up.
-fn medians<const N: usize>(
-    rounds: usize,
-    contenders: [&dyn Fn() -> Result<()>; N],
-) -> Result<[f64; N]> {
-    let mut times = [const { Vec::new() }; N];
-    for _ in 0..=rounds {
-        for (round, times) in contenders.iter().zip(&mut times) {
-            let start = Instant::now();
-            round()?;
-            times.push(start.elapsed().as_secs_f64());
+fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
+    let cache = tempfile::tempdir()?;
+    // SAFETY: no other thread has been started.
+    unsafe { std::env::set_var("ANABRANCH_CACHE_DIR", cache.path()) };
+    let device = &device.as_deref().map_or_else(Device::best, Device::open)?;
+    eprintln!("{device}, {}", device.info().driver());
+    let table = &mut Table::new(json, rows);
+    match device.spec().backend() {
+        "cuda" => {
+            let cuda = &Cuda::open(device)?;
+            against(table, device, cuda)?;
+            table.row("launch_cudarc", || launch::against_cudarc(device, cuda))?;
+            table.row("cameras_replay", || cameras::replayed(device, cuda))?;
+            table.row("sum", || cub::sum(device, cuda))?;
+            table.row("scan", || cub::scan(device, cuda))?;
+            if let Some(twin) = &same_gpu_in_opencl(device) {
+                let opencl = &OpenCl::open(twin)?;
+                table.row("independent", || cameras::independent(twin, opencl))?;
+                table.row("cross_device", || transfers::across((device, cuda), (twin, opencl)))?;
+            }
         }
+        "opencl" => {
+            let opencl = &OpenCl::open(device)?;
+            against(table, device, opencl)?;
+            table.row("independent", || cameras::independent(device, opencl))?;
+        }
+        _ => {}
     }
-    Ok(times.map(|mut times| {
-        times[1..].sort_by(f64::total_cmp);
-        times[1 + rounds / 2]
-    }))
+    table.row("pending", || scaling::pending(device))?;
+    table.row("slices", || scaling::slices(device))?;
+    table.row("threads", || scaling::threads(device))?;
+    table.finish()
+}
+
+/// The rows that have a baseline on any driver.
+fn against(table: &mut Table, device: &Device, raw: &impl Raw) -> Result {
+    table.row("launch", || launch::chain(device, raw, Order::InOrder))?;
+    table.row("launch_unordered", || launch::chain(device, raw, Order::OutOfOrder))?;
+    table.row("launch_threads", || launch::from_threads(device, raw))?;
+    table.row("round_trip", || launch::round_trip(device, raw))?;
+    table.row("cameras", || cameras::inferred(device, raw))?;
+    table.row("upload", || transfers::upload(device, raw))?;
+    table.row("download", || transfers::download(device, raw))?;
+    table.row("pinned", || transfers::pinned(device, raw))?;
+    table.row("overlap", || transfers::overlap(device, raw))?;
+    table.row("saxpy", || kernels::saxpy_rate(device, raw))?;
+    table.row("stencil", || kernels::stencil(device, raw))?;
+    table.row("nbody", || kernels::nbody(device, raw))?;
+    table.row("allocate", || startup::allocate(device, raw))?;
+    table.row("warm_start", || startup::warm_start(device, raw))
+}
+
+fn same_gpu_in_opencl(gpu: &Device) -> Option<Device> {
+    let is_same =
+        |it: &Device| it.spec().backend() == "opencl" && it.info().name() == gpu.info().name();
+    Device::all().into_iter().find(is_same)
+}
+
+/// `amount` on a GPU, and a sixteenth of it on any other device.
+fn scaled(device: &Device, amount: usize) -> usize {
+    if device.info().kind() == DeviceKind::Gpu { amount } else { amount / 16 }
 }

@@ -7,7 +7,7 @@ use anabranch::prelude::*;
 
 /// Sets each cell to the mean of its four neighbours. `around` has one more row above, and one below.
 #[kernel]
-fn relax(around: &[f32], next: &mut [f32]) {
+pub(crate) fn relax(around: &[f32], next: &mut [f32]) {
     let (x, width) = (global_id(), global_size());
     let at = (global_id_y() + 1) * width + x;
     next[at - width] = if x == 0 || x == width - 1 {

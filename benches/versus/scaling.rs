@@ -1,0 +1,66 @@
+//! Whether a command's cost grows with the load. The baseline is Anabranch itself, under a light one.
+
+use anabranch::prelude::*;
+
+use crate::Result;
+use crate::kernels::saxpy;
+use crate::launch::{Ours, THREADS, in_parallel};
+use crate::table::{Figures, ROUNDS, race};
+
+/// Enqueues commands behind a user event, and then lets them all run: 100,000 at a time, or 1,000.
+pub(crate) fn pending(device: &Device) -> Result<Figures> {
+    const COMMANDS: usize = 100_000;
+    let round = |ours: &Ours, pending: usize| {
+        (0..COMMANDS / pending).try_for_each(|_| {
+            let gate = UserEvent::new();
+            ours.queue.wait_for([&gate.event()])?;
+            (0..pending).try_for_each(|_| ours.launch().map(drop))?;
+            gate.complete();
+            Ok(ours.queue.finish()?)
+        })
+    };
+    let [many, few] =
+        [Ours::new(device, Order::OutOfOrder)?, Ours::new(device, Order::OutOfOrder)?];
+    race(&mut || round(&many, COMMANDS), &mut || round(&few, 1000))?
+        .per(COMMANDS)
+        .checked([many, few].map(|it| it.has_run(COMMANDS)))
+}
+
+/// Launches on each live slice of one buffer in turn: on 10,000 of them, or on 10.
+pub(crate) fn slices(device: &Device) -> Result<Figures> {
+    const COMMANDS: usize = 20_000;
+    const ITEMS: usize = 32;
+    let queue = device.queue(Order::OutOfOrder)?;
+    let ones = queue.upload(&[1.0; ITEMS])?;
+    let cut = |count: usize| -> anabranch::Result<_> {
+        let whole = queue.zeros(count * ITEMS)?;
+        let slices = (0..count).map(|i| whole.slice(i * ITEMS..(i + 1) * ITEMS));
+        Ok((slices.collect::<anabranch::Result<Vec<_>>>()?, whole))
+    };
+    let round = |slices: &[Buffer<f32>]| {
+        for slice in slices.iter().cycle().take(COMMANDS) {
+            queue.launch(saxpy(1.0, &ones, slice).over(ITEMS))?;
+        }
+        Ok(queue.finish()?)
+    };
+    let is_right = |(slices, whole): &(Vec<_>, Buffer<f32>)| {
+        let count = (ROUNDS * COMMANDS / slices.len()) as f32;
+        queue.read(whole).is_ok_and(|all| all.iter().all(|it| *it == count))
+    };
+    let [many, few] = [cut(10_000)?, cut(10)?];
+    race(&mut || round(&many.0), &mut || round(&few.0))?
+        .per(COMMANDS)
+        .checked([&many, &few].map(is_right))
+}
+
+/// The same launches in all, from eight threads with a queue each, or from one.
+pub(crate) fn threads(device: &Device) -> Result<Figures> {
+    const COMMANDS: usize = 20_000;
+    let many = (0..THREADS).map(|_| Ours::new(device, Order::InOrder));
+    let (mut many, one) = (many.collect::<Result<Vec<_>>>()?, Ours::new(device, Order::InOrder)?);
+    race(&mut || in_parallel(&mut many, |it| it.run(COMMANDS / THREADS)), &mut || {
+        one.run(COMMANDS)
+    })?
+    .per(COMMANDS)
+    .checked([many.iter().all(|it| it.has_run(COMMANDS / THREADS)), one.has_run(COMMANDS)])
+}
