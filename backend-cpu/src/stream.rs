@@ -78,7 +78,7 @@ impl Stream for CpuStream {
                 // SAFETY: a program is a kernel that `compile` leaked.
                 let kernel: &'static Kernel = unsafe { &*program.handle.0.cast() };
                 Task::Launch(
-                    Launch { kernel, grid, args: args.to_vec(), checked: self.checked },
+                    Launch { kernel, grid: *grid, args: args.to_vec(), checked: self.checked },
                     slot,
                 )
             }

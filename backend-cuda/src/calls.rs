@@ -24,11 +24,10 @@ impl Cuda {
 
     #[inline]
     fn context(&self) -> DriverResult<sys::CUcontext> {
-        self.primary
-            .get()
-            .copied()
-            .map_or_else(|| self.retain(), Ok)
-            .map(|context| context.0.cast())
+        match self.primary.get() {
+            Some(context) => Ok(context.0.cast()),
+            None => self.retain().map(|context| context.0.cast()),
+        }
     }
 
     #[cold]
@@ -171,7 +170,7 @@ unsafe impl Gpu for Cuda {
     }
 
     #[inline]
-    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()> {
+    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()> {
         let stream = stream.0.cast();
         // SAFETY: passed on to the caller.
         unsafe {
@@ -210,7 +209,7 @@ unsafe impl Gpu for Cuda {
         unsafe { cuda!(cuGraphCreate(&raw mut graph, 0)) }.map(|()| Handle(graph.cast()))
     }
 
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle> {
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle> {
         let (mut node, context) = (null_mut(), self.context()?);
         let (new, graph, list, len) =
             (&raw mut node, graph.0.cast(), after.as_ptr().cast(), after.len());
@@ -239,7 +238,7 @@ unsafe impl Gpu for Cuda {
             .map(|()| Handle(executable.cast()))
     }
 
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()> {
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()> {
         let (graph, node, context) = (executable.0.cast(), node.0.cast(), self.context()?);
         // SAFETY: passed on to the caller.
         unsafe {

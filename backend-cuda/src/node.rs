@@ -16,8 +16,8 @@ pub(crate) enum Node {
     Memcpy(sys::CUDA_MEMCPY3D),
 }
 
-impl From<Task> for Node {
-    fn from(task: Task) -> Self {
+impl From<Task<'_>> for Node {
+    fn from(task: Task<'_>) -> Self {
         match task {
             Task::Launch { function, grid, shared, extra } => {
                 Self::Kernel(sys::CUDA_KERNEL_NODE_PARAMS {

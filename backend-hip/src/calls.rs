@@ -199,7 +199,7 @@ unsafe impl Gpu for Hip {
     }
 
     #[inline]
-    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()> {
+    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()> {
         let (table, stream) = (self.table, stream.0);
         // SAFETY: passed on to the caller.
         unsafe {
@@ -243,7 +243,7 @@ unsafe impl Gpu for Hip {
         unsafe { hip!(self.table, hipGraphCreate?(&raw mut graph, 0)) }.map(|()| Handle(graph))
     }
 
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle> {
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle> {
         let (mut node, len) = (null_mut(), after.len());
         let (table, new, graph, list) = (
             self.table,
@@ -281,7 +281,7 @@ unsafe impl Gpu for Hip {
             .map(|()| Handle(executable))
     }
 
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()> {
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()> {
         if self.version < [6, 2] {
             return Err(DriverError::new(
                 "hipGraphExecKernelNodeSetParams",

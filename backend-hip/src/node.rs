@@ -24,7 +24,7 @@ pub(crate) enum Node {
 
 impl Node {
     /// For a runtime with this major version.
-    pub(crate) fn new(task: Task, major: c_int) -> Self {
+    pub(crate) fn new(task: Task<'_>, major: c_int) -> Self {
         match task {
             Task::Launch { function, grid, shared, extra } => Self::Kernel(KernelNodeParams {
                 blockDim: grid.group_size,

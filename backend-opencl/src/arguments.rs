@@ -4,6 +4,7 @@ use std::ptr::{from_ref, null};
 
 use anabranch_core::backend::{Address, Arg, DriverResult, Grid, Handle};
 use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, cl_buffer_region, create_sub_buffer};
+use smallvec::SmallVec;
 
 use crate::faults::Faults;
 use crate::library::{cl, failed};
@@ -36,22 +37,24 @@ impl Arguments {
     pub(crate) fn set_generated(
         &mut self,
         args: &[Arg],
-        grid: Grid,
+        grid: &Grid,
         faults: &Faults,
         slot: u32,
     ) -> DriverResult<()> {
+        let mut extents = SmallVec::<[u64; 16]>::new();
         for arg in args {
             match *arg {
                 Arg::Scalar { bits, size } => self.scalar(bits, size)?,
                 Arg::Buffer { start, len } => {
                     self.buffer(start.block)?;
-                    self.words([start.offset as u64, len])?;
+                    extents.extend_from_slice(&[start.offset as u64, len]);
                 }
-                Arg::Shared { len, size } => self.shared(size).and_then(|()| self.words([len]))?,
+                Arg::Shared { len, size } => self.shared(size).map(|()| extents.push(len))?,
             }
         }
-        self.words(grid.items)?;
-        self.scalar(slot.into(), size_of::<u32>())?;
+        let [x, y, z] = grid.items;
+        extents.extend_from_slice(&[x, y, z, slot.into()]);
+        self.value(&extents, size_of_val(&*extents))?;
         // SAFETY: `new`'s caller vouches for the kernel.
         unsafe { faults.pass(self.kernel, self.next) }
     }
@@ -94,18 +97,19 @@ impl Arguments {
     }
 
     fn buffer(&mut self, buffer: Handle) -> DriverResult<()> {
-        self.words([buffer.0.expose_provenance() as u64])
+        self.scalar(buffer.0.expose_provenance() as u64, size_of::<usize>())
     }
 
-    fn words<const N: usize>(&mut self, words: [u64; N]) -> DriverResult<()> {
-        words.into_iter().try_for_each(|word| self.scalar(word, size_of::<u64>()))
+    fn scalar(&mut self, bits: u64, size: usize) -> DriverResult<()> {
+        self.value(&[bits], size)
     }
 
-    /// The driver reads the first `size` bytes of the word.
-    fn scalar(&mut self, word: u64, size: usize) -> DriverResult<()> {
+    /// The driver reads the first `size` bytes of the words.
+    fn value(&mut self, words: &[u64], size: usize) -> DriverResult<()> {
         self.next += 1;
-        // SAFETY: no scalar is larger than the word; `new`'s caller vouches for the kernel.
-        unsafe { cl!(clSetKernelArg(self.kernel.0, self.next - 1, size, from_ref(&word).cast())) }
+        let size = size.min(size_of_val(words));
+        // SAFETY: the words have that many bytes; `new`'s caller vouches for the kernel.
+        unsafe { cl!(clSetKernelArg(self.kernel.0, self.next - 1, size, words.as_ptr().cast())) }
     }
 
     fn shared(&mut self, size: usize) -> DriverResult<()> {

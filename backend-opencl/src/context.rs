@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub(crate) handle: Handle,
     /// Whether the device is the host's own processor.
     pub(crate) is_host: bool,
+    /// Whether a kernel that waits for no event starts with no flush, which costs a sixth of a launch.
+    pub(crate) starts_at_once: bool,
     /// The device and its driver, on which a compiled program depends.
     pub(crate) identity: String,
     /// For blocking calls that must not wait behind users' work.
@@ -36,6 +38,9 @@ impl Context {
             device,
             handle: Handle(handle),
             is_host: description.kind == DeviceKind::Cpu,
+            // Elsewhere, the operating system may gather work into batches.
+            starts_at_once: cfg!(target_os = "linux")
+                && description.driver.starts_with("NVIDIA CUDA"),
             identity: format!("{}, {}", description.name, description.driver),
             service: Handle::NULL,
             out_of_order: Mutex::new(None),

@@ -123,7 +123,7 @@ impl OpenClStream {
         unsafe { self.append(fetch, &[], signal) }.inspect(|_| self.unfetched = 0..0)
     }
 
-    /// Enqueues `op` on `queue` and flushes it, which also lets other queues wait for its event.
+    /// Enqueues `op` on `queue` and sees that it starts. A flush also lets other queues wait for its event.
     ///
     /// # Safety
     /// As for [`Stream::submit`].
@@ -186,7 +186,10 @@ impl OpenClStream {
                 }
             }?;
             // The operation is enqueued whatever this says. If the device is lost, a wait shows it.
-            let _ = cl!(clFlush(q));
+            if signal || n > 0 || !(self.context.starts_at_once && matches!(op, Op::Launch { .. }))
+            {
+                let _ = cl!(clFlush(q));
+            }
         }
         Ok(signal.then(|| Event(Handle(event))))
     }

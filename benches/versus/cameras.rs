@@ -185,8 +185,8 @@ pub(crate) fn independent(device: &Device, opencl: &OpenCl) -> Result<Figures> {
         cameras.iter().try_for_each(|(it, ..)| unsafe { opencl.launch(queue, it, &[], None) })?;
         opencl.finish(queue)
     })?;
-    // SAFETY: a view has this length, and is idle.
     let is_seen = |view| {
+        // SAFETY: a view has this length, and is idle.
         unsafe { opencl.download::<u32>(queue, view, LANES) }.is_ok_and(|it| it == [1; LANES])
     };
     seconds.per(1).checked([

@@ -36,7 +36,7 @@ impl Allocation {
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.pool.health.check()?;
-        self.stranded.get().map_or(Ok(()), |loss| Err(Error::clone(loss)))
+        if let Some(loss) = self.stranded.get() { Err(Error::clone(loss)) } else { Ok(()) }
     }
 
     pub(crate) fn location(&self, offset: usize) -> Location {
@@ -47,6 +47,7 @@ impl Allocation {
     }
 
     /// A position in device memory.
+    #[inline]
     pub(crate) fn address(&self, offset: usize) -> Address {
         Address {
             block: self.lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle),
@@ -134,6 +135,7 @@ impl Region {
         Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
     }
 
+    #[inline]
     pub(crate) fn allocation(&self) -> &Arc<Allocation> {
         &self.owner.0
     }
@@ -142,6 +144,7 @@ impl Region {
         self.allocation().location(self.bytes.start)
     }
 
+    #[inline]
     pub(crate) fn address(&self) -> Address {
         self.allocation().address(self.bytes.start)
     }
@@ -174,6 +177,7 @@ impl Region {
         Ok(Self { owner: Arc::clone(&self.owner), bytes: at(start)..at(end) })
     }
 
+    #[inline]
     pub(crate) fn access<T>(&self, name: &'static str, mode: Mode) -> Access {
         let allocation = Arc::clone(&self.owner.0);
         Access { allocation, bytes: self.bytes.clone(), mode, name, element_size: size_of::<T>() }

@@ -25,6 +25,9 @@ pub type Discovery = Result<Vec<Box<dyn Driver>>, String>;
 /// The number of fault slots in a stream, and so the most operations that it has in flight.
 pub const FAULT_SLOTS: usize = 512;
 
+/// The most bytes of a kernel's parameters, with those that the printer adds. OpenCL promises this many.
+pub(crate) const MAX_PARAMETER_BYTES: usize = 1024;
+
 /// The alignment of every [`Block`], in bytes.
 pub const ALIGNMENT: usize = 128;
 
@@ -152,7 +155,8 @@ pub struct Grid {
     pub groups: [u32; 3],
     /// The number of items in a group.
     pub group_size: [u32; 3],
-    /// The number of items that run. The last groups may have some to spare.
+    /// The number of items that run. The last groups may have some to spare, and a bundled kernel
+    /// runs several in each thread.
     pub items: [u64; 3],
 }
 
@@ -194,7 +198,7 @@ pub enum Op<'a> {
     /// Notes the device's time in the event that it signals, which it is always asked for.
     Timestamp,
     /// Runs a kernel, whose faulting items write to the stream's fault slot with index `slot`.
-    Launch { program: &'a Program, grid: Grid, args: &'a [Arg], slot: u32 },
+    Launch { program: &'a Program, grid: &'a Grid, args: &'a [Arg], slot: u32 },
     /// Calls a function, before `submit` returns, with an in-order stream of the driver's. What it
     /// enqueues there is the operation. Asked only of a device that supports native code.
     Native(&'a dyn Fn(Handle)),
@@ -348,6 +352,15 @@ pub trait Stream: Send {
         waits: &[NativeEvent],
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>>;
+
+    /// Offers it one of its events for reuse, in place of [`Driver::release`], and says whether it took it.
+    ///
+    /// # Safety
+    /// As for [`Driver::release`].
+    unsafe fn recycle(&mut self, event: NativeEvent) -> bool {
+        let _ = event;
+        false
+    }
 
     /// Returns the fault slots in `slots` that are set, and clears them. It does not wait for
     /// operations that are in flight, none of which uses these slots.

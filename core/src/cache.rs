@@ -14,6 +14,7 @@ use anabranch_ir::Source;
 use sha2::{Digest, Sha256};
 
 use crate::env::path;
+use crate::sort;
 
 const FOLDER: &str = "ANABRANCH_CACHE_DIR";
 const LIMIT: &str = "ANABRANCH_CACHE_MIB";
@@ -61,7 +62,7 @@ impl Cache {
             Some((about.modified().ok()?, about.len(), path))
         };
         let mut entries = Vec::from_iter(fs::read_dir(&self.folder)?.filter_map(ours));
-        entries.sort_unstable();
+        sort::by_key(&mut entries, |(used, ..)| *used);
         let mut kept = 0;
         for (_, size, path) in entries.into_iter().rev() {
             if kept + size <= self.limit {

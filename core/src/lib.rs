@@ -14,12 +14,12 @@
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
 //! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
 //! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
-//! | `env` | Reads environment variables. |
+//! | `env`, `sort` | Read environment variables, and sort. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
 //!
-//! To enqueue: a sequencer, then trackers by address. Both are released before any driver call.
+//! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are released before any driver call.
 //! To submit: a queue's lanes or a device's `exclusive` lock, then one stream at a time. The locks
 //! of a command, a pool, a pool of threads and a device's health are leaves. No waker runs under any lock.
 
@@ -35,6 +35,7 @@ mod info;
 mod order;
 mod pool;
 mod sequencer;
+mod sort;
 mod source;
 pub mod trace;
 

@@ -1,14 +1,14 @@
 //! Gives each command of a queue its number and its predecessors, or refuses it.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::allocation::{Access, Accesses, Allocation, FEW_ACCESSES};
+use crate::allocation::{Access, Accesses, Allocation};
 use crate::error::{CallSite, Error, Result};
 use crate::info::{DeviceSpec, Order};
 use crate::order::span::{self, HostWait, Kind, Links, QueueLabel, Span};
@@ -73,7 +73,7 @@ struct State {
     uncovered: VecDeque<u64>,
     /// All that any command so far has waited for.
     history: Option<Arc<History>>,
-    epoch: Arc<Epoch>,
+    epoch: Epoch,
 }
 
 pub(crate) struct Sequencer {
@@ -101,15 +101,23 @@ impl Sequencer {
             outstanding: Pending::default(),
             uncovered: VecDeque::new(),
             history: None,
-            epoch: Epoch::new(name),
+            epoch: Epoch::default(),
         };
-        Self { order, strict, device, chain: Arc::default(), label, state: Mutex::new(state) }
+        Self {
+            order,
+            strict,
+            device,
+            chain: Chain::of_queue(name),
+            label,
+            state: Mutex::new(state),
+        }
     }
 
     /// Accepts a command, or changes nothing. The caller must go on to submit what is accepted.
     ///
     /// The job takes over `accesses`, of which none is empty or conflicts with another. `on_writer`
     /// sees each command whose result this one reads, even if that is done.
+    #[inline(always)]
     pub(crate) fn accept(
         &self,
         request: &Request<'_>,
@@ -119,7 +127,10 @@ impl Sequencer {
         let in_order = self.order == Order::InOrder;
         let covers_queue = in_order || matches!(request.role, Role::Marker | Role::Timestamp);
         let mut state = self.state.lock();
-        let mut trackers = Trackers::lock(accesses);
+        let mut trackers = Trackers(SmallVec::new());
+        let list = accesses.as_slice();
+        trackers.lock(list);
+        let locked = trackers.0.as_mut_slice();
 
         let inherited = if covers_queue {
             &state.history
@@ -131,42 +142,41 @@ impl Sequencer {
             waits => History::join(inherited, waits.iter().map(|wait| &wait.stamp)),
         };
         let stamp = Stamp::new(Arc::clone(&self.chain), state.seq + 1, covers_queue, history);
-        let (mut edges, mut traced) = (Edges::new(), span::is_on().then(Vec::new));
-        let mut follow = |from: &Arc<Command>, reason: Reason| {
-            if let Some(traced) = &mut traced {
-                traced.extend(from.span.get().map(|span| (span.id, reason)));
-            }
-            add_edge(&mut edges, from, reason);
-        };
-        request.waits.iter().for_each(|wait| follow(wait, Reason::WaitList));
-        for access in accesses.iter() {
-            let tracker = trackers.of(access);
+        for (index, access) in list.iter().enumerate() {
+            let tracker = tracker_of(locked, index, access);
             tracker.check_guards(&access.bytes, access.mode, request.site)?;
             if self.strict {
                 check_hazards(tracker, access, request, &stamp)?;
             }
-            tracker.conflicts(&access.bytes, access.mode, |found| {
-                if found.reason == Reason::ReadAfterWrite {
-                    on_writer(found.command);
+        }
+
+        let mut found = Predecessors { edges: Edges::new(), traced: span::is_on().then(Vec::new) };
+        for wait in request.waits {
+            found.add(wait, Reason::WaitList);
+        }
+        // This command is about to take its place, so its reference can move.
+        if let Some(leader) = state.leader.take_if(|_| in_order) {
+            found.note(&leader, Reason::QueueOrder);
+            found.edges.push(Edge { from: leader, reason: Reason::QueueOrder });
+        }
+        for (index, access) in list.iter().enumerate() {
+            tracker_of(locked, index, access).conflicts(&access.bytes, access.mode, |conflict| {
+                if conflict.reason == Reason::ReadAfterWrite {
+                    on_writer(conflict.command);
                 }
-                follow(found.command, found.reason);
+                found.add(conflict.command, conflict.reason);
             });
         }
-        let outstanding = state.outstanding.iter().take(if covers_queue { usize::MAX } else { 0 });
-        state
-            .leader
-            .iter()
-            .chain(outstanding)
-            .for_each(|earlier| follow(earlier, Reason::QueueOrder));
+        if !in_order {
+            state.leader.iter().for_each(|gate| found.add(gate, Reason::QueueOrder));
+            if covers_queue {
+                state.outstanding.iter().for_each(|earlier| found.add(earlier, Reason::QueueOrder));
+            }
+        }
+        let Predecessors { edges, traced } = found;
 
-        let command = Command::new(
-            request.site,
-            request.role,
-            stamp,
-            Arc::clone(&state.epoch),
-            self.device,
-            &edges,
-        );
+        let command =
+            Command::new(request.site, request.role, stamp, state.epoch, self.device, &edges);
         if let Some(mut traced) = traced {
             if covers_queue {
                 traced.extend(state.uncovered.drain(..).map(|id| (id, Reason::QueueOrder)));
@@ -178,8 +188,8 @@ impl Sequencer {
                 state.uncovered.extend(command.span.get().map(|span| span.id));
             }
         }
-        for access in accesses.iter() {
-            trackers.of(access).record(&access.bytes, access.mode, &command);
+        for (index, access) in list.iter().enumerate() {
+            tracker_of(locked, index, access).record(&access.bytes, access.mode, &command);
         }
         state.seq += 1;
         if !request.waits.is_empty() {
@@ -199,7 +209,8 @@ impl Sequencer {
             }
             state.outstanding.push(Arc::clone(&command));
         }
-        drop((trackers, state));
+        drop(trackers);
+        drop(state);
         Ok(Job { command, edges, accesses: std::mem::take(accesses) })
     }
 
@@ -233,8 +244,8 @@ impl Sequencer {
         wait: impl Fn(&Arc<Command>) -> Result<()>,
     ) -> Result<()> {
         let mut state = self.state.lock();
-        let next = Epoch::new(state.epoch.queue_name.clone());
-        let epoch = std::mem::replace(&mut state.epoch, next);
+        let epoch = state.epoch;
+        state.epoch.0 += 1;
         let (seq, history) = (state.seq, state.history.clone());
         // The newest first, since waiting for those tends to settle the rest.
         let last: SmallVec<[Arc<Command>; 1]> =
@@ -248,61 +259,87 @@ impl Sequencer {
         self.device.check()?;
         History::observe(history.as_ref());
         self.chain.observe(seq);
-        epoch.failure_before(u64::MAX).map_or(Ok(()), Err)
+        self.chain.ledger.as_ref().and_then(|it| it.close(epoch)).map_or(Ok(()), Err)
     }
 }
 
-/// Adds an edge, unless it can no longer matter or repeats a recent one.
-fn add_edge(edges: &mut Edges, from: &Arc<Command>, reason: Reason) {
-    if from.is_done() && !(reason.carries_failure() && from.has_failed()) {
-        return;
-    }
-    match edges.iter_mut().rev().take(4).find(|edge| Arc::ptr_eq(&edge.from, from)) {
-        Some(known) if reason.carries_failure() && !known.reason.carries_failure() => {
-            known.reason = reason
+/// What a command follows.
+struct Predecessors {
+    edges: Edges,
+    /// For a trace, all of it: also what is done, and each reason.
+    traced: Option<Links>,
+}
+
+impl Predecessors {
+    /// Adds an edge, unless it can no longer matter or repeats a recent one.
+    #[inline(always)]
+    fn add(&mut self, from: &Arc<Command>, reason: Reason) {
+        self.note(from, reason);
+        if from.is_done() && !(reason.carries_failure() && from.has_failed()) {
+            return;
         }
-        Some(_) => {}
-        None => edges.push(Edge { from: Arc::clone(from), reason }),
+        match self.edges.iter_mut().rev().take(4).find(|edge| Arc::ptr_eq(&edge.from, from)) {
+            Some(known) if reason.carries_failure() && !known.reason.carries_failure() => {
+                known.reason = reason
+            }
+            Some(_) => {}
+            None => self.edges.push(Edge { from: Arc::clone(from), reason }),
+        }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, from: &Command, reason: Reason) {
+        if let Some(traced) = &mut self.traced {
+            traced.extend(from.span.get().map(|span| (span.id, reason)));
+        }
     }
 }
 
-/// The trackers of a command's allocations, locked in the order of their addresses.
-struct Trackers<'a>(SmallVec<[(*const Allocation, MutexGuard<'a, Tracker>); 4]>);
+/// The locked trackers of a command's allocations: one for each access, or else in the order of their addresses.
+struct Trackers<'a>(SmallVec<[Locked<'a>; 4]>);
+
+type Locked<'a> = (*const Allocation, MutexGuard<'a, Tracker>);
 
 impl<'a> Trackers<'a> {
-    fn lock(accesses: &'a [Access]) -> Self {
-        let mut locked = Self(SmallVec::new());
-        if accesses.len() > FEW_ACCESSES {
-            let all =
-                accesses.iter().map(|access| (Arc::as_ptr(&access.allocation), &access.allocation));
-            locked.0.extend(
-                BTreeMap::from_iter(all)
-                    .into_iter()
-                    .map(|(address, it)| (address, it.tracker.lock())),
-            );
-            return locked;
+    /// A lock that is free may be taken in any order. If one is not, as when two accesses share it, this
+    /// starts again in the order of addresses.
+    #[inline(always)]
+    fn lock(&mut self, accesses: &'a [Access]) {
+        for Access { allocation, .. } in accesses {
+            match allocation.tracker.try_lock() {
+                Some(tracker) => self.0.push((Arc::as_ptr(allocation), tracker)),
+                None => return self.lock_in_order(accesses),
+            }
         }
-        let mut last = std::ptr::null();
-        while let Some(next) = accesses
-            .iter()
-            .map(|access| &access.allocation)
-            .filter(|allocation| Arc::as_ptr(allocation) > last)
-            .min_by_key(|allocation| Arc::as_ptr(allocation))
-        {
-            last = Arc::as_ptr(next);
-            locked.0.push((last, next.tracker.lock()));
-        }
-        locked
     }
 
-    fn of(&mut self, access: &Access) -> &mut Tracker {
-        let index =
-            self.0.partition_point(|(address, _)| *address < Arc::as_ptr(&access.allocation));
-        &mut self.0[index].1
+    #[inline(never)]
+    fn lock_in_order(&mut self, accesses: &'a [Access]) {
+        self.0.clear();
+        let mut all =
+            SmallVec::<[&Allocation; 8]>::from_iter(accesses.iter().map(|it| &*it.allocation));
+        all.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
+        all.dedup_by_key(|it| std::ptr::from_ref(*it));
+        self.0.extend(all.into_iter().map(|it| (std::ptr::from_ref(it), it.tracker.lock())));
     }
+}
+
+/// The tracker for access number `index`.
+#[inline(always)]
+fn tracker_of<'a>(
+    locked: &'a mut [Locked<'_>],
+    mut index: usize,
+    access: &Access,
+) -> &'a mut Tracker {
+    let wanted = Arc::as_ptr(&access.allocation);
+    if locked.get(index).is_none_or(|(address, _)| *address != wanted) {
+        index = locked.partition_point(|(address, _)| *address < wanted);
+    }
+    &mut locked[index].1
 }
 
 /// Refuses an access that only the data would order after an earlier one.
+#[inline(never)]
 fn check_hazards(
     tracker: &Tracker,
     access: &Access,
@@ -335,7 +372,7 @@ fn check_hazards(
 fn describe(hazard: Conflict<'_>, access: &Access, command: CallSite, stamp: &Stamp) -> Error {
     let Conflict { command: earlier, reason, bytes, .. } = hazard;
     let verb = |writes: bool| if writes { "writes" } else { "reads" };
-    let queue = match &earlier.epoch.queue_name {
+    let queue = match earlier.stamp.ledger().and_then(|it| it.queue_name.as_ref()) {
         _ if earlier.stamp.queue() == stamp.queue() => "the same out-of-order queue".to_owned(),
         Some(name) => format!("another queue, {name:?}"),
         None => "another queue".to_owned(),

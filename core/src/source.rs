@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use anabranch_ir::syntax::Entry;
-use anabranch_ir::{Dialect, lower, print};
+use anabranch_ir::{Axis, Dialect, bundle, lower, print};
 use rustc_hash::FxBuildHasher;
 
 /// Names a folder into which the text of each kernel is written as it is compiled.
@@ -21,18 +21,27 @@ pub(crate) struct KernelSource {
 
 impl KernelSource {
     pub(crate) fn text(&self, dialect: Dialect) -> Option<String> {
-        self.text_for(dialect, dialect.usual_subgroup_size())
+        self.text_for(dialect, dialect.usual_subgroup_size(), None)
     }
 
-    fn text_for(&self, dialect: Dialect, subgroup_size: usize) -> Option<String> {
+    fn text_for(
+        &self,
+        dialect: Dialect,
+        subgroup_size: usize,
+        bundled: Option<Axis>,
+    ) -> Option<String> {
         let kernel = lower((self.entry)(), subgroup_size).ok()?;
+        let kernel = match bundled {
+            Some(axis) => bundle(&kernel, axis)?,
+            None => kernel,
+        };
         print(&kernel, dialect).map(|source| source.text)
     }
 
     /// A folder that cannot be written gives a warning, and does not harm the program.
-    pub(crate) fn dump_if_asked(&self) {
+    pub(crate) fn dump_if_asked(&self, bundled: Option<Axis>) {
         if let Some(folder) = crate::env::path(DUMP)
-            && let Err(error) = self.dump(&folder)
+            && let Err(error) = self.dump(&folder, bundled)
         {
             use std::io::Write;
             let _ = writeln!(
@@ -43,18 +52,19 @@ impl KernelSource {
     }
 
     /// The hash keeps kernels of one name, and the instantiations of one kernel, apart.
-    fn dump(&self, folder: &Path) -> std::io::Result<()> {
+    fn dump(&self, folder: &Path, bundled: Option<Axis>) -> std::io::Result<()> {
         std::fs::create_dir_all(folder)?;
         for (dialect, extension) in
             [(Dialect::Cuda, "cu"), (Dialect::Hip, "hip"), (Dialect::OpenCl, "cl")]
         {
-            if let Some(text) = self.text(dialect) {
+            if let Some(text) = self.text_for(dialect, dialect.usual_subgroup_size(), bundled) {
                 let hash = FxBuildHasher.hash_one(&text) as u32;
                 let file =
                     |extension: &str| folder.join(format!("{}-{hash:08x}.{extension}", self.name));
                 // Many AMD GPUs have 32 lanes, and not the usual 64.
-                let narrow =
-                    (dialect == Dialect::Hip).then(|| self.text_for(dialect, 32)).flatten();
+                let narrow = (dialect == Dialect::Hip)
+                    .then(|| self.text_for(dialect, 32, bundled))
+                    .flatten();
                 if let Some(narrow) = narrow.filter(|narrow| *narrow != text) {
                     std::fs::write(file("wave32.hip"), narrow)?;
                 }

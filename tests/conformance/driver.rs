@@ -7,11 +7,13 @@ use anabranch::prelude::*;
 use anabranch::{Capability, Error, Result};
 
 use crate::futures::block_on;
-use crate::rig::{LEN, ORDERS, Rig, add};
+use crate::rig::{LEN, ORDERS, Rig, add, sum};
 use crate::spy;
 
 cases_without_rig![
     chain_needs_no_waits_and_few_live_events,
+    fork_and_join_costs_what_events_by_hand_would,
+    allocating_in_a_loop_seldom_asks_the_driver,
     dropped_buffers_are_reused,
     full_device_waits_for_dropped_buffers_before_it_fails,
     scratch_memory_is_bounded,
@@ -37,6 +39,35 @@ fn chain_needs_no_waits_and_few_live_events() -> Result<()> {
         assert!(order == Order::OutOfOrder || probes.events.load(SeqCst) < 200);
     }
     Ok(())
+}
+
+/// Eight launches read a buffer and each write a slice of another, and a ninth does the reverse.
+fn fork_and_join_costs_what_events_by_hand_would() -> Result<()> {
+    const FRAMES: usize = 200;
+    let (device, probes) = spy::open(|_| {});
+    let queue = device.queue(Order::OutOfOrder)?;
+    let (scene, views) = (queue.zeros(LEN)?, queue.zeros(8 * LEN)?);
+    queue.finish()?;
+    let before = [&probes.waits, &probes.queries].map(|count| count.load(SeqCst));
+    for _ in 0..FRAMES {
+        for view in (0..8).map(|i| views.slice(i * LEN..(i + 1) * LEN)) {
+            queue.launch(sum(&scene, &scene, &view?).over(LEN))?;
+        }
+        queue.launch(sum(&views, &views, &scene).over(LEN))?;
+    }
+    queue.finish()?;
+    let (waits, queries) =
+        (probes.waits.load(SeqCst) - before[0], probes.queries.load(SeqCst) - before[1]);
+    assert!(waits <= 15 * FRAMES && queries <= FRAMES, "{waits} waits and {queries} queries");
+    Ok(())
+}
+
+fn allocating_in_a_loop_seldom_asks_the_driver() -> Result<()> {
+    let (device, probes) = spy::open(|_| {});
+    let queue = device.queue(Order::InOrder)?;
+    (0..15).try_for_each(|_| queue.zeros::<u8>(1 << 10).map(drop))?;
+    assert_eq!(probes.queries.load(SeqCst), 0);
+    queue.finish()
 }
 
 fn dropped_buffers_are_reused() -> Result<()> {

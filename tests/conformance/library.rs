@@ -18,7 +18,7 @@ cases![
 ];
 
 fn lengths(rig: &Rig) -> Vec<usize> {
-    [0, 1, 3, 255, 2048, 4099].into_iter().chain((!rig.is_simulated()).then_some(70_001)).collect()
+    [0, 1, 3, 255, 1024, 4099].into_iter().chain((!rig.is_simulated()).then_some(70_001)).collect()
 }
 
 fn values<T: Number>(len: usize, seed: u64) -> Vec<T> {
@@ -179,12 +179,12 @@ fn more_elements_than_the_groups_take_at_once(rig: &Rig) -> Result<()> {
 
 fn steps_are_ordered_on_a_strict_queue(rig: &Rig) -> Result<()> {
     let queue = rig.builder(Order::OutOfOrder).strict().build()?;
-    let (all, sums, total) = (queue.zeros::<f32>(100)?, queue.zeros(100)?, queue.zeros(1)?);
+    let (all, sums, total) = (queue.zeros::<f32>(2000)?, queue.zeros(2000)?, queue.zeros(1)?);
     let filled = queue.fill(&all, 1.0)?;
     assert_error!(library::scan(&queue, &all, &sums), Error::Hazard { .. }, file!());
     let scanned = library::scan(queue.after([&filled]), &all, &sums)?;
     let summed = library::sum(queue.after([&scanned]), &sums, &total)?;
-    assert_eq!(queue.after([&summed]).read(&total)?, [5050.0]);
+    assert_eq!(queue.after([&summed]).read(&total)?, [2_001_000.0]);
     Ok(())
 }
 

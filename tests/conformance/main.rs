@@ -12,6 +12,7 @@ mod across;
 mod aggregates;
 mod atomics;
 mod bad_input;
+mod bundles;
 mod cache;
 mod checker;
 mod child;
@@ -78,13 +79,17 @@ fn main() -> ExitCode {
         }
     }
     trials.extend(
-        [("driver", driver::CASES), ("driver::relay", relay::CASES)].into_iter().flat_map(
-            |(topic, cases)| {
-                cases.iter().map(move |&(name, run)| {
-                    Trial::test(format!("{topic}::{name}"), move || guarded(run))
-                })
-            },
-        ),
+        [
+            ("driver", driver::CASES),
+            ("driver::relay", relay::CASES),
+            ("driver::bundles", bundles::counted::CASES),
+        ]
+        .into_iter()
+        .flat_map(|(topic, cases)| {
+            cases.iter().map(move |&(name, run)| {
+                Trial::test(format!("{topic}::{name}"), move || guarded(run))
+            })
+        }),
     );
     let required = std::env::var("ANABRANCH_TEST_REQUIRE").unwrap_or_default();
     for name in required.split(',').map(str::trim).filter(|name| !name.is_empty()) {

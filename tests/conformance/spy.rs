@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anabranch::{Capability, Device};
+use anabranch::{Capability, Device, DeviceKind};
 use anabranch_core::backend::{
     Block, Description, Driver, DriverError, DriverResult, Finding, MemoryKind, NativeEvent, Op,
     Program, Stream, StreamOptions,
@@ -16,9 +16,12 @@ use anabranch_ir::Kernel;
 #[derive(Default)]
 pub(crate) struct Probes {
     pub(crate) allocations: AtomicUsize,
+    /// The bundled kernels that it has compiled.
+    pub(crate) bundles: AtomicUsize,
     pub(crate) events: AtomicUsize,
     pub(crate) released_events: AtomicUsize,
     pub(crate) waits: AtomicUsize,
+    pub(crate) queries: AtomicUsize,
     pub(crate) refuse_launches: AtomicBool,
     pub(crate) dead: AtomicBool,
     pub(crate) pinned_bytes: AtomicUsize,
@@ -62,6 +65,11 @@ pub(crate) fn without_concurrent_slices() -> Device {
     open(restrict).0
 }
 
+/// Is given the kernels that a GPU would be.
+pub(crate) fn like_a_gpu() -> (Device, Arc<Probes>) {
+    open(|description| description.kind = DeviceKind::Gpu)
+}
+
 // SAFETY: every method passes its arguments on to the CPU backend, or fails. Tests have it adopt
 // only the memory of other spies, which is all on the heap.
 unsafe impl Driver for Spy {
@@ -93,6 +101,7 @@ unsafe impl Driver for Spy {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
+        self.probes.bundles.fetch_add(kernel.bundle.is_some().into(), SeqCst);
         self.cpu.compile(kernel)
     }
 
@@ -101,6 +110,7 @@ unsafe impl Driver for Spy {
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
+        self.probes.queries.fetch_add(1, SeqCst);
         // SAFETY: passed on to the caller.
         self.probes.alive().and_then(|()| unsafe { self.cpu.query(event) })
     }

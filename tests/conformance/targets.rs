@@ -46,6 +46,9 @@ const KERNELS: Topics = &[
     ("kernels::examples", examples::CASES),
 ];
 
+/// The topic about the kernels that only GPUs are given.
+const BUNDLES: Topics = &[("kernels::bundles", bundles::CASES)];
+
 /// The topics that no device makes a difference to.
 const ONCE: Topics = &[("page", page::CASES)];
 
@@ -79,7 +82,7 @@ pub(crate) fn targets() -> Vec<Target> {
         add(
             device.spec().to_string(),
             Ok(plain.clone()),
-            if is_new { &[RUNTIME, KERNELS] } else { &[RUNTIME] },
+            if is_new { &[RUNTIME, KERNELS, BUNDLES] } else { &[RUNTIME] },
         );
         let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
         add(format!("{}+native", device.spec()), native, &[RUNTIME]);
@@ -104,6 +107,7 @@ pub(crate) fn targets() -> Vec<Target> {
     }
     let names = ["whole_buffers", "twin"].map(str::to_owned);
     add_pair(&whole_buffers, &Rig::new(spy::without_concurrent_slices(), false), names, false);
+    add("like_a_gpu".to_owned(), Ok(Rig::new(spy::like_a_gpu().0, false)), &[BUNDLES]);
     add("once".to_owned(), Ok(Rig::new(rig::interpreter(32), false)), &[ONCE]);
     for lanes in [1, 64] {
         add(

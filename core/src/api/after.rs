@@ -1,5 +1,6 @@
 //! Validates and enqueues each kind of command.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -53,20 +54,29 @@ impl After<'_> {
 
     /// Runs a kernel.
     #[track_caller]
+    #[inline]
     pub fn launch(&self, mut launch: Launch) -> Result<Event> {
+        self.launch_in_place(&mut launch)
+    }
+
+    /// A launch is large enough that moving it shows in its cost.
+    #[track_caller]
+    pub(super) fn launch_in_place(&self, launch: &mut Launch) -> Result<Event> {
         let site = CallSite::here(launch.call.source.name);
         if let Some(recorder) = self.recorder {
-            return recorder.add(site, Role::Plain, &self.waits, Task::Launch(launch));
+            return recorder.add(site, Role::Plain, &self.waits, Task::Launch(launch.clone()));
         }
         let ((compiled, grid), call) =
-            (launch.prepare(self.lanes.context, site)?, &mut launch.call);
-        let work = match grid {
-            Some(grid) => Work::Launch { compiled, grid, args: call.args.as_slice().into() },
-            None => Work::Nothing,
+            (&launch.prepare(self.lanes.context, site)?, &mut launch.call);
+        let Some(grid) = grid else {
+            // SAFETY: the work touches no memory.
+            return unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, Work::Nothing) };
         };
+        let work =
+            Work::Launch { compiled, grid: Cow::Borrowed(grid), args: Cow::Borrowed(&call.args) };
         // SAFETY: `prepare` has checked the limits, and matched the arguments and accesses to the
         // kernel, which checks every index or has been vouched for by `unsafe` code.
-        unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, work) }
+        unsafe { self.enqueue_launch(site, &mut call.accesses, work) }
     }
 
     /// Lets native code enqueue work on the driver's stream.
@@ -102,7 +112,7 @@ impl After<'_> {
             Role::HostTask,
             Kind::HostTask,
             &mut accesses,
-            |_| {},
+            &mut |_| {},
         )?;
         Ok(self.send(job, errand))
     }
@@ -132,7 +142,7 @@ impl After<'_> {
             // device reaches both.
             return unsafe { self.enqueue(site, Role::Plain, accesses, unless(size == 0, work)) };
         }
-        let job = self.accept(site, Role::Plain, Kind::Copy, accesses, |_| {})?;
+        let job = self.accept(site, Role::Plain, Kind::Copy, accesses, &mut |_| {})?;
         // SAFETY: the ends of the route are the job's accesses.
         Ok(self.send(job, unsafe { route.into_errand(self.lanes) }))
     }
@@ -272,7 +282,7 @@ impl After<'_> {
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
         check_owner(self.lanes.context, site, accesses)?;
         let mut writers = Vec::new();
-        let job = self.accept(site, Role::Plain, Kind::Pageable, accesses, |writer| {
+        let job = self.accept(site, Role::Plain, Kind::Pageable, accesses, &mut |writer| {
             writers.push(Arc::clone(writer))
         })?;
         Ok((job, writers))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::allocation::{Access, FEW_ACCESSES};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::Context;
+use crate::sort;
 
 /// Refuses memory of another device.
 #[inline]
@@ -21,9 +22,11 @@ pub(super) fn check_owner(context: &Context, command: CallSite, accesses: &[Acce
 }
 
 /// Refuses arguments that alias, or whose device is lost.
-#[inline]
+#[inline(always)]
 pub(super) fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<()> {
-    accesses.iter().try_for_each(|access| access.allocation.check())?;
+    for access in accesses {
+        access.allocation.check()?;
+    }
     let aliased = if accesses.len() <= FEW_ACCESSES {
         (1..accesses.len()).find_map(|i| {
             Some([accesses[..i].iter().find(|it| it.conflicts(&accesses[i]))?, &accesses[i]])
@@ -31,16 +34,15 @@ pub(super) fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<(
     } else {
         aliased_among_many(accesses)
     };
-    aliased.map_or(Ok(()), |[first, second]| {
-        Err(Error::Aliased { command, first: first.name, second: second.name })
-    })
+    let Some([first, second]) = aliased else { return Ok(()) };
+    Err(Error::Aliased { command, first: first.name, second: second.name })
 }
 
 /// In the order of their starts, an access conflicts with an earlier one only if it does with the one
 /// that reaches furthest, or with the write that does.
 fn aliased_among_many(accesses: &[Access]) -> Option<[&Access; 2]> {
     let mut sorted = Vec::from_iter(accesses.iter().filter(|access| !access.bytes.is_empty()));
-    sorted.sort_by_key(|access| (Arc::as_ptr(&access.allocation), access.bytes.start));
+    sort::by_key(&mut sorted, |access| (Arc::as_ptr(&access.allocation), access.bytes.start));
     let reach = |access: &&Access| (Arc::as_ptr(&access.allocation), access.bytes.end);
     let mut furthest: [Option<&Access>; 2] = [None; 2];
     sorted.into_iter().find_map(|access| {

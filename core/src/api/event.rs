@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::wait;
 use crate::order::span::HostWait;
-use crate::order::{Command, Epoch, Health, Milestone, Role, Stamp, wake};
+use crate::order::{Command, Milestone, Role, Stamp, wake};
 
 /// The completion of a command, to wait for, to `await`, or to put in a wait list on any device.
 ///
@@ -64,6 +64,7 @@ impl Clone for Event {
 }
 
 impl Drop for Event {
+    #[inline]
     fn drop(&mut self) {
         self.0.handles.fetch_sub(1, Relaxed);
     }
@@ -93,14 +94,7 @@ impl UserEvent {
     #[track_caller]
     pub fn new() -> Self {
         let stamp = Stamp::new(Arc::default(), 1, true, None);
-        let command = Command::new(
-            CallSite::here("user event"),
-            Role::Plain,
-            stamp,
-            Epoch::new(None),
-            Health::host(),
-            &[],
-        );
+        let command = Command::of_host(CallSite::here("user event"), Role::Plain, stamp);
         Self(Arc::new(Signal { event: Event(command), sent: AtomicBool::new(false) }))
     }
 
@@ -137,7 +131,7 @@ impl Signal {
             command.fail(Error::UserEventFailed { event: command.site, reason: reason.into() });
         }
         let mut due = Vec::new();
-        command.reach(Milestone::Done, &mut due);
+        command.progress.reach(Milestone::Done, &mut due);
         wake::all(due);
     }
 }

@@ -21,7 +21,7 @@ use crate::source::KernelSource;
 
 /// A call, as yet without arguments, of the kernel whose source `entry` builds. The closure's type
 /// identifies it.
-#[inline]
+#[inline(always)]
 pub fn call<F: Fn() -> Entry + Send + Sync + 'static>(name: &'static str, entry: F) -> Call {
     // The closure captures nothing, so boxing it allocates nothing.
     let source = KernelSource { name, id: TypeId::of::<F>(), entry: Box::leak(Box::new(entry)) };
@@ -29,7 +29,7 @@ pub fn call<F: Fn() -> Entry + Send + Sync + 'static>(name: &'static str, entry:
 }
 
 /// Passes each scalar of a value.
-#[inline]
+#[inline(always)]
 pub fn pass_value<T: Data>(call: &mut Call, value: T) {
     value.flatten(&mut |ty, bits| call.args.push(Arg::Scalar { bits, size: ty.size() }));
 }
@@ -41,7 +41,7 @@ pub fn pass_scalar<T: Scalar>(call: &mut Call, value: T) {
 }
 
 /// Passes a buffer. Its name and how it is used come from the kernel, once that is compiled.
-#[inline]
+#[inline(always)]
 pub fn pass_buffer<T: Pod>(call: &mut Call, buffer: &Buffer<T>) {
     call.args.push(Arg::Buffer { start: buffer.address(), len: buffer.len() as u64 });
     call.accesses.push(buffer.region.access::<T>("", Mode::ReadWrite));
@@ -87,6 +87,7 @@ impl Call {
 
     /// Completes each argument from the kernel's parameter. The macro's arguments always match those,
     /// but safe code can call what the macro calls.
+    #[inline(always)]
     fn bind(&mut self, compiled: &Compiled, info: &DeviceInfo, command: CallSite) -> Result<()> {
         let (kernel, device) = (&compiled.kernel, info.spec());
         let mismatch = || {
@@ -130,6 +131,7 @@ impl Call {
     }
 }
 
+#[inline(never)]
 fn check_native_start(
     offset: usize,
     argument: &'static str,
@@ -162,15 +164,23 @@ pub struct Launch {
 
 impl Launch {
     /// Compiles and checks it for a device. There is no grid if it has no items.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prepare(
         &mut self,
-        context: &Context,
+        context: &'static Context,
         site: CallSite,
     ) -> Result<(&'static Compiled, Option<Grid>)> {
         let compiled = context.kernel(&self.call.source)?;
         self.call.bind(compiled, &context.info, site)?;
         check_owner(context, site, &self.call.accesses)?;
-        Ok((compiled, self.shape.grid(compiled, &context.info, site)?))
+        // The limits are those of the kernel as it was written, so that they are the same for all.
+        let grid = self.shape.grid(compiled, &context.info, site)?;
+        if let Some(axis) = self.shape.bundle_axis()
+            && let Some(bundled) = context.bundled(&self.call.source, compiled, axis)
+            && let Ok(grid) = self.shape.grid(bundled, &context.info, site)
+        {
+            return Ok((bundled, grid));
+        }
+        Ok((compiled, grid))
     }
 }

@@ -85,8 +85,8 @@ impl Queue {
     /// The first launch of a kernel on a device compiles it, on this thread.
     #[track_caller]
     #[inline]
-    pub fn launch(&self, launch: Launch) -> Result<Event> {
-        self.now().launch(launch)
+    pub fn launch(&self, mut launch: Launch) -> Result<Event> {
+        self.now().launch_in_place(&mut launch)
     }
 
     /// Lets native code, such as a vendor's library, enqueue work on the driver's stream.

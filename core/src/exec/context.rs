@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use anabranch_ir::Axis;
 use parking_lot::{Mutex, RwLock};
 
 use super::away;
@@ -11,7 +12,7 @@ use super::timer::DeviceClock;
 use crate::allocation::{Allocation, Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
-use crate::info::{DeviceInfo, DeviceSpec};
+use crate::info::{Capability, DeviceInfo, DeviceKind, DeviceSpec};
 use crate::order::Health;
 use crate::pool::{DeviceId, Lease, Pool};
 use crate::sequencer::Job;
@@ -20,6 +21,10 @@ use crate::source::KernelSource;
 /// An allocation waits for the device rather than let dropped but busy memory grow beyond this,
 /// or beyond twice its own size if that is more.
 const ABANDONED_ALLOWANCE: usize = 256 << 20;
+
+/// Asking what has completed costs more than a fill, so an allocation does that only once this much
+/// dropped memory is busy, or 16 times its own size.
+const POLL_AFTER: usize = 32 << 20;
 
 /// Up to this many streams of dropped queues may still be busy before a new queue shares one.
 const MAX_BUSY_SPARES: usize = 32;
@@ -37,6 +42,8 @@ pub(crate) struct Context {
     /// Pinned scratch memory: for transfers in a queue's streams, and for those of the relay.
     pub(super) staging: Pool,
     pub(super) rings: Pool,
+    /// Its [`Capability::ConcurrentSlices`], which every submission asks about.
+    pub(super) has_concurrent_slices: bool,
     /// Held across a submission on a device whose streams cannot share an allocation.
     pub(super) exclusive: Mutex<()>,
     streams: Mutex<Vec<&'static Stream>>,
@@ -58,6 +65,7 @@ impl Context {
         let (exclusive, streams, spare, kernels) = Default::default();
         let context = Box::leak(Box::new(Self {
             driver,
+            has_concurrent_slices: info.supports(Capability::ConcurrentSlices),
             info,
             health,
             memory,
@@ -79,9 +87,21 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn kernel(&self, source: &KernelSource) -> Result<&'static Compiled> {
+    pub(crate) fn kernel(&'static self, source: &KernelSource) -> Result<&'static Compiled> {
         self.health.check()?;
         self.kernels.get(source, self.driver, &self.info)
+    }
+
+    /// The form of a kernel that runs several items along `axis` in each thread, if it has one.
+    pub(crate) fn bundled(
+        &self,
+        source: &KernelSource,
+        compiled: &'static Compiled,
+        axis: Axis,
+    ) -> Option<&'static Compiled> {
+        // A driver for CPUs runs a group's items in a loop of its own, and is slower with bundles.
+        (self.info.kind() == DeviceKind::Gpu)
+            .then(|| compiled.bundled(source, axis, self.driver))?
     }
 
     /// Room for `len` elements in one of this device's pools, idle and with any contents.
@@ -119,7 +139,9 @@ impl Context {
             if let Some(lease) = idle {
                 return Ok(lease);
             }
-            if abandoned() > 0 && !std::mem::replace(&mut polled, true) {
+            if abandoned() >= POLL_AFTER.min(size.saturating_mul(16))
+                && !std::mem::replace(&mut polled, true)
+            {
                 self.poll();
             } else if abandoned() <= ABANDONED_ALLOWANCE.max(2 * size)
                 || !self.wait_for_abandoned(pool)

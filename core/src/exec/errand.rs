@@ -71,7 +71,7 @@ impl Errand {
             traced.inspect(|(span, start)| span.ran_here(*start));
             drop((job, kept));
             let mut due = Vec::new();
-            command.reach(Milestone::Done, &mut due);
+            command.progress.reach(Milestone::Done, &mut due);
             wake::all(due);
         }));
     }

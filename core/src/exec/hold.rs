@@ -32,7 +32,6 @@ type Obstacles = Vec<(Arc<Command>, Milestone)>;
 
 /// What stands in a command's way, if those of its own device need get only as far as `own`. All of
 /// them will get there without being asked.
-#[inline]
 fn obstacles(job: &Job, own: Milestone) -> Obstacles {
     let obstacle = |Edge { from, .. }: &Edge| {
         let milestone = if from.device.is(job.command.device) { own } else { Milestone::Done };
@@ -44,11 +43,29 @@ fn obstacles(job: &Job, own: Milestone) -> Obstacles {
     job.edges.iter().filter_map(obstacle).collect()
 }
 
+/// [`dispatch`], in one piece of straight code if nothing stands in the way.
+///
+/// # Safety
+/// As for [`Work::submit`].
+#[inline(always)]
+pub(crate) unsafe fn dispatch_inline(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>) {
+    let device = job.command.device;
+    let is_in_a_stream =
+        |Edge { from, .. }: &Edge| from.device.is(device) && from.has_reached(Milestone::Submitted);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if job.edges.iter().all(is_in_a_stream) {
+            work.submit_inline(lanes, job);
+        } else {
+            dispatch(lanes, job, work);
+        }
+    }
+}
+
 /// Submits `job` now or later, and leaves it empty.
 ///
 /// # Safety
 /// As for [`Work::submit`].
-#[inline]
 pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>) {
     let obstacles = obstacles(job, Milestone::Submitted);
     if obstacles.is_empty() {
@@ -114,7 +131,7 @@ fn hold(
         release: Mutex::new(Some(move || release(held, burden))),
     }));
     for (obstacle, milestone) in obstacles {
-        if !obstacle.notify(milestone, &waker) {
+        if !obstacle.progress.notify(milestone, &waker) {
             waker.wake_by_ref();
         }
     }

@@ -1,13 +1,14 @@
 //! Compiles each kernel once for a device.
 
 use std::any::TypeId;
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
-use anabranch_ir::{Kernel, Param, lower};
-use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
+use anabranch_ir::{Axis, Kernel, Param, bundle, lower};
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 
-use crate::backend::{Driver, Program};
+use crate::backend::{Driver, MAX_PARAMETER_BYTES, Program};
 use crate::error::{Error, Limit, Result};
 use crate::info::{Capability, DeviceInfo};
 use crate::source::KernelSource;
@@ -18,46 +19,96 @@ const MAX_LOCAL_BYTES: usize = 16 << 10;
 /// The most bytes of constant tables. OpenCL promises 64 KiB, of which compilers take a little.
 const MAX_TABLE_BYTES: usize = 60 << 10;
 
-/// The most bytes of parameters. OpenCL promises 1,024, and the printer adds some of its own.
-const MAX_PARAMETER_BYTES: usize = 984;
+/// The most bytes of parameters that the printer adds to a kernel's own.
+const ADDED_PARAMETER_BYTES: usize = 40;
+
+/// The number of lists over which a device's kernels are spread.
+const LISTS: usize = 256;
 
 pub(crate) struct Compiled {
     pub(crate) kernel: Kernel,
     pub(crate) program: Program,
     /// The shared memory that it declares, without what a launch adds.
     pub(crate) shared_bytes: usize,
+    /// Its bundled form for each axis, once a launch has asked.
+    bundles: [OnceLock<Option<Box<Self>>>; 3],
 }
 
-#[derive(Default)]
+impl Compiled {
+    /// It is only an optimisation, so a driver that refuses it does no harm.
+    pub(super) fn bundled(
+        &self,
+        source: &KernelSource,
+        axis: Axis,
+        driver: &dyn Driver,
+    ) -> Option<&Self> {
+        let compile = || {
+            let kernel = bundle(&self.kernel, axis)?;
+            source.dump_if_asked(Some(axis));
+            let program = driver.compile(&kernel).ok()?;
+            Some(Box::new(Self { kernel, program, shared_bytes: 0, bundles: Default::default() }))
+        };
+        self.bundles[axis as usize].get_or_init(compile).as_deref()
+    }
+}
+
+/// A list only grows, so finding a kernel in it takes no lock.
+type List = OnceLock<Box<Slot>>;
+
 struct Slot {
+    id: TypeId,
     compiled: OnceLock<Compiled>,
     /// Held while compiling, so that only launches of the same kernel wait.
     compiling: Mutex<()>,
+    rest: List,
 }
 
-#[derive(Default)]
-pub(super) struct Kernels(RwLock<FxHashMap<TypeId, &'static Slot>>);
+pub(super) struct Kernels([List; LISTS]);
+
+impl Default for Kernels {
+    fn default() -> Self {
+        Self([const { List::new() }; LISTS])
+    }
+}
 
 impl Kernels {
+    #[inline]
     pub(super) fn get(
         &self,
         source: &KernelSource,
         driver: &dyn Driver,
         info: &DeviceInfo,
-    ) -> Result<&'static Compiled> {
-        let known = self.0.read().get(&source.id).copied();
-        let slot = known.unwrap_or_else(|| {
-            self.0.write().entry(source.id).or_insert_with(|| Box::leak(Box::default()))
-        });
-        if let Some(compiled) = slot.compiled.get() {
-            return Ok(compiled);
-        }
-        let _compiling = slot.compiling.lock();
+    ) -> Result<&Compiled> {
+        let slot = self.slot(source.id);
         match slot.compiled.get() {
             Some(compiled) => Ok(compiled),
-            None => {
-                compile(source, driver, info).map(|compiled| slot.compiled.get_or_init(|| compiled))
+            None => slot.fill(|| compile(source, driver, info)),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, id: TypeId) -> &Slot {
+        let mut list = &self.0[FxBuildHasher.hash_one(id) as usize % LISTS];
+        loop {
+            let slot = list.get_or_init(|| {
+                let (compiled, compiling, rest) = Default::default();
+                Box::new(Slot { id, compiled, compiling, rest })
+            });
+            if slot.id == id {
+                return slot;
             }
+            list = &slot.rest;
+        }
+    }
+}
+
+impl Slot {
+    #[cold]
+    fn fill(&self, compile: impl FnOnce() -> Result<Compiled>) -> Result<&Compiled> {
+        let _compiling = self.compiling.lock();
+        match self.compiled.get() {
+            Some(compiled) => Ok(compiled),
+            None => compile().map(|compiled| self.compiled.get_or_init(|| compiled)),
         }
     }
 }
@@ -84,10 +135,14 @@ fn compile(source: &KernelSource, driver: &dyn Driver, info: &DeviceInfo) -> Res
     Limit::SharedMemory.check(device, shared_bytes as u128, info.shared_memory())?;
     Limit::LocalMemory.check(device, kernel.local_bytes() as u128, MAX_LOCAL_BYTES)?;
     Limit::Tables.check(device, kernel.table_bytes() as u128, MAX_TABLE_BYTES)?;
-    Limit::Parameters.check(device, parameter_bytes(&kernel) as u128, MAX_PARAMETER_BYTES)?;
-    source.dump_if_asked();
+    Limit::Parameters.check(
+        device,
+        parameter_bytes(&kernel) as u128,
+        MAX_PARAMETER_BYTES - ADDED_PARAMETER_BYTES,
+    )?;
+    source.dump_if_asked(None);
     let program = driver.compile(&kernel).map_err(|error| refused(error.to_string()))?;
-    Ok(Compiled { kernel, program, shared_bytes })
+    Ok(Compiled { kernel, program, shared_bytes, bundles: Default::default() })
 }
 
 /// A slice is at most a pointer, an offset and a length.

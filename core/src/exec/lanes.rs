@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -10,7 +11,7 @@ use super::stream::Stream;
 use crate::backend::StreamOptions;
 use crate::error::Result;
 use crate::info::Order;
-use crate::order::{Edge, StreamId};
+use crate::order::{Edge, Place, StreamId};
 
 /// Kinds of work that a GPU does with separate engines, and that so get separate streams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,12 @@ pub(super) enum Engine {
 }
 
 impl Engine {
+    /// A number that stands for both.
+    #[inline]
+    fn with(self, stream: StreamId) -> usize {
+        stream.0 << 2 | self as usize
+    }
+
     /// Copies one way share their link, and need several streams only so that one that has to
     /// wait does not hold up the rest.
     fn max_streams(self) -> usize {
@@ -37,6 +44,8 @@ pub(crate) struct Lanes {
     first: &'static Stream,
     /// For each engine, least recently used first.
     streams: Mutex<[Vec<&'static Stream>; 3]>,
+    /// The id of the stream that was chosen last, and its engine, as one number.
+    latest: AtomicUsize,
     /// For each of those streams, the further ones over which its replays spread.
     helpers: Mutex<Vec<(StreamId, &'static Stream)>>,
     /// The number of this queue's held commands, and the bytes that they have copied.
@@ -58,6 +67,7 @@ impl Lanes {
             peer_copies,
             first,
             streams,
+            latest: AtomicUsize::new(Engine::Compute.with(first.id)),
             helpers: Mutex::default(),
             backlog: Default::default(),
         }))
@@ -82,32 +92,51 @@ impl Lanes {
         self.streams.lock().iter().flatten().any(|stream| stream.is_full())
     }
 
-    /// The stream on which a command has to wait for the least that it does not depend on: one that
-    /// ends with a predecessor, else an idle one, else a new one, else the least recently used.
+    /// The stream on which a command has to wait for the least that it does not depend on.
     #[inline]
     pub(super) fn choose(&self, engine: Engine, edges: &[Edge]) -> &'static Stream {
         if self.order == Order::InOrder {
             return self.first;
         }
+        // A chain goes on where it is, with no lock.
+        let latest = self.latest.load(Relaxed);
+        for place in edges.iter().filter_map(|edge| edge.from.place()) {
+            if engine.with(place.stream) == latest {
+                let stream = Stream::get(place.stream);
+                if stream.submitted() == place.seq {
+                    return stream;
+                }
+            }
+        }
+        let stream = self.choose_among_all(engine, edges);
+        self.latest.store(engine.with(stream.id), Relaxed);
+        stream
+    }
+
+    /// One that ends with a predecessor, else one known to be idle, else one that ends with what a
+    /// predecessor has waited for, else a new one. Only then is the driver asked for one that is idle,
+    /// which costs a third of a launch. Failing that, it is the least recently used.
+    fn choose_among_all(&self, engine: Engine, edges: &[Edge]) -> &'static Stream {
         let lanes = &mut self.streams.lock()[engine as usize];
+        let places = || edges.iter().filter_map(|edge| edge.from.place());
         let ends_with_predecessor = |lane: &&Stream| {
-            let mut places = edges.iter().filter_map(|edge| edge.from.place());
-            places.any(|place| place.stream == lane.id && place.seq == lane.submitted())
+            places().any(|place| place.stream == lane.id && place.seq == lane.submitted())
         };
-        let found = lanes
+        let ends_before =
+            |Place { stream, seq }| Stream::get(stream).first_that_precedes(seq, lanes);
+        let known = lanes
             .iter()
             .rposition(ends_with_predecessor)
             .or_else(|| lanes.iter().position(|lane| lane.finished() >= lane.submitted()))
-            .or_else(|| lanes.iter().position(|lane| lane.is_idle()));
-        if found.is_none()
+            .or_else(|| places().take(4).find_map(ends_before));
+        if known.is_none()
             && lanes.len() < engine.max_streams()
             && let Ok(new) = self.context.take_stream(self.first.options)
         {
             lanes.push(new);
-        } else if let Some(from_chosen) =
-            lanes.get_mut(found.unwrap_or(0)..).filter(|rest| !rest.is_empty())
-        {
-            from_chosen.rotate_left(1);
+        } else if !lanes.is_empty() {
+            let chosen = known.or_else(|| lanes.iter().position(|lane| lane.is_idle()));
+            lanes[chosen.unwrap_or(0)..].rotate_left(1);
         }
         lanes.last().copied().unwrap_or(self.first)
     }

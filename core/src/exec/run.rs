@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use smallvec::SmallVec;
+
 use super::away;
 use super::context::Context;
 use super::fence::Clock;
 use super::lanes::{Engine, Lanes};
-use super::stream::{Covering, Extra, Step, Stream, is_news};
+use super::stream::{Covering, Extra, Step, Stream};
 use super::timer::{TimedLaunch, Timer};
 use crate::allocation::Access;
 use crate::backend::Op;
-use crate::info::{Capability, Order};
+use crate::info::Order;
 use crate::order::span::{Kind, Span, Timing};
-use crate::order::{Mode, Place, wake};
+use crate::order::{Edge, Mode, Place, wake};
 use crate::pool::Lease;
 use crate::sequencer::Job;
 
@@ -23,7 +25,7 @@ pub(super) struct Run<'a> {
     pub(super) stream: &'static Stream,
     pub(super) job: &'a mut Job,
     /// What the next operation has to wait for: for other streams, their latest predecessor.
-    waits: Vec<Place>,
+    waits: SmallVec<[Place; 2]>,
     out_of_order: bool,
     /// Whether the last operation gets a fence, even if it is a quick one.
     pub(super) wants_fence: bool,
@@ -32,27 +34,18 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Every predecessor must be done, or submitted to this device.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(lanes: &Lanes, engine: Engine, job: &'a mut Job) -> Self {
-        let stream = lanes.choose(engine, &job.edges);
-        let mut waits = Vec::new();
-        for edge in &job.edges {
-            if let Some(place) = edge.from.place().filter(|place| place.stream != stream.id)
-                && !edge.from.is_done()
+        job.command.inherit_failure(&job.edges);
+        let mut run = Self::aside(lanes.context, lanes.choose(engine, &job.edges), job);
+        run.out_of_order = lanes.order == Order::OutOfOrder;
+        for Edge { from, .. } in &run.job.edges {
+            if let Some(place) =
+                from.place().filter(|it| it.stream != run.stream.id && !from.is_done())
             {
-                is_news(&mut waits, place);
+                raise(&mut run.waits, place);
             }
         }
-        job.command.inherit_failure(&job.edges);
-        let mut run = Self {
-            timer: None,
-            context: lanes.context,
-            stream,
-            job,
-            waits,
-            out_of_order: lanes.order == Order::OutOfOrder,
-            wants_fence: false,
-        };
         if let Some(span) = run.job.command.span.get() {
             run.start_timer(Arc::clone(span));
         }
@@ -96,6 +89,7 @@ impl<'a> Run<'a> {
     }
 
     /// For single steps of a command whose predecessors are all done, on a stream of any device.
+    #[inline]
     pub(super) fn aside(
         context: &'static Context,
         stream: &'static Stream,
@@ -105,7 +99,7 @@ impl<'a> Run<'a> {
             context,
             stream,
             job,
-            waits: Vec::new(),
+            waits: SmallVec::new(),
             out_of_order: false,
             wants_fence: false,
             timer: None,
@@ -125,6 +119,7 @@ impl<'a> Run<'a> {
     }
 
     /// Whether it is still worth submitting operations.
+    #[inline]
     pub(super) fn is_sound(&self) -> bool {
         !self.job.command.has_failed() && self.context.health.loss().is_none()
     }
@@ -162,7 +157,23 @@ impl<'a> Run<'a> {
     /// Makes the next operation wait for these too.
     pub(super) fn wait_for(&mut self, places: impl Iterator<Item = Place>) {
         for place in places.filter(|place| place.stream != self.stream.id) {
-            is_news(&mut self.waits, place);
+            raise(&mut self.waits, place);
+        }
+    }
+
+    /// [`Run::end`] for a launch, in one piece of straight code.
+    ///
+    /// # Safety
+    /// As for [`Run::end`].
+    #[inline(always)]
+    pub(super) unsafe fn end_launch(mut self, op: Op<'_>, extra: Extra) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.timer.is_some() || !self.context.has_concurrent_slices {
+                return self.end(op, extra);
+            }
+            let signal = self.out_of_order;
+            self.push_behind_waits(Step { op, extra, signal, is_last: true });
         }
     }
 
@@ -170,7 +181,6 @@ impl<'a> Run<'a> {
     ///
     /// # Safety
     /// `op` touches only the command's accesses, in the ways that they declare.
-    #[inline]
     pub(super) unsafe fn end(mut self, op: Op<'_>, extra: Extra) {
         if let Some(timer) = self.timer.take() {
             // SAFETY: passed on to the caller.
@@ -187,7 +197,6 @@ impl<'a> Run<'a> {
 
     /// # Safety
     /// As for [`Run::step`].
-    #[inline]
     unsafe fn push(&mut self, step: Step<'_>) -> u64 {
         // SAFETY: passed on to the caller.
         unsafe { self.push_touching(step, None) }
@@ -195,19 +204,11 @@ impl<'a> Run<'a> {
 
     /// # Safety
     /// As for [`Run::step`], and for `only` if that is given.
-    #[inline]
     unsafe fn push_touching(&mut self, step: Step<'_>, only: Option<&[Access]>) -> u64 {
         let context = self.context;
-        let push = |run: &mut Self, step: Step<'_>| {
-            let mut waits: Vec<Covering> = Vec::new();
-            while let Some(place) = run.waits.pop() {
-                waits.extend(Stream::get(place.stream).fence(place.seq, true));
-            }
-            // SAFETY: the tracker has ordered the accesses after all that conflicts with them, and
-            // the stream now waits for that.
-            unsafe { run.stream.push(run.job, step, &waits) }
-        };
-        if context.info.supports(Capability::ConcurrentSlices)
+        // SAFETY: passed on to the caller.
+        let push = |run: &mut Self, step: Step<'_>| unsafe { run.push_behind_waits(step) };
+        if context.has_concurrent_slices
             || matches!((step.op, step.is_last), (Op::Nothing, _) | (Op::Timestamp, true))
         {
             return push(self, step);
@@ -224,14 +225,36 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// # Safety
+    /// As for [`Run::step`]; and where slices of an allocation conflict, the waits cover that too.
+    #[inline(always)]
+    unsafe fn push_behind_waits(&mut self, step: Step<'_>) -> u64 {
+        let fences = (!self.waits.is_empty()).then(|| self.take_fences());
+        // SAFETY: the tracker has ordered the accesses after all that conflicts with them, and the
+        // stream now waits for that.
+        unsafe { self.stream.push(self.job, step, fences.as_deref().unwrap_or_default()) }
+    }
+
+    fn take_fences(&mut self) -> SmallVec<[Covering; 2]> {
+        self.waits.drain(..).filter_map(|it| Stream::get(it.stream).fence(it.seq, true)).collect()
+    }
+
     /// These waits exist only between submitted operations, so no rule sees them, and a held
     /// command delays nothing by them.
     fn wait_for_whole_allocation(&mut self, access: &Access) {
         for &(place, mode) in access.allocation.last_uses.lock().iter() {
             if place.stream != self.stream.id && (mode.writes() || access.mode.writes()) {
-                is_news(&mut self.waits, place);
+                raise(&mut self.waits, place);
             }
         }
+    }
+}
+
+/// Raises the entry of `latest` for a place's stream to it.
+fn raise(latest: &mut SmallVec<[Place; 2]>, place: Place) {
+    match latest.iter_mut().find(|known| known.stream == place.stream) {
+        Some(known) => known.seq = known.seq.max(place.seq),
+        None => latest.push(place),
     }
 }
 

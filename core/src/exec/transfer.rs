@@ -7,14 +7,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::run::Run;
+use super::stage::{self, Copying};
 use super::stream::Extra;
 use crate::allocation::Location;
-use crate::backend::{Address, Op, Pattern};
+use crate::backend::{Address, Handle, Op, Pattern};
 use crate::pool::Lease;
 
 pub(super) const CHUNK: usize = 4 << 20;
 
-/// The most chunks that one transfer has in flight.
+/// The most chunks that one transfer has in its stream. Up to eight more are being copied on the host.
 const WINDOW: usize = 4;
 
 /// With more than this of the staging pool in use, a transfer first waits for its own stream.
@@ -76,19 +77,30 @@ pub(super) unsafe fn write(mut run: Run<'_>, to: Address, data: &[u8]) {
 /// # Safety
 /// As for [`write()`].
 unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
+    let width = stage::width(data.len().div_ceil(CHUNK));
+    // A block is dropped after the copy into it.
+    let mut filling = VecDeque::<(Copying, Arc<Lease>, usize)>::new();
     let mut in_flight = VecDeque::new();
-    for (i, chunk) in data.chunks(CHUNK).enumerate() {
-        for oldest in in_flight.drain(..usize::from(in_flight.len() == WINDOW)) {
-            run.stream.wait(oldest);
+    let mut starts = (0..data.len()).step_by(CHUNK);
+    let size = |at: usize| CHUNK.min(data.len() - at);
+    loop {
+        for at in starts.by_ref().take(width - filling.len()) {
+            let Some(staging) = scratch(run, size(at)) else { return };
+            let from = Handle(data[at..].as_ptr().cast_mut().cast());
+            // SAFETY: the block is idle, ours alone and large enough, and the copy ends within this call.
+            filling.push_back((
+                unsafe { Copying::start(width, from, staging.block.host, size(at)) },
+                staging,
+                at,
+            ));
         }
-        let Some(staging) = scratch(run, chunk.len()) else { return };
-        let from = Location::Host(staging.block.host);
-        // SAFETY: the block is idle, ours alone and large enough; the chunk lies within the access.
-        unsafe {
-            staging.block.host.0.cast::<u8>().copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-            in_flight.push_back(
-                run.step(native_copy(from, to.add(i * CHUNK), chunk.len()), Some(staging)),
-            );
+        let Some((copying, staging, at)) = filling.pop_front() else { return };
+        drop(copying);
+        let op = native_copy(Location::Host(staging.block.host), to.add(at), size(at));
+        // SAFETY: the block now holds the chunk, which lies within the access.
+        in_flight.push_back(unsafe { run.step(op, Some(staging)) });
+        if in_flight.len() == WINDOW && at + size(at) < data.len() {
+            in_flight.pop_front().into_iter().for_each(|oldest| run.stream.wait(oldest));
         }
     }
 }
@@ -99,23 +111,23 @@ unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
 /// The command reads `into.len()` bytes at `from`.
 pub(super) unsafe fn read(mut run: Run<'_>, from: Address, into: &mut [u8]) {
     let (stream, command) = (run.stream, Arc::clone(&run.job.command));
-    let collect = |(seq, staging, chunk): (u64, Arc<Lease>, &mut [u8])| {
+    let width = stage::width(into.len().div_ceil(CHUNK));
+    // A block is dropped after the copy out of it.
+    let mut emptying = VecDeque::<(Copying, Arc<Lease>)>::new();
+    let mut collect = |(seq, staging, chunk): (u64, Arc<Lease>, &mut [u8])| {
         stream.wait(seq);
+        emptying.drain(..usize::from(emptying.len() == width));
         if !command.has_failed() && command.device.loss().is_none() {
-            // SAFETY: the download has completed and filled this much of a block that is ours alone.
-            unsafe {
-                staging
-                    .block
-                    .host
-                    .0
-                    .cast::<u8>()
-                    .copy_to_nonoverlapping(chunk.as_mut_ptr(), chunk.len())
-            };
+            let (from, size, to) =
+                (staging.block.host, chunk.len(), Handle(chunk.as_mut_ptr().cast()));
+            // SAFETY: the download has completed and filled this much of a block that is ours alone. Nothing
+            // else uses the chunk, and the copy ends within this call.
+            emptying.push_back((unsafe { Copying::start(width, from, to, size) }, staging));
         }
     };
     let mut in_flight = VecDeque::new();
     for (i, chunk) in into.chunks_mut(CHUNK).enumerate() {
-        in_flight.drain(..usize::from(in_flight.len() == WINDOW)).for_each(collect);
+        in_flight.drain(..usize::from(in_flight.len() == WINDOW)).for_each(&mut collect);
         let Some(staging) = scratch(&run, chunk.len()) else { break };
         let to = Location::Host(staging.block.host);
         let op = native_copy(Location::Device(from).add(i * CHUNK), to, chunk.len());

@@ -24,7 +24,7 @@ pub(crate) fn poll(command: &Command) -> Result<bool> {
         let stream = Stream::get(stream);
         if stream.query(seq) {
             // Releasing a held command can block on a full stream, which a poll must not.
-            wake::elsewhere(stream.retire_quietly());
+            wake::elsewhere(stream.retire_quietly(u64::MAX));
         }
     }
     command.device.check().map(|()| command.is_done())
@@ -61,7 +61,7 @@ pub(super) fn sleep(
     milestone: Milestone,
     deadline: Option<Instant>,
 ) {
-    if !command.has_reached(milestone) && command.notify(milestone, &device.waker()) {
+    if !command.has_reached(milestone) && command.progress.notify_once(milestone, &device.waker()) {
         device.sleep_until(deadline, || command.has_reached(milestone));
     }
 }
@@ -99,7 +99,7 @@ pub(crate) fn watch(command: &Arc<Command>) {
     let gate = command.device.is(Health::host()).then(OpenGate::new);
     if command.start_watching() {
         let waker = Waker::from(Arc::new(Watch { command: Arc::clone(command), _gate: gate }));
-        if !command.notify(Milestone::Submitted, &waker) {
+        if !command.progress.notify(Milestone::Submitted, &waker) {
             waker.wake();
         }
     }

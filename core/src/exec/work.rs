@@ -26,7 +26,7 @@ pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str
 pub(crate) enum Work<'a> {
     Nothing,
     Timestamp(Clock),
-    Launch { compiled: &'static Compiled, grid: Grid, args: Cow<'a, [Arg]> },
+    Launch { compiled: &'static Compiled, grid: Cow<'a, Grid>, args: Cow<'a, [Arg]> },
     Fill { to: Address, size: usize, element: SmallVec<[u8; 16]> },
     Copy { from: Location, to: Location, size: usize },
     Write { to: Address, data: Cow<'a, [u8]> },
@@ -41,7 +41,7 @@ impl Work<'_> {
             Self::Nothing => Work::Nothing,
             Self::Timestamp(clock) => Work::Timestamp(clock),
             Self::Launch { compiled, grid, args } => {
-                Work::Launch { compiled, grid, args: args.into_owned().into() }
+                Work::Launch { compiled, grid: Cow::Owned(*grid), args: args.into_owned().into() }
             }
             Self::Fill { to, size, element } => Work::Fill { to, size, element },
             Self::Copy { from, to, size } => Work::Copy { from, to, size },
@@ -62,6 +62,7 @@ impl Work<'_> {
         }
     }
 
+    #[inline]
     pub(crate) fn kind(&self) -> Kind {
         match self {
             Self::Nothing | Self::Timestamp(_) => Kind::Empty,
@@ -73,6 +74,7 @@ impl Work<'_> {
         }
     }
 
+    #[inline]
     fn engine(&self) -> Engine {
         match self {
             Self::Write { .. } | Self::Copy { from: Location::Host(_), .. } => Engine::Upload,
@@ -81,11 +83,34 @@ impl Work<'_> {
         }
     }
 
+    /// [`Work::submit`], in one piece of straight code if this is a launch.
+    ///
+    /// # Safety
+    /// As for [`Work::submit`].
+    #[inline(always)]
+    pub(super) unsafe fn submit_inline(&self, lanes: &Lanes, job: &mut Job) {
+        let Self::Launch { compiled, grid, args } = self else {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.submit(lanes, job) };
+        };
+        let run = Run::begin(lanes, Engine::Compute, job);
+        let (op, extra) = launch(&run, compiled, grid, args);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if run.is_sound() {
+                run.end_launch(op, extra)
+            } else {
+                run.end(Op::Nothing, Extra::None)
+            }
+        }
+    }
+
     /// Submits this as the work of `job`, whose predecessors have all got far enough.
     ///
     /// # Safety
     /// It touches only the job's accesses, in the ways that they declare. A launch's arguments
     /// match its kernel, and its grid is within the limits.
+    #[inline(never)]
     pub(super) unsafe fn submit(&self, lanes: &Lanes, job: &mut Job) {
         let run = Run::begin(lanes, self.engine(), job);
         // SAFETY: passed on to the caller.
@@ -95,10 +120,8 @@ impl Work<'_> {
                 Self::Nothing => run.end(Op::Nothing, Extra::None),
                 Self::Timestamp(clock) => run.end(Op::Timestamp, Extra::Clock(Arc::clone(clock))),
                 Self::Launch { compiled, grid, args } => {
-                    let Compiled { kernel, program, .. } = compiled;
-                    let can_fail = !kernel.sites.is_empty() || run.stream.options.checked;
-                    let extra = if can_fail { Extra::Faults(kernel) } else { Extra::None };
-                    run.end(Op::Launch { program, grid: *grid, args, slot: 0 }, extra);
+                    let (op, extra) = launch(&run, compiled, grid, args);
+                    run.end(op, extra);
                 }
                 Self::Native(work) => {
                     let command = Arc::clone(&run.job.command);
@@ -116,4 +139,19 @@ impl Work<'_> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn launch<'a>(
+    run: &Run<'_>,
+    compiled: &'static Compiled,
+    grid: &'a Grid,
+    args: &'a [Arg],
+) -> (Op<'a>, Extra) {
+    let Compiled { kernel, program, .. } = compiled;
+    let can_fail = !kernel.sites.is_empty() || run.stream.options.checked;
+    (
+        Op::Launch { program, grid, args, slot: 0 },
+        if can_fail { Extra::Faults(kernel) } else { Extra::None },
+    )
 }

@@ -42,13 +42,18 @@ impl<G: Gpu> Device<G> {
         self.gpu.enter().map(|()| &self.gpu)
     }
 
-    /// Records an event.
+    /// Records an event: `spare`, if there is one.
     ///
     /// # Safety
-    /// The GPU is current, and the stream is its own.
+    /// The GPU is current, and the stream is its own. So is `spare`, which is of this kind and has completed.
     #[inline]
-    pub(super) unsafe fn record(&self, timed: bool, stream: Handle) -> DriverResult<NativeEvent> {
-        let spare = self.events[usize::from(timed)].lock().pop();
+    pub(super) unsafe fn record(
+        &self,
+        spare: Option<Handle>,
+        timed: bool,
+        stream: Handle,
+    ) -> DriverResult<NativeEvent> {
+        let spare = spare.or_else(|| self.events[usize::from(timed)].lock().pop());
         // SAFETY: a spare event has completed; the caller vouches for the rest.
         unsafe {
             let event =
@@ -162,7 +167,7 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         let faults = self.fault_slots()?;
         // SAFETY: the GPU is current.
         let handle = unsafe { self.enter()?.stream(options.priority) }?;
-        Ok(Box::new(Stream { device: self, handle, faults }))
+        Ok(Box::new(Stream { device: self, handle, faults, spare_events: Vec::new() }))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {

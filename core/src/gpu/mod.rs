@@ -30,10 +30,10 @@ pub enum Direction {
 
 /// What a stream or a node of a graph does.
 #[expect(missing_docs, reason = "each variant describes its fields")]
-pub enum Task {
+pub enum Task<'a> {
     /// Runs a function from [`Gpu::load`], with `shared` more bytes of shared memory. `extra` is the
     /// driver's list of options that points to the parameters, or null. It lasts only for the call.
-    Launch { function: Handle, grid: Grid, shared: u32, extra: *mut *mut c_void },
+    Launch { function: Handle, grid: &'a Grid, shared: u32, extra: *mut *mut c_void },
     /// Writes a pattern `count` times.
     Fill { to: Handle, pattern: Pattern, count: usize },
     /// Copies `size` bytes.
@@ -99,13 +99,13 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32>;
 
     /// Enqueues a task.
-    unsafe fn enqueue(&self, task: Task, stream: Handle) -> DriverResult<()>;
+    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()>;
 
     /// Makes an empty graph.
     unsafe fn graph(&self) -> DriverResult<Handle>;
 
     /// Adds a node to a graph, behind some of its nodes.
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task) -> DriverResult<Handle>;
+    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle>;
 
     /// Adds a node that does nothing.
     unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle>;
@@ -114,7 +114,7 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle>;
 
     /// Gives a node another task of its kind, in an idle executable of its graph.
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task) -> DriverResult<()>;
+    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()>;
 
     /// Enqueues an executable.
     unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()>;

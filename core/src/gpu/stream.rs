@@ -12,6 +12,8 @@ pub(super) struct Stream<G: Gpu> {
     pub(super) handle: Handle,
     /// On the host, so reading them takes no driver call.
     pub(super) faults: Handle,
+    /// Completed events without timing. Unlike the device's, they take no lock.
+    pub(super) spare_events: Vec<Handle>,
 }
 
 impl<G: Gpu> backend::Stream for Stream<G> {
@@ -36,8 +38,17 @@ impl<G: Gpu> backend::Stream for Stream<G> {
                 }
                 _ => with_task::<G, _>(op, self.faults, |task| gpu.enqueue(task, stream)),
             }?;
-            signal.then(|| self.device.record(matches!(op, Op::Timestamp), stream)).transpose()
+            let timed = matches!(op, Op::Timestamp);
+            let spare = self.spare_events.pop_if(|_| signal && !timed);
+            signal.then(|| self.device.record(spare, timed, stream)).transpose()
         }
+    }
+
+    unsafe fn recycle(&mut self, event: NativeEvent) -> bool {
+        if !event.timed {
+            self.spare_events.push(event.handle);
+        }
+        !event.timed
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {

@@ -1,19 +1,20 @@
 //! Turns an operation into what a GPU's calls take.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr::{null_mut, without_provenance_mut};
 
-use smallvec::SmallVec;
-
 use super::{Direction, Gpu, Task};
-use crate::backend::{Address, Arg, DriverError, DriverResult, Grid, Handle, Op, Program};
+use crate::backend::{
+    Address, Arg, DriverError, DriverResult, Grid, Handle, MAX_PARAMETER_BYTES, Op, Program,
+};
 
 /// Calls `with` on the task of a launch, a fill or a copy. A launch's fault slots start at `faults`.
-#[inline]
+#[inline(always)]
 pub(super) fn with_task<G: Gpu, T>(
     op: Op<'_>,
     faults: Handle,
-    with: impl FnOnce(Task) -> DriverResult<T>,
+    with: impl FnOnce(Task<'_>) -> DriverResult<T>,
 ) -> DriverResult<T> {
     let copy = |direction: Direction, from: Handle, to: Handle, size: usize| Task::Copy {
         direction,
@@ -23,19 +24,16 @@ pub(super) fn with_task<G: Gpu, T>(
     };
     match op {
         Op::Launch { program, grid, args, slot } => {
-            let mut parameters = Parameters::default();
+            let mut bytes = [const { MaybeUninit::uninit() }; _];
+            let mut parameters = Parameters { bytes: &mut bytes, size: 0, shared: 0 };
             parameters.set(program, grid, args, faults, slot);
+            let Parameters { mut size, shared, .. } = parameters;
             // The keys of the parameters' buffer and of its size.
-            let [buffer, size, end] = [1, 2, G::END_OF_OPTIONS].map(without_provenance_mut);
-            let mut options: [*mut c_void; 5] = [
-                buffer,
-                parameters.words.as_mut_ptr().cast(),
-                size,
-                (&raw mut parameters.size).cast(),
-                end,
-            ];
-            let extra = if parameters.size == 0 { null_mut() } else { options.as_mut_ptr() };
-            with(Task::Launch { function: program.handle, grid, shared: parameters.shared, extra })
+            let [buffer_key, size_key, end] = [1, 2, G::END_OF_OPTIONS].map(without_provenance_mut);
+            let mut options: [*mut c_void; 5] =
+                [buffer_key, bytes.as_mut_ptr().cast(), size_key, (&raw mut size).cast(), end];
+            let extra = if size == 0 { null_mut() } else { options.as_mut_ptr() };
+            with(Task::Launch { function: program.handle, grid, shared, extra })
         }
         Op::Fill { to, size, pattern } => {
             with(Task::Fill { to: pointer(to), pattern, count: size / pattern.size() })
@@ -54,17 +52,17 @@ fn pointer(address: Address) -> Handle {
 }
 
 /// A kernel's parameters, laid out as a C struct, which the driver copies in one go.
-#[derive(Default)]
-struct Parameters {
-    words: SmallVec<[u64; 24]>,
+struct Parameters<'a> {
+    /// With room for a whole word after the last.
+    bytes: &'a mut [MaybeUninit<u8>; MAX_PARAMETER_BYTES + 8],
     size: usize,
     shared: u32,
 }
 
-impl Parameters {
+impl Parameters<'_> {
     /// Appends them by the printer's calling convention, or as a native kernel takes them.
-    #[inline]
-    fn set(&mut self, program: &Program, grid: Grid, args: &[Arg], faults: Handle, slot: u32) {
+    #[inline(always)]
+    fn set(&mut self, program: &Program, grid: &Grid, args: &[Arg], faults: Handle, slot: u32) {
         for arg in args {
             let len = match *arg {
                 Arg::Scalar { bits, size } => {
@@ -85,21 +83,17 @@ impl Parameters {
             }
         }
         if !program.native {
-            grid.items.into_iter().for_each(|items| self.push(items, 8));
+            grid.items.iter().for_each(|&items| self.push(items, 8));
             self.push(slot.into(), 4);
             self.push(faults.0.addr() as u64, 8);
         }
     }
 
     /// Appends the low `size` bytes of `bits`, aligned to that size, which is 1, 2, 4 or 8.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, bits: u64, size: usize) {
         let at = (self.size + size - 1) & !(size - 1);
-        let bits = bits & (u64::MAX >> (64 - 8 * size));
-        match self.words.get_mut(at / 8) {
-            Some(word) => *word |= bits << (at % 8 * 8),
-            None => self.words.push(bits),
-        }
+        self.bytes[at..at + 8].write_copy_of_slice(&bits.to_le_bytes());
         self.size = at + size;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -11,8 +11,9 @@ use smallvec::SmallVec;
 
 use super::health::Health;
 use super::history::{Chain, Stamp};
+use super::ledger::Epoch;
+use super::progress::{Milestone, Progress};
 use super::span::Span;
-use super::wake::Listeners;
 use crate::error::{CallSite, Error, RecordingProblem, Result};
 
 /// Identifies a stream in the process.
@@ -73,6 +74,7 @@ impl fmt::Display for Reason {
 }
 
 impl Reason {
+    #[inline]
     pub(crate) fn carries_failure(self) -> bool {
         matches!(self, Self::WaitList | Self::ReadAfterWrite)
     }
@@ -86,50 +88,11 @@ pub(crate) struct Edge {
 /// A command's predecessors.
 pub(crate) type Edges = SmallVec<[Edge; 2]>;
 
-/// The commands of one queue between two calls of `finish`.
-pub(crate) struct Epoch {
-    pub(crate) queue_name: Option<Arc<str>>,
-    earliest_failure: Mutex<Option<(u64, Error)>>,
-}
-
-impl Epoch {
-    #[inline]
-    pub(crate) fn new(queue_name: Option<Arc<str>>) -> Arc<Self> {
-        Arc::new(Self { queue_name, earliest_failure: Mutex::new(None) })
-    }
-
-    pub(crate) fn failure_before(&self, seq: u64) -> Option<Error> {
-        self.earliest_failure
-            .lock()
-            .as_ref()
-            .filter(|(at, _)| *at < seq)
-            .map(|(_, error)| error.clone())
-    }
-}
-
-/// How far a command has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Milestone {
-    /// It is in a stream, where its device's other streams can wait for it. A command that the host
-    /// carries out is never in one, and gets this far only by being done.
-    Submitted = 1,
-    /// It and all its predecessors have completed, and whether it failed is final.
-    Done = 2,
-}
-
-/// What few commands ever need.
-#[derive(Default)]
-struct Rare {
-    failure: Option<Error>,
-    wakers: Vec<(Milestone, Waker)>,
-    listeners: Listeners,
-}
-
 pub(crate) struct Command {
     pub(crate) site: CallSite,
     pub(crate) role: Role,
     pub(crate) stamp: Stamp,
-    pub(crate) epoch: Arc<Epoch>,
+    epoch: Epoch,
     pub(crate) device: &'static Health,
     /// Whether it is a user event or a host task, or was held behind one when it was accepted.
     gated: bool,
@@ -137,27 +100,45 @@ pub(crate) struct Command {
     pub(crate) handles: AtomicUsize,
     /// Present if it is traced.
     pub(crate) span: OnceLock<Arc<Span>>,
-    progress: AtomicU8,
+    pub(crate) progress: Progress,
     failed: AtomicBool,
     watched: AtomicBool,
-    place: OnceLock<Place>,
-    rare: Mutex<Option<Box<Rare>>>,
+    /// Its place. The number is zero until it has one, and is written last.
+    stream: AtomicUsize,
+    seq: AtomicU64,
+    failure: Mutex<Option<Box<Error>>>,
 }
 
 impl Command {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         site: CallSite,
         role: Role,
         stamp: Stamp,
-        epoch: Arc<Epoch>,
+        epoch: Epoch,
         device: &'static Health,
         edges: &[Edge],
     ) -> Arc<Self> {
-        let gated = device.is(Health::host())
-            || role == Role::HostTask
-            || edges.iter().any(|edge| edge.from.may_wait_for_program());
-        let (span, progress, failed, watched, place, rare) = Default::default();
+        let gated =
+            role == Role::HostTask || edges.iter().any(|edge| edge.from.may_wait_for_program());
+        Self::build(site, role, stamp, epoch, device, gated)
+    }
+
+    /// A command of no queue and no device, which only the program can complete.
+    pub(crate) fn of_host(site: CallSite, role: Role, stamp: Stamp) -> Arc<Self> {
+        Self::build(site, role, stamp, Epoch::default(), Health::host(), true)
+    }
+
+    #[inline(always)]
+    fn build(
+        site: CallSite,
+        role: Role,
+        stamp: Stamp,
+        epoch: Epoch,
+        device: &'static Health,
+        gated: bool,
+    ) -> Arc<Self> {
+        let (span, progress, failed, watched, stream, seq, failure) = Default::default();
         let handles = AtomicUsize::new(1);
         Arc::new(Self {
             site,
@@ -171,15 +152,16 @@ impl Command {
             progress,
             failed,
             watched,
-            place,
-            rare,
+            stream,
+            seq,
+            failure,
         })
     }
 
     /// A command that stands for number `index` of a recording.
     pub(crate) fn recorded(site: CallSite, recording: &Arc<Chain>, index: usize) -> Arc<Self> {
         let stamp = Stamp::new(Arc::clone(recording), index as u64 + 1, false, None);
-        Self::new(site, Role::Recorded, stamp, Epoch::new(None), Health::host(), &[])
+        Self::of_host(site, Role::Recorded, stamp)
     }
 
     pub(crate) fn recorded_index(&self) -> usize {
@@ -196,24 +178,30 @@ impl Command {
     }
 
     /// If not, it will be submitted without the program's help.
+    #[inline]
     pub(crate) fn may_wait_for_program(&self) -> bool {
         self.gated && !self.has_reached(Milestone::Submitted)
     }
 
+    #[inline]
     pub(crate) fn has_handles(&self) -> bool {
         self.handles.load(Relaxed) > 0
     }
 
+    #[inline]
     pub(crate) fn has_reached(&self, milestone: Milestone) -> bool {
-        self.progress.load(Acquire) >= milestone as u8
+        self.progress.has_reached(milestone)
     }
 
+    #[inline]
     pub(crate) fn is_done(&self) -> bool {
         self.has_reached(Milestone::Done)
     }
 
+    #[inline]
     pub(crate) fn place(&self) -> Option<Place> {
-        self.place.get().copied()
+        let seq = self.seq.load(Acquire);
+        (seq > 0).then(|| Place { stream: StreamId(self.stream.load(Relaxed)), seq })
     }
 
     /// Returns true to the first caller only.
@@ -221,76 +209,45 @@ impl Command {
         !self.watched.swap(true, AcqRel)
     }
 
-    /// Arranges for `waker` to run at `milestone`, or returns false if that has been reached.
-    pub(crate) fn notify(&self, milestone: Milestone, waker: &Waker) -> bool {
-        let mut rare = self.rare.lock();
-        if self.has_reached(milestone) {
-            return false;
-        }
-        let wakers = &mut rare.get_or_insert_default().wakers;
-        // A thread that polls with a timeout must not add itself every time.
-        let is_host = waker.will_wake(&self.device.waker());
-        if !(is_host
-            && wakers.iter().rev().any(|(at, known)| *at == milestone && known.will_wake(waker)))
-        {
-            wakers.push((milestone, waker.clone()));
-        }
-        true
-    }
-
     /// Arranges for `waker` to run if the command becomes done from now on, or its device is lost.
     pub(crate) fn listen(&self, waker: &Waker) {
         self.device.listen(waker);
-        self.rare.lock().get_or_insert_default().listeners.add(waker);
+        self.progress.listen(waker);
     }
 
     /// Undoes [`Command::listen`].
     pub(crate) fn forget(&self, waker: &Waker) {
         self.device.forget(waker);
-        if let Some(rare) = self.rare.lock().as_mut() {
-            rare.listeners.remove(waker);
-        }
+        self.progress.forget(waker);
     }
 
-    /// Marks the command as submitted, and adds what waited for that to `due`.
+    /// Marks the command as submitted, which happens once, and adds what waited for that to `due`.
+    #[inline]
     pub(crate) fn submitted(&self, place: Place, due: &mut Vec<Waker>) {
-        self.place.get_or_init(|| place);
-        self.reach(Milestone::Submitted, due);
-    }
-
-    /// Adds what waited for `milestone` to `due`, for the caller to wake once it holds no lock.
-    pub(crate) fn reach(&self, milestone: Milestone, due: &mut Vec<Waker>) {
-        let mut rare = self.rare.lock();
-        self.progress.store(milestone as u8, Release);
-        if let Some(rare) = rare.as_mut() {
-            let reached = rare.wakers.extract_if(.., |(at, _)| *at as u8 <= milestone as u8);
-            due.extend(reached.map(|(_, waker)| waker));
-            rare.wakers.shrink_to_fit();
-            if milestone == Milestone::Done {
-                due.extend(rare.listeners.take());
-            }
-        }
+        self.stream.store(place.stream.0, Relaxed);
+        self.seq.store(place.seq, Release);
+        self.progress.reach(Milestone::Submitted, due);
     }
 
     /// Fails the command. Until it is done, a better account of the cause may replace this one.
     pub(crate) fn fail(&self, error: Error) {
-        let mut earliest = self.epoch.earliest_failure.lock();
-        if earliest.as_ref().is_none_or(|(at, _)| self.stamp.seq <= *at) {
-            *earliest = Some((self.stamp.seq, error.clone()));
-        }
-        drop(earliest);
-        self.rare.lock().get_or_insert_default().failure = Some(error);
+        self.stamp.ledger().inspect(|it| it.note(self.epoch, self.stamp.seq, &error));
+        *self.failure.lock() = Some(Box::new(error));
         self.failed.store(true, Release);
     }
 
     /// Fails the command if a failure is known that `edges`, or a marker's queue, carry to it.
     #[inline]
     pub(crate) fn inherit_failure(&self, edges: &[Edge]) {
-        if self.role != Role::Marker && !edges.iter().any(|edge| edge.from.has_failed()) {
-            return;
+        if self.role == Role::Marker || edges.iter().any(|edge| edge.from.has_failed()) {
+            self.inherit(edges);
         }
+    }
+
+    #[cold]
+    fn inherit(&self, edges: &[Edge]) {
         let of_queue = if self.role == Role::Marker {
-            self.epoch.failure_before(self.stamp.seq)
+            self.stamp.ledger().and_then(|it| it.failure_before(self.epoch, self.stamp.seq))
         } else {
             None
         };
@@ -301,6 +258,7 @@ impl Command {
         }
     }
 
+    #[inline]
     pub(crate) fn has_failed(&self) -> bool {
         self.failed.load(Acquire)
     }
@@ -309,7 +267,7 @@ impl Command {
         if !self.has_failed() {
             return Ok(());
         }
-        self.rare.lock().as_ref().and_then(|rare| rare.failure.clone()).map_or(Ok(()), Err)
+        self.failure.lock().as_deref().cloned().map_or(Ok(()), Err)
     }
 }
 

@@ -39,6 +39,7 @@ impl Health {
         &HOST
     }
 
+    #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }
@@ -50,7 +51,7 @@ impl Health {
 
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.loss().map_or(Ok(()), |error| Err(error.clone()))
+        if let Some(error) = self.loss() { Err(error.clone()) } else { Ok(()) }
     }
 
     pub(crate) fn lose(&self, error: Error) {

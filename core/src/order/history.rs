@@ -12,6 +12,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::ledger::Ledger;
+
 /// A history is flattened when it has grown by this much, or by its own flat size if that is more.
 const MIN_GROWTH: usize = 128;
 
@@ -20,9 +22,15 @@ const MIN_GROWTH: usize = 128;
 pub(crate) struct Chain {
     /// The host has waited for every command up to this one.
     observed: AtomicU64,
+    /// Present for a queue. It is here because each command holds on to its chain anyway.
+    pub(crate) ledger: Option<Box<Ledger>>,
 }
 
 impl Chain {
+    pub(crate) fn of_queue(name: Option<Arc<str>>) -> Arc<Self> {
+        Arc::new(Self { observed: AtomicU64::new(0), ledger: Some(Box::new(Ledger::new(name))) })
+    }
+
     pub(crate) fn observe(&self, seq: u64) {
         self.observed.fetch_max(seq, Release);
     }
@@ -48,6 +56,7 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    #[inline]
     pub(crate) fn new(
         queue: Arc<Chain>,
         seq: u64,
@@ -61,9 +70,20 @@ impl Stamp {
         Arc::as_ptr(&self.queue)
     }
 
+    pub(crate) fn ledger(&self) -> Option<&Ledger> {
+        self.queue.ledger.as_deref()
+    }
+
+    /// It follows the commands of its queue before this number, by that queue's order.
+    #[inline]
+    pub(super) fn covered(&self) -> u64 {
+        if self.covers_queue { self.seq } else { 0 }
+    }
+
     /// Whether this follows `earlier` by the order of their queue.
+    #[inline]
     pub(crate) fn follows_in_queue(&self, earlier: &Self) -> bool {
-        self.covers_queue && self.queue() == earlier.queue() && self.seq > earlier.seq
+        self.queue() == earlier.queue() && self.covered() > earlier.seq
     }
 
     /// Whether anything has waited for this command alone.
@@ -72,6 +92,7 @@ impl Stamp {
     }
 
     /// Whether the host has waited for this command, or for one that follows it.
+    #[inline]
     pub(crate) fn is_observed(&self) -> bool {
         self.queue.is_observed(self.seq) || self.own.get().is_some_and(|own| own.is_observed(1))
     }

@@ -21,23 +21,28 @@ const IN_ALL: usize = 4096;
 #[derive(Clone, Default)]
 pub(super) struct Readers {
     /// Those that a strict queue may name, oldest first. Completion never changes this list.
-    pub(super) remembered: SmallVec<[Arc<Command>; 1]>,
-    /// Others, which a writer must still follow.
-    pub(super) forgotten: Option<Box<Pending>>,
-    /// Traced ones that a later reader stands in for. A trace shows that a writer needs them too.
-    pub(super) superseded: VecDeque<Arc<Command>>,
+    remembered: SmallVec<[Arc<Command>; 1]>,
+    others: Option<Box<Others>>,
     thin_at: usize,
 }
 
+#[derive(Clone, Default)]
+struct Others {
+    /// Those that a writer must still follow.
+    forgotten: Pending,
+    /// Traced ones that a later reader stands in for. A trace shows that a writer needs them too.
+    superseded: VecDeque<Arc<Command>>,
+}
+
 impl Readers {
+    #[inline]
     pub(super) fn push(&mut self, reader: &Arc<Command>) {
         if let Some(last) = self.remembered.last_mut()
-            && (Arc::ptr_eq(last, reader) || reader.stamp.follows_in_queue(&last.stamp))
+            && (reader.stamp.follows_in_queue(&last.stamp) || Arc::ptr_eq(last, reader))
         {
             let earlier = std::mem::replace(last, Arc::clone(reader));
             if earlier.span.get().is_some() {
-                self.superseded.drain(..usize::from(self.superseded.len() == PER_QUEUE));
-                self.superseded.push_back(earlier);
+                self.keep_for_trace(earlier);
             }
             return;
         }
@@ -47,33 +52,81 @@ impl Readers {
         self.remembered.push(Arc::clone(reader));
     }
 
+    #[cold]
+    fn keep_for_trace(&mut self, reader: Arc<Command>) {
+        let superseded = &mut self.others.get_or_insert_default().superseded;
+        superseded.drain(..usize::from(superseded.len() == PER_QUEUE));
+        superseded.push_back(reader);
+    }
+
+    /// Visits each with whether it is remembered: those that are first, and the newest first.
+    #[inline(always)]
+    pub(super) fn for_each<'a>(&'a self, mut visit: impl FnMut(&'a Arc<Command>, bool)) {
+        for reader in self.remembered.iter().rev() {
+            visit(reader, true);
+        }
+        if let Some(others) = &self.others {
+            others
+                .forgotten
+                .iter()
+                .chain(&others.superseded)
+                .for_each(|reader| visit(reader, false));
+        }
+    }
+
+    /// It keeps a little room, for the readers of the next write.
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        if self.others.is_some() || self.remembered.capacity() > 16 {
+            *self = Self::default();
+        } else if !self.remembered.is_empty() {
+            self.remembered.clear();
+            self.thin_at = 0;
+        }
+    }
+
+    /// Whether a writer has none of them to follow.
     pub(super) fn is_empty(&self) -> bool {
-        self.remembered.is_empty() && self.forgotten.iter().all(|rest| rest.iter().next().is_none())
+        self.remembered.is_empty()
+            && self.others.iter().all(|it| it.forgotten.iter().next().is_none())
     }
 
     /// Drops each reader that the host has waited for or that a later one stands in for.
     pub(super) fn thin(&mut self) {
-        let mut newest = FxHashMap::default();
-        let mut dropped_events = FxHashMap::default();
-        let mut in_all = 0;
-        let readers = std::mem::take(&mut self.remembered);
-        for reader in readers.iter().rev().filter(|reader| !reader.stamp.is_observed()) {
+        // A queue's readers come in runs, so the maps are used only where the queue changes.
+        let (mut queues, mut in_all) = (FxHashMap::<_, OfQueue>::default(), 0);
+        let mut readers = std::mem::take(&mut self.remembered);
+        let mut current = (std::ptr::null(), OfQueue::default());
+        for reader in readers.drain(..).rev().filter(|reader| !reader.stamp.is_observed()) {
             let stamp = &reader.stamp;
-            if newest.entry(stamp.queue()).or_insert(stamp).follows_in_queue(stamp) {
+            if current.0 != stamp.queue() {
+                queues.insert(current.0, current.1);
+                current = (stamp.queue(), queues.get(&stamp.queue()).copied().unwrap_or_default());
+            }
+            let OfQueue { covered, dropped_events } = &mut current.1;
+            if stamp.seq < *covered.get_or_insert_with(|| stamp.covered()) {
                 continue;
             }
             if !reader.has_handles() {
-                let of_kind: &mut usize =
-                    dropped_events.entry((stamp.queue(), stamp.is_named())).or_default();
+                let of_kind = &mut dropped_events[usize::from(stamp.is_named())];
                 if *of_kind == PER_QUEUE || in_all == IN_ALL {
-                    self.forgotten.get_or_insert_default().push(Arc::clone(reader));
+                    self.others.get_or_insert_default().forgotten.push(reader);
                     continue;
                 }
                 (*of_kind, in_all) = (*of_kind + 1, in_all + 1);
             }
-            self.remembered.push(Arc::clone(reader));
+            self.remembered.push(reader);
         }
         self.remembered.reverse();
         self.thin_at = 2 * self.remembered.len();
     }
+}
+
+/// What thinning has found among the newer readers of one queue.
+#[derive(Clone, Copy, Default)]
+struct OfQueue {
+    /// The newest stands in for the commands before this number.
+    covered: Option<u64>,
+    /// How many with no event are kept: that were in no wait list, and that were in one.
+    dropped_events: [usize; 2],
 }

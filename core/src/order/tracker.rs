@@ -3,12 +3,12 @@
 //! A byte is marked as failed exactly when its last writer failed, so marks need no state of their
 //! own: overwriting a range clears them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::command::{Command, Reason};
 use super::readers::Readers;
+use super::segments::Segments;
 use crate::error::{CallSite, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,7 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
+    #[inline]
     pub(crate) fn writes(self) -> bool {
         self != Self::Read
     }
@@ -58,17 +59,50 @@ impl Segment {
     fn new(end: usize, writer: Option<Arc<Command>>) -> Self {
         Self { end, writer, readers: Readers::default() }
     }
+
+    /// Visits what an access to `bytes` of it must follow.
+    #[inline(always)]
+    fn conflicts<'a>(
+        &'a self,
+        bytes: &Range<usize>,
+        mode: Mode,
+        visit: &mut impl FnMut(Conflict<'a>),
+    ) {
+        let mut report = |command: &'a Arc<Command>, reason: Reason, remembered: bool| {
+            visit(Conflict { command, reason, bytes: bytes.clone(), remembered });
+        };
+        if mode.writes() {
+            self.readers
+                .for_each(|reader, remembered| report(reader, Reason::WriteAfterRead, remembered));
+        }
+        if let Some(writer) = &self.writer {
+            let reason =
+                if mode == Mode::Write { Reason::WriteAfterWrite } else { Reason::ReadAfterWrite };
+            report(writer, reason, true);
+        }
+    }
+
+    /// Notes an access to all of it.
+    #[inline(always)]
+    fn record(&mut self, mode: Mode, command: &Arc<Command>) {
+        if !mode.writes() {
+            return self.readers.push(command);
+        }
+        self.writer = Some(Arc::clone(command));
+        self.readers.clear();
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Tracker {
     /// Disjoint, by their first byte. Nothing has to be waited for in a gap.
-    segments: BTreeMap<usize, Segment>,
+    segments: Segments<Segment>,
     sweep_at: usize,
     pub(crate) guards: Vec<Guard>,
 }
 
 impl Tracker {
+    #[inline]
     pub(crate) fn check_guards(
         &self,
         bytes: &Range<usize>,
@@ -84,34 +118,25 @@ impl Tracker {
     }
 
     /// Visits what an access must follow, from its last bytes to its first.
+    #[inline(always)]
     pub(crate) fn conflicts<'a>(
         &'a self,
         bytes: &Range<usize>,
         mode: Mode,
         mut visit: impl FnMut(Conflict<'a>),
     ) {
-        for (&start, segment) in self.segments.range(..bytes.end).rev() {
+        // Most accesses have the range of an earlier one, and a lookup is far quicker than a walk.
+        if let Some(same) = self.segments.get(bytes.start).filter(|it| it.end == bytes.end) {
+            return same.conflicts(bytes, mode, &mut visit);
+        }
+        self.walk(bytes, mode, &mut visit);
+    }
+
+    #[inline(never)]
+    fn walk<'a>(&'a self, bytes: &Range<usize>, mode: Mode, visit: &mut impl FnMut(Conflict<'a>)) {
+        for (start, segment) in self.segments.before(bytes.end) {
             let Some(shared) = overlap(&(start..segment.end), bytes) else { break };
-            let mut report = |command: &'a Arc<Command>, reason: Reason, remembered: bool| {
-                visit(Conflict { command, reason, bytes: shared.clone(), remembered });
-            };
-            if mode.writes() {
-                let Readers { remembered, forgotten, superseded, .. } = &segment.readers;
-                remembered
-                    .iter()
-                    .rev()
-                    .for_each(|reader| report(reader, Reason::WriteAfterRead, true));
-                let forgotten = forgotten.iter().flat_map(|rest| rest.iter()).chain(superseded);
-                forgotten.for_each(|reader| report(reader, Reason::WriteAfterRead, false));
-            }
-            if let Some(writer) = &segment.writer {
-                let reason = if mode == Mode::Write {
-                    Reason::WriteAfterWrite
-                } else {
-                    Reason::ReadAfterWrite
-                };
-                report(writer, reason, true);
-            }
+            segment.conflicts(&shared, mode, visit);
             if start <= bytes.start {
                 break;
             }
@@ -119,16 +144,21 @@ impl Tracker {
     }
 
     /// Notes an access to a range that is not empty.
+    #[inline(always)]
     pub(crate) fn record(&mut self, bytes: &Range<usize>, mode: Mode, command: &Arc<Command>) {
-        let written = || Segment::new(bytes.end, Some(Arc::clone(command)));
-        match self.segments.get_mut(&bytes.start).filter(|segment| segment.end == bytes.end) {
-            Some(same) if mode.writes() => return *same = written(),
-            Some(same) => return same.readers.push(command),
-            None if mode.writes() => {
-                self.forget(bytes);
-                self.segments.insert(bytes.start, written());
-            }
-            None => self.add_reader(bytes, command),
+        match self.segments.get_mut(bytes.start).filter(|it| it.end == bytes.end) {
+            Some(same) => same.record(mode, command),
+            None => self.record_new_range(bytes, mode, command),
+        }
+    }
+
+    #[inline(never)]
+    fn record_new_range(&mut self, bytes: &Range<usize>, mode: Mode, command: &Arc<Command>) {
+        if mode.writes() {
+            self.forget(bytes);
+            self.segments.insert(bytes.start, Segment::new(bytes.end, Some(Arc::clone(command))));
+        } else {
+            self.add_reader(bytes, command);
         }
         if self.segments.len() > self.sweep_at.max(64) {
             self.sweep();
@@ -139,19 +169,22 @@ impl Tracker {
     pub(crate) fn forget(&mut self, bytes: &Range<usize>) {
         if !bytes.is_empty() {
             self.split(bytes);
-            self.segments.extract_if(bytes.clone(), |_, _| true).for_each(drop);
+            self.segments.map().extract_if(bytes.clone(), |_, _| true).for_each(drop);
         }
     }
 
     fn add_reader(&mut self, bytes: &Range<usize>, reader: &Arc<Command>) {
         self.split(bytes);
-        let mut at = bytes.start;
-        while at < bytes.end {
-            let next =
-                self.segments.range(at..bytes.end).next().map_or(bytes.end, |(start, _)| *start);
-            let segment = self.segments.entry(at).or_insert_with(|| Segment::new(next, None));
+        let (mut at, mut gaps) = (bytes.start, Vec::new());
+        for (&start, segment) in self.segments.map().range_mut(bytes.clone()) {
+            gaps.extend((at < start).then_some(at..start));
             segment.readers.push(reader);
             at = segment.end;
+        }
+        for gap in gaps.into_iter().chain((at < bytes.end).then_some(at..bytes.end)) {
+            let mut segment = Segment::new(gap.end, None);
+            segment.readers.push(reader);
+            self.segments.insert(gap.start, segment);
         }
     }
 
@@ -159,7 +192,7 @@ impl Tracker {
     fn split(&mut self, bytes: &Range<usize>) {
         for at in [bytes.start, bytes.end] {
             if let Some((_, left)) =
-                self.segments.range_mut(..at).next_back().filter(|(_, s)| s.end > at)
+                self.segments.map().range_mut(..at).next_back().filter(|(_, s)| s.end > at)
             {
                 let right = left.clone();
                 left.end = at;
@@ -171,7 +204,7 @@ impl Tracker {
     /// Drops what the host has waited for, and joins neighbours that then say the same.
     fn sweep(&mut self) {
         let mut kept: Vec<(usize, Segment)> = Vec::new();
-        for (start, mut segment) in std::mem::take(&mut self.segments) {
+        for (start, mut segment) in std::mem::take(self.segments.map()) {
             segment.readers.thin();
             segment.writer.take_if(|writer| writer.stamp.is_observed() && !writer.has_failed());
             let writer = segment.writer.as_ref().map(Arc::as_ptr);
@@ -189,6 +222,6 @@ impl Tracker {
             }
         }
         self.sweep_at = 2 * kept.len();
-        self.segments = kept.into_iter().collect();
+        *self.segments.map() = kept.into_iter().collect();
     }
 }

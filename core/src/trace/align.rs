@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::{Kind, QueueName, Row, Span, Trace};
 use crate::info::DeviceSpec;
 use crate::order::span::{self, Log, Timing};
+use crate::sort;
 
 /// A stream or a thread, in the order of the rows: its device, its title and its number.
 type Track = (Option<(&'static str, usize)>, &'static str, u64);
@@ -19,7 +20,7 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
     let mut noted = Vec::from_iter(
         log.spans.iter().filter_map(|(span, _)| Some((&**span, span.timing.get()?))),
     );
-    noted.sort_unstable_by_key(|(span, _)| span.id);
+    sort::by_key(&mut noted, |(span, _)| span.id);
     let offsets = offsets(&noted, started);
     let (rows, row_of) = rows(&noted);
     let (mut spans, mut indices, mut queues) =

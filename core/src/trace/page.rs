@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::json::{Micros, Text, array};
 use super::{Span, Trace};
+use crate::sort;
 
 /// Numbers each distinct text, so that the page has it once.
 #[derive(Default)]
@@ -17,7 +18,7 @@ impl Words {
 
     fn into_json(self) -> String {
         let mut words = Vec::from_iter(self.0);
-        words.sort_unstable_by_key(|(_, number)| *number);
+        sort::by_key(&mut words, |(_, number)| *number);
         array(words.into_iter().map(|(word, _)| Text(word)))
     }
 }

@@ -1,7 +1,7 @@
 //! A kernel in the typed IR: one function of structured statements over scalars and flat arrays.
 
 use crate::dialect::Native;
-use crate::expr::{ArrayId, Cell, Expr, ExprKind, VarId};
+use crate::expr::{ArrayId, Axis, Cell, Expr, ExprKind, VarId};
 use crate::fault::{FaultSite, SiteId};
 use crate::scalar::ScalarType;
 use crate::stmt::{Label, Stmt};
@@ -29,6 +29,8 @@ pub struct Kernel {
     pub uses_wide_atomics: bool,
     /// Whether only whole groups can run.
     pub uses_groups: bool,
+    /// The items that each thread runs, if that is more than one.
+    pub bundle: Option<Bundle>,
     /// What each item runs.
     pub body: Vec<Stmt>,
     /// What stands in for the body, if the kernel was not written in Rust.
@@ -92,6 +94,15 @@ impl Kernel {
     pub(crate) fn load(&self, cell: Cell) -> Expr {
         Expr { ty: self.arrays[cell.array.0].ty, kind: ExprKind::Load(Box::new(cell)) }
     }
+}
+
+/// Neighbouring items that one thread runs in turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Bundle {
+    /// The axis along which they lie.
+    pub axis: Axis,
+    /// How many they are.
+    pub items: usize,
 }
 
 /// A kernel's parameter.

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod census;
 mod data;
 mod dialect;
@@ -21,11 +22,12 @@ mod scalar;
 mod stmt;
 pub mod syntax;
 
+pub use bundle::bundle;
 pub use data::{Data, Element, Field, Type};
 pub use dialect::{Dialect, Native};
 pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
 pub use fault::{FaultKind, FaultSite, Line, SiteId};
-pub use kernel::{Array, Kernel, Param, Slice, Space, Var};
+pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
 pub use print::{Source, print};

@@ -51,7 +51,7 @@ pub enum Stmt {
     Store(Cell, Expr),
     /// Reads the cells from this one on into variables: 2 to 16 bytes, a power of two.
     LoadVector(Vec<VarId>, Cell),
-    /// Writes the cells from this one on, likewise. The values read no memory.
+    /// Writes the cells from this one on, likewise. The values read no memory that others share.
     StoreVector(Cell, Vec<Expr>),
     /// Applies an operation with its operands to a cell, and assigns what was there to a variable.
     Atomic(VarId, AtomicOp, Cell, Vec<Expr>),

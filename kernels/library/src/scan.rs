@@ -1,14 +1,23 @@
-//! Running sums: each group sums its stretch, and then scans it from the total of those before.
+//! Running sums: each group sums its tile, those totals are scanned, and each group scans its tile from there.
+//!
+//! That reads the values twice. A single pass would have groups wait for each other, which OpenCL does
+//! not allow, and would add floats in an order that depends on timing.
 
 use anabranch_core::{After, Buffer, Event, Result};
 use anabranch_lang::Number;
 use anabranch_lang::lang::*;
 use anabranch_macros::{device, kernel};
 
-use crate::{GROUP, check_shape, groups_for};
+use crate::check_shape;
+
+/// The number of items in a group. More would wait longer at barriers, and fewer take longer to start.
+const GROUP: usize = 128;
 
 /// The number of neighbouring elements that an item scans at once.
 const LANES: usize = 8;
+
+/// The number of elements that a group takes.
+const TILE: usize = GROUP * LANES;
 
 /// Writes to each element of `sums` the sum of `values` up to and including that position.
 #[track_caller]
@@ -39,26 +48,38 @@ fn run<T: Number>(
     sums: &Buffer<T>,
 ) -> Result<Event> {
     check_shape(name, "sums", sums, [values.len()])?;
-    let groups = groups_for(values.len(), 2 * LANES);
-    let totals = queue.scratch(groups)?;
-    let summed = queue.launch(sum_stretches(values, &totals).groups(groups, GROUP))?;
-    queue
-        .and([&summed])
-        .launch(scan_stretches(inclusive, values, &totals, sums).groups(groups, GROUP))
+    let tiles = values.len().div_ceil(TILE);
+    if tiles <= 1 {
+        return queue
+            .launch(scan_tiles(inclusive, values, &values.slice(..0)?, sums).groups(1, GROUP));
+    }
+    let scratch = queue.scratch(2 * tiles.next_multiple_of(TILE))?;
+    let (totals, starts) =
+        (scratch.slice(..tiles)?, scratch.slice(scratch.len() / 2..)?.slice(..tiles)?);
+    let summed = queue.launch(sum_tiles(values, &totals).groups(tiles, GROUP))?;
+    let scanned = run(name, &queue.and([&summed]), false, &totals, &starts)?;
+    queue.and([&scanned]).launch(scan_tiles(inclusive, values, &starts, sums).groups(tiles, GROUP))
 }
 
-/// Where this group's share of `len` elements starts and ends.
+/// The elements from `first` on, with zeros for any beyond the end.
 #[device]
-fn stretch(len: usize) -> (usize, usize) {
-    let share = len.div_ceil(group_count()).next_multiple_of(GROUP * LANES);
-    ((group_id() * share).min(len), ((group_id() + 1) * share).min(len))
+fn load<T: Number>(values: &[T], first: usize) -> [T; LANES] {
+    if first + LANES <= values.len() {
+        return load_vector(values, first);
+    }
+    let mut lanes = [T::ZERO; LANES];
+    #[unroll]
+    for (i, lane) in lanes.iter_mut().enumerate() {
+        *lane = values.get(first + i).copied().unwrap_or(T::ZERO);
+    }
+    lanes
 }
 
 #[kernel]
-fn sum_stretches<T: Number>(values: &[T], totals: &mut [T]) {
-    let ((start, end), mut own) = (stretch(values.len()), T::ZERO);
-    for i in (start + local_id()..end).step_by(GROUP) {
-        own += values[i];
+fn sum_tiles<T: Number>(values: &[T], totals: &mut [T]) {
+    let mut own = T::ZERO;
+    for value in load(values, global_id() * LANES) {
+        own += value;
     }
     let total = group_sum(own);
     if local_id() == 0 {
@@ -66,45 +87,31 @@ fn sum_stretches<T: Number>(values: &[T], totals: &mut [T]) {
     }
 }
 
+/// `starts` has the sum before each tile, or is empty if there is only one.
 #[kernel]
-fn scan_stretches<T: Number>(inclusive: bool, values: &[T], totals: &[T], sums: &mut [T]) {
-    let ((start, end), mut own) = (stretch(values.len()), T::ZERO);
-    for earlier in (local_id()..group_id()).step_by(GROUP) {
-        own += totals[earlier];
+fn scan_tiles<T: Number>(inclusive: bool, values: &[T], starts: &[T], sums: &mut [T]) {
+    // The last tiles first, which the cache may still hold.
+    let tile = group_count() - 1 - group_id();
+    let first = tile * TILE + local_id() * LANES;
+    let start = starts.get(tile).copied().unwrap_or(T::ZERO);
+    let (mut lanes, mut total) = (load(values, first), T::ZERO);
+    for lane in &mut lanes {
+        let before = total;
+        total += *lane;
+        *lane = if inclusive { total } else { before };
     }
-    let mut carried = group_sum(own);
-    for tile in (start..end).step_by(GROUP * LANES) {
-        let first = (tile + local_id() * LANES).min(end);
-        let count = (end - first).min(LANES);
-        let mut lanes = [T::ZERO; LANES];
-        if count == LANES {
-            lanes = load_vector(values, first);
-        } else {
-            #[unroll]
-            for (i, lane) in lanes.iter_mut().enumerate() {
-                *lane = if i < count { values[first + i] } else { T::ZERO };
+    let offset = start + group_scan_exclusive(total);
+    for lane in &mut lanes {
+        *lane += offset;
+    }
+    if first + LANES <= sums.len() {
+        store_vector(sums, first, lanes);
+    } else {
+        #[unroll]
+        for (i, lane) in lanes.into_iter().enumerate() {
+            if first + i < sums.len() {
+                sums[first + i] = lane;
             }
         }
-        let mut total = T::ZERO;
-        for lane in &mut lanes {
-            let before = total;
-            total += *lane;
-            *lane = if inclusive { total } else { before };
-        }
-        let offset = carried + group_scan_exclusive(total);
-        for lane in &mut lanes {
-            *lane += offset;
-        }
-        if count == LANES {
-            store_vector(sums, first, lanes);
-        } else {
-            #[unroll]
-            for (i, lane) in lanes.into_iter().enumerate() {
-                if i < count {
-                    sums[first + i] = lane;
-                }
-            }
-        }
-        carried += group_sum(total);
     }
 }

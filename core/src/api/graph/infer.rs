@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::recorder::Entry;
 use crate::allocation::{Access, Accesses};
 use crate::order::{Command, Mode, Reason, Tracker};
+use crate::sort;
 
 /// An entry that another follows: its index, why, and the follower's argument that makes it so.
 pub(super) type Link = (usize, Reason, Option<&'static str>);
@@ -74,7 +75,7 @@ impl Usage<'_> {
             self.ranges[kind].iter().flat_map(move |it| [(it.start, kind, 1), (it.end, kind, -1)])
         };
         let mut changes = Vec::from_iter(ends(0).chain(ends(1)));
-        changes.sort_unstable();
+        sort::by_key(&mut changes, |it| *it);
         let (mut accesses, mut open) = (Vec::<Access>::new(), [0; 2]);
         for [(start, kind, change), (end, ..)] in changes.array_windows().copied() {
             open[kind] += change;
@@ -115,7 +116,7 @@ impl Order {
             }
         }
         // The latest first, and for each the data before what the program asked for.
-        links.sort_by_key(|&(from, reason, argument)| {
+        sort::by_key(&mut links, |&(from, reason, argument)| {
             (std::cmp::Reverse(from), reason != Reason::ReadAfterWrite, argument.is_none())
         });
         let mut ancestors = vec![0u64; self.links.len().div_ceil(64)];

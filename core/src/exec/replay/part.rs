@@ -120,7 +120,7 @@ impl Part {
     pub(super) fn op(&self, slot: usize) -> Op<'_> {
         match self.action {
             Action::Join => Op::Nothing,
-            Action::Launch { compiled, grid, ref args } => {
+            Action::Launch { compiled, ref grid, ref args } => {
                 Op::Launch { program: &compiled.program, grid, args, slot: slot as u32 }
             }
             Action::Fill { to, size, pattern } => Op::Fill { to, size, pattern },

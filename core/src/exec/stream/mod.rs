@@ -4,6 +4,7 @@
 //! fence: one is complete once a fence at or after it is. A stream never waits for the host, so
 //! blocking on one cannot deadlock.
 
+mod fences;
 mod retire;
 mod submit;
 
@@ -13,10 +14,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
 use anabranch_ir::Kernel;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 pub(crate) use retire::explain;
-pub(crate) use submit::{Step, is_news};
+pub(crate) use submit::Step;
+
+use fences::Fences;
 
 use super::fence::{Clock, Fence};
 use crate::backend::{
@@ -29,10 +32,9 @@ use crate::pool::Lease;
 use crate::sequencer::Job;
 
 /// Every stream, by its id. Streams are reused but never freed.
-static STREAMS: RwLock<Vec<&'static Stream>> = RwLock::new(Vec::new());
+static STREAMS: boxcar::Vec<Stream> = boxcar::Vec::new();
 
 /// A fence, and the last operation that it covers.
-#[derive(Clone)]
 pub(crate) struct Covering {
     pub(crate) place: Place,
     fence: Arc<Fence>,
@@ -48,6 +50,18 @@ pub(crate) enum Extra {
     Clock(Clock),
     /// Anything else that has to happen when it is retired.
     Hook(Box<dyn Hook>),
+}
+
+impl Extra {
+    /// Where to put the operation's fence.
+    #[inline]
+    fn clock(&self) -> Option<&Clock> {
+        match self {
+            Self::Clock(clock) => Some(clock),
+            Self::Hook(hook) => hook.clock(),
+            _ => None,
+        }
+    }
 }
 
 /// What retiring an operation of a replay or of a traced command involves.
@@ -83,28 +97,28 @@ struct State {
     /// The operations after the first `retired`.
     in_flight: VecDeque<Entry>,
     retired: u64,
-    fences: VecDeque<Covering>,
-    /// The last operation that has ever had a fence.
-    fenced: u64,
+    fences: Fences,
     /// The operations up to this one have had their fault slots read, into `faults`.
     checked: u64,
     faults: VecDeque<(u64, Finding)>,
-    /// For other streams, the latest operation that this one has waited for.
-    awaited: Vec<Place>,
+    /// For other streams, the latest operation that this one has waited for, and which of its own did.
+    awaited: Vec<(Place, u64)>,
     /// How many more operations get a fence whether or not they ask for one.
     eager: u32,
 }
 
 impl State {
+    #[inline]
     fn submitted(&self) -> u64 {
         self.retired + self.in_flight.len() as u64
     }
 }
 
+/// Streams lie side by side, and each has cache lines of its own for the thread that uses it.
+#[repr(align(128))]
 pub(crate) struct Stream {
     pub(crate) id: StreamId,
     pub(crate) options: StreamOptions,
-    driver: &'static dyn Driver,
     device: DeviceSpec,
     health: &'static Health,
     submitted: AtomicU64,
@@ -123,50 +137,59 @@ impl Stream {
         options: StreamOptions,
     ) -> DriverResult<&'static Self> {
         let native = driver.stream(options)?;
-        let (in_flight, fences, faults, awaited, submitted, finished) = Default::default();
-        let state = State {
+        let (in_flight, faults, awaited, submitted, finished, retired) = Default::default();
+        let fences = Fences::new(driver);
+        let state = Mutex::new(State {
             native,
             in_flight,
             retired: 0,
             fences,
-            fenced: 0,
             checked: 0,
             faults,
             awaited,
             eager: 0,
-        };
-        let mut streams = STREAMS.write();
-        let (id, state) = (StreamId(streams.len()), Mutex::new(state));
-        let stream = Box::leak(Box::new(Self {
-            id,
+        });
+        let new = |index: usize| Self {
+            id: StreamId(index),
             options,
-            driver,
             device,
             health,
             submitted,
             finished,
-            retired: AtomicU64::new(0),
+            retired,
             state,
-        }));
-        streams.push(stream);
-        Ok(stream)
+        };
+        Ok(&STREAMS[STREAMS.push_with(new)])
     }
 
+    #[inline]
     pub(crate) fn get(id: StreamId) -> &'static Self {
-        STREAMS.read()[id.0]
+        &STREAMS[id.0]
     }
 
+    #[inline]
     pub(crate) fn submitted(&self) -> u64 {
         self.submitted.load(Acquire)
     }
 
+    #[inline]
     pub(crate) fn finished(&self) -> u64 {
         self.finished.load(Acquire)
     }
 
-    /// Whether a submission would have to make room first.
+    /// Whether a submission might have to wait for the device first.
     pub(crate) fn is_full(&self) -> bool {
-        self.state.lock().in_flight.len() >= FAULT_SLOTS
+        self.submitted().saturating_sub(self.finished()) >= FAULT_SLOTS as u64
+    }
+
+    /// The first of `others` whose every operation is known to come before operation `seq` of this one.
+    pub(crate) fn first_that_precedes(&self, seq: u64, others: &[&Self]) -> Option<usize> {
+        let state = self.state.lock();
+        others.iter().position(|other| {
+            let is_its_end =
+                |place: &Place| place.stream == other.id && place.seq == other.submitted();
+            state.awaited.iter().any(|(place, by)| *by <= seq && is_its_end(place))
+        })
     }
 
     pub(crate) fn lose(&self, cause: DriverError) {
@@ -174,6 +197,7 @@ impl Stream {
     }
 }
 
+#[inline]
 fn slot_of(seq: u64) -> usize {
     (seq - 1) as usize % FAULT_SLOTS
 }

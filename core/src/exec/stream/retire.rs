@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
 use anabranch_ir::{FaultSite, Kernel};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Covering, Entry, Extra, State, Stream, slot_of};
 use crate::backend::{DriverResult, FAULT_SLOTS, Finding};
@@ -30,13 +30,15 @@ impl Stream {
         self.finished() >= self.submitted() || self.query(self.submitted())
     }
 
-    /// Finds out how far the device has got. It retires nothing.
+    /// Finds out how far the device has got, by bisection, since a query costs a third of a launch.
     fn catch_up(&self) {
-        if !self.is_idle() {
-            while self.finished() < self.submitted()
-                && self.health.loss().is_none()
-                && self.query(self.finished() + 1)
-            {}
+        let mut busy = self.submitted();
+        let mut probe = busy;
+        while self.finished() < probe && self.health.loss().is_none() {
+            if !self.query(probe) {
+                busy = probe;
+            }
+            probe = self.finished().midpoint(busy);
         }
     }
 
@@ -48,11 +50,16 @@ impl Stream {
 
     /// Blocks until operation `seq` has completed, and retires it.
     pub(crate) fn wait(&self, seq: u64) {
+        self.block(seq);
+        self.retire();
+    }
+
+    /// Blocks until operation `seq` has completed. It retires nothing.
+    pub(super) fn block(&self, seq: u64) {
         if let Some(Covering { place, fence }) = self.fence(seq, false) {
             fence.wait().unwrap_or_else(|cause| self.lose(cause));
             self.finished.fetch_max(place.seq, Release);
         }
-        self.retire();
     }
 
     /// The last operation of the first command in flight that satisfies `wanted`.
@@ -67,26 +74,24 @@ impl Stream {
 
     /// Retires all that is known to have completed, and releases what waited for that.
     pub(crate) fn retire(&self) {
-        wake::all(self.retire_quietly());
+        wake::all(self.retire_quietly(u64::MAX));
     }
 
-    /// Retires each command after its predecessors, and returns what waited for them.
-    pub(crate) fn retire_quietly(&self) -> Vec<Waker> {
-        let mut due = Vec::new();
-        let mut todo: SmallVec<[(&Self, u64); 4]> = smallvec![(self, u64::MAX)];
-        while let Some(&(stream, limit)) = todo.last() {
-            match stream.retire_until_blocked(limit, &mut due) {
-                None => drop(todo.pop()),
-                Some(Place { stream, seq }) => {
-                    // What waited for it has completed, so it has too. Learning how much else has
-                    // lets its stream read fault slots in one batch.
-                    let other = Self::get(stream);
-                    if other.finished.fetch_max(seq, Release) < seq {
-                        other.catch_up();
-                    }
-                    todo.push((other, seq));
+    /// Retires up to `limit`, each command after its predecessors, and returns what waited for them.
+    pub(crate) fn retire_quietly(&self, limit: u64) -> Vec<Waker> {
+        let (mut due, mut later) = (Vec::new(), SmallVec::<[(&Self, u64); 8]>::new());
+        let mut next = Some((self, limit));
+        while let Some((stream, limit)) = next {
+            next = match stream.retire_until_blocked(limit, &mut due) {
+                None => later.pop(),
+                Some(Place { stream: other, seq }) => {
+                    // What waited for it has completed, so it has too.
+                    let other = Self::get(other);
+                    other.finished.fetch_max(seq, Release);
+                    later.push((stream, limit));
+                    Some((other, seq))
                 }
-            }
+            };
         }
         due
     }
@@ -97,48 +102,47 @@ impl Stream {
         let mut hooks = Vec::new();
         let state = &mut *self.state.lock();
         let finished = self.finished().min(state.submitted());
-        self.read_faults(state, finished).unwrap_or_else(|cause| self.lose(cause));
+        if state.checked < finished {
+            self.read_faults(state, finished).unwrap_or_else(|cause| self.lose(cause));
+        }
         let loss = self.health.loss();
         let end = if loss.is_some() { state.submitted() } else { finished.min(limit) };
-        while state.fences.pop_front_if(|fence| fence.place.seq <= finished.max(end)).is_some() {}
-        while state.retired < end {
-            let Entry { job, extra } = state.in_flight.front_mut()?;
-            if let Some(first) =
-                loss.is_none().then(|| retires_first(job.as_ref(), extra)).flatten()
-            {
-                return Some(first);
+        state.fences.release(finished.max(end), &mut *state.native);
+        let (mut blocked, before) = (None, state.retired);
+        for (seq, Entry { job, extra }) in (before + 1..end + 1).zip(&mut state.in_flight) {
+            blocked = loss.is_none().then(|| retires_first(job.as_ref(), extra)).flatten();
+            if blocked.is_some() {
+                break;
             }
-            let finding =
-                state.faults.pop_front_if(|(seq, _)| *seq == state.retired + 1).map(|(_, it)| it);
-            match (extra, &job) {
-                (Extra::Hook(replay), _) if loss.is_none() => replay.retire(finding),
-                (Extra::Faults(kernel), Some(Job { command, .. })) => {
-                    finding
-                        .and_then(|it| explain(it, kernel, command.site))
+            let finding = state.faults.pop_front_if(|(at, _)| *at == seq).map(|(_, it)| it);
+            match (&mut *extra, &job, finding) {
+                (Extra::Hook(replay), _, finding) if loss.is_none() => replay.retire(finding),
+                (Extra::Faults(kernel), Some(Job { command, .. }), Some(finding)) => {
+                    explain(finding, kernel, command.site)
                         .into_iter()
                         .for_each(|it| command.fail(it));
                 }
                 _ => {}
             }
             if let Some(job) = job {
-                let Job { command, edges, .. } = &*job;
                 // A fault that follows from bad input is not the cause.
-                command.inherit_failure(edges);
-                loss.inspect(|&error| command.fail(error.clone()));
+                job.command.inherit_failure(&job.edges);
+                loss.inspect(|&error| job.command.fail(error.clone()));
                 // First, so that whoever sees the command done finds its memory back in the pool.
                 job.release(loss);
-                job.command.reach(Milestone::Done, due);
+                job.command.progress.reach(Milestone::Done, due);
             }
-            match state.in_flight.pop_front().map(|entry| entry.extra) {
-                Some(Extra::Hook(hook)) => hooks.push(hook),
+            match std::mem::replace(extra, Extra::None) {
+                Extra::Hook(hook) => hooks.push(hook),
                 // The device may not have let go, and another could be given the block next.
-                Some(Extra::Scratch(block)) if loss.is_some() => std::mem::forget(block),
+                Extra::Scratch(block) if loss.is_some() => std::mem::forget(block),
                 _ => {}
             }
-            state.retired += 1;
-            self.retired.store(state.retired, Release);
+            state.retired = seq;
+            self.retired.store(seq, Release);
         }
-        None
+        state.in_flight.drain(..(state.retired - before) as usize);
+        blocked
     }
 
     /// Reads the fault slots of the operations up to `finished`.
@@ -164,6 +168,7 @@ impl Stream {
 }
 
 /// An operation on another stream that has to be retired before this one.
+#[inline]
 fn retires_first(job: Option<&Job>, extra: &Extra) -> Option<Place> {
     let unretired = |place: &&Place| Stream::get(place.stream).retired.load(Acquire) < place.seq;
     let part = if let Extra::Hook(replay) = extra {

@@ -1,19 +1,27 @@
 //! Appends operations and fences to a stream.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
 use parking_lot::MutexGuard;
+use smallvec::SmallVec;
 
 use super::{Covering, Entry, Extra, State, Stream, slot_of};
-use crate::backend::{DriverResult, FAULT_SLOTS, NativeEvent, Op};
+use crate::backend::{DriverError, DriverResult, FAULT_SLOTS, NativeEvent, Op};
 use crate::error::Error;
-use crate::exec::fence::Fence;
 use crate::order::{Place, wake};
 use crate::sequencer::Job;
 
 /// A stream records a fence at least this often. When full, it waits for this many operations.
 const BATCH: u64 = FAULT_SLOTS as u64 / 4;
+
+/// With this many operations in flight, a submission retires some. Fewer keep to the processor's caches.
+const CROWD: usize = 32;
+
+/// How many it retires. An allocator keeps few freed blocks at hand, and the next commands get those.
+const SIP: u64 = 6;
+
+/// A crowded stream whose operations all have fences asks how far it has got once in this many.
+const ASK_EVERY: u64 = 64;
 
 /// How many launches each get a fence, after another stream had to make do with a late one.
 const EAGER_RUN: u32 = 1024;
@@ -35,49 +43,55 @@ impl Stream {
     /// # Safety
     /// The operation meets the requirements of [`crate::backend::Stream::submit`] for as long as the job's
     /// accesses and its own `extra` live. `waits` are of this device.
+    #[inline(always)]
     pub(crate) unsafe fn push(&self, job: &mut Job, step: Step<'_>, waits: &[Covering]) -> u64 {
-        let (Step { mut op, extra, mut signal, is_last }, command) = (step, &job.command);
-        let mut state = self.lock_with_room();
+        let Step { mut op, extra, mut signal, is_last } = step;
+        let mut guard = self.state.lock();
+        if guard.in_flight.len() >= CROWD {
+            self.make_room(&mut guard);
+        }
+        let state = &mut *guard;
         let seq = state.submitted() + 1;
-        let previous = state.in_flight.back().and_then(|entry| entry.job.as_ref());
-        if state.fenced < seq - 1 && previous.is_some_and(|job| job.command.has_handles()) {
-            self.record(&mut state);
+        let is_kept =
+            |entry: &Entry| entry.job.as_ref().is_some_and(|job| job.command.has_handles());
+        if state.fences.latest < seq - 1 && state.in_flight.back().is_some_and(is_kept) {
+            self.record(state);
         }
         if let Op::Launch { slot, .. } = &mut op {
             *slot = slot_of(seq) as u32;
         }
-        signal |= state.eager > 0 || seq - state.fenced >= BATCH;
+        signal |= state.eager > 0 || seq - state.fences.latest >= BATCH;
         state.eager = state.eager.saturating_sub(1);
-        let is_needed = |wait: &&Covering| is_news(&mut state.awaited, wait.place);
-        let waits: Vec<NativeEvent> =
-            waits.iter().filter(is_needed).map(|wait| wait.fence.event).collect();
+        let mut events = SmallVec::<[NativeEvent; 8]>::new();
+        for wait in waits.iter().filter(|wait| note_wait(&mut state.awaited, wait.place, seq)) {
+            events.push(wait.fence.event);
+        }
 
-        if matches!(op, Op::Nothing) && waits.is_empty() && state.fenced == seq - 1 {
-            self.extend_last_fence(&mut state, seq);
+        if matches!(op, Op::Nothing) && events.is_empty() && state.fences.latest == seq - 1 {
+            // An operation that does nothing ends when the one before it does, with no driver call.
+            if !state.fences.extend(seq) {
+                self.finished.fetch_max(seq, Release);
+            }
         } else {
             // SAFETY: the caller vouches for `op`, and holds the fences of `waits`.
-            if let Err(cause) = unsafe { self.submit(&mut state, seq, op, &waits, signal) } {
-                command.fail(Error::Driver { device: self.device, cause });
-                // SAFETY: the same waits, with no memory involved. A failed command still waits.
-                unsafe { self.submit(&mut state, seq, Op::Nothing, &waits, true) }
-                    .unwrap_or_else(|e| self.lose(e));
+            unsafe {
+                if let Err(cause) = self.submit(state, seq, op, &events, signal) {
+                    self.only_wait(state, seq, job, cause, &events);
+                }
             }
         }
-        let clock = match &extra {
-            Extra::Clock(clock) => Some(clock),
-            Extra::Hook(hook) => hook.clock(),
-            _ => None,
-        };
-        if let Some((clock, last)) = clock.zip(state.fences.back()) {
-            clock.get_or_init(|| Arc::clone(&last.fence));
+        if let Some(clock) = extra.clock()
+            && let Some((_, fence)) = state.fences.covering(state.fences.latest)
+        {
+            clock.get_or_init(|| fence);
         }
         let mut due = Vec::new();
         self.submitted.store(seq, Release);
         if is_last {
-            command.submitted(Place { stream: self.id, seq }, &mut due);
+            job.command.submitted(Place { stream: self.id, seq }, &mut due);
         }
         state.in_flight.push_back(Entry { job: is_last.then(|| job.take()), extra });
-        drop(state);
+        drop(guard);
         wake::all(due);
         if self.health.loss().is_some() {
             self.retire();
@@ -85,22 +99,53 @@ impl Stream {
         seq
     }
 
-    fn lock_with_room(&self) -> MutexGuard<'_, State> {
-        loop {
-            let state = self.state.lock();
-            if state.in_flight.len() < FAULT_SLOTS {
-                return state;
-            }
-            let enough = state.retired + BATCH;
-            drop(state);
-            self.wait(enough);
+    /// Retires a few operations that have completed, for which it waits only if the stream is full.
+    #[inline]
+    fn make_room(&self, state: &mut MutexGuard<'_, State>) {
+        let submitted = state.submitted();
+        if submitted.is_multiple_of(ASK_EVERY) && state.fences.len() >= CROWD {
+            MutexGuard::unlocked(state, || self.query(submitted - CROWD as u64 / 2));
         }
+        if submitted.is_multiple_of(SIP) && self.finished() > state.retired {
+            self.sip(state);
+        }
+        while state.in_flight.len() == FAULT_SLOTS {
+            let enough = state.retired + BATCH;
+            MutexGuard::unlocked(state, || self.block(enough));
+            self.sip(state);
+        }
+    }
+
+    #[inline(never)]
+    fn sip(&self, state: &mut MutexGuard<'_, State>) {
+        let limit = state.retired + SIP;
+        MutexGuard::unlocked(state, || wake::all(self.retire_quietly(limit)));
+    }
+
+    /// Fails a command whose operation the driver refused. It still waits for its predecessors.
+    ///
+    /// # Safety
+    /// The events are live ones of this device.
+    #[cold]
+    unsafe fn only_wait(
+        &self,
+        state: &mut State,
+        seq: u64,
+        job: &Job,
+        cause: DriverError,
+        waits: &[NativeEvent],
+    ) {
+        job.command.fail(Error::Driver { device: self.device, cause });
+        // SAFETY: no memory is involved, and the caller vouches for the events.
+        unsafe { self.submit(state, seq, Op::Nothing, waits, true) }
+            .unwrap_or_else(|it| self.lose(it));
     }
 
     /// Makes the native call for the operations up to `seq`, unless the device is lost.
     ///
     /// # Safety
     /// As for [`crate::backend::Stream::submit`].
+    #[inline(always)]
     unsafe fn submit(
         &self,
         state: &mut State,
@@ -115,9 +160,7 @@ impl Stream {
         // SAFETY: passed on to the caller.
         if let Some(event) = unsafe { state.native.submit(op, waits, signal) }? {
             // SAFETY: the event is new.
-            let fence = unsafe { Fence::new(self.driver, event) };
-            state.fences.push_back(Covering { place: Place { stream: self.id, seq }, fence });
-            state.fenced = seq;
+            unsafe { state.fences.push(seq, event) };
         }
         Ok(())
     }
@@ -130,15 +173,6 @@ impl Stream {
             .unwrap_or_else(|cause| self.lose(cause));
     }
 
-    /// An operation that does nothing ends when the one before it does, with no driver call.
-    fn extend_last_fence(&self, state: &mut State, seq: u64) {
-        match state.fences.back_mut() {
-            Some(last) => last.place.seq = seq,
-            None => drop(self.finished.fetch_max(seq, Release)),
-        }
-        state.fenced = seq;
-    }
-
     /// The first fence at or after operation `seq`, unless that is known to have completed or the
     /// device is lost. A late fence costs another stream its overlap, so say who asks.
     pub(crate) fn fence(&self, seq: u64, for_stream: bool) -> Option<Covering> {
@@ -146,26 +180,24 @@ impl Stream {
         if self.finished() >= seq {
             return None;
         }
-        if state.fenced < seq {
+        if state.fences.latest < seq {
             self.record(&mut state);
         }
-        let found = state
-            .fences
-            .get(state.fences.partition_point(|fence| fence.place.seq < seq))
-            .cloned()?;
-        if for_stream && found.place.seq > seq {
+        let (covered, fence) = state.fences.covering(seq)?;
+        if for_stream && covered > seq {
             state.eager = EAGER_RUN;
         }
-        self.health.loss().is_none().then_some(found)
+        let place = Place { stream: self.id, seq: covered };
+        self.health.loss().is_none().then_some(Covering { place, fence })
     }
 }
 
-/// Raises the entry of `latest` for a place's stream to it, and says whether that changed it.
-pub(crate) fn is_news(latest: &mut Vec<Place>, place: Place) -> bool {
-    match latest.iter_mut().find(|known| known.stream == place.stream) {
-        Some(known) if known.seq >= place.seq => return false,
-        Some(known) => *known = place,
-        None => latest.push(place),
+/// Notes that operation `by` waits for `place`, unless its stream has done that or more already.
+fn note_wait(awaited: &mut Vec<(Place, u64)>, place: Place, by: u64) -> bool {
+    match awaited.iter_mut().find(|(known, _)| known.stream == place.stream) {
+        Some((known, _)) if known.seq >= place.seq => return false,
+        Some(known) => *known = (place, by),
+        None => awaited.push((place, by)),
     }
     true
 }

@@ -16,6 +16,8 @@ pub(super) struct Declarations {
     pub(super) tables: Vec<String>,
     pub(super) params: Vec<String>,
     pub(super) locals: Vec<String>,
+    /// In OpenCL, how many numbers have been put into the parameter that holds them all.
+    packed: usize,
 }
 
 impl Declarations {
@@ -70,9 +72,24 @@ impl Declarations {
                 }
             }
         }
-        let global = unit.dialect.address_space(&Space::Output).0;
-        self.params
-            .push(format!("u64 size_x, u64 size_y, u64 size_z, u32 slot, {global}u32 *faults"));
+        if unit.dialect != Dialect::OpenCl {
+            return self
+                .params
+                .push("u64 size_x, u64 size_y, u64 size_z, u32 slot, u32 *faults".to_owned());
+        }
+        self.unpack(&["size_x", "size_y", "size_z", "slot"]);
+        self.types.push(format!("typedef struct {{ u64 words[{}]; }} Extents;", self.packed));
+        self.params.push("Extents extents, __global u32 *faults".to_owned());
+    }
+
+    /// Declares the next numbers of `extents`. OpenCL's drivers charge a launch for each parameter.
+    fn unpack(&mut self, names: &[&str]) {
+        let words = names
+            .iter()
+            .zip(self.packed..)
+            .map(|(name, at)| format!("{name} = extents.words[{at}]"));
+        self.locals.push(format!("u64 {};", Vec::from_iter(words).join(", ")));
+        self.packed += names.len();
     }
 
     fn slice(&mut self, unit: &Unit<'_>, Slice { views, len, element_size, align, .. }: &Slice) {
@@ -91,13 +108,15 @@ impl Declarations {
         let from = |address: &str| format!("{declarator} = ({}){address};", pointer(first));
         match (unit.dialect, array.space.is_shared()) {
             (Dialect::OpenCl, true) => {
-                self.params.push(format!("__local uint4 *{name}_base, u64 {len}"));
+                self.params.push(format!("__local uint4 *{name}_base"));
+                self.unpack(&[&len]);
                 self.locals.push(from(&format!("{name}_base")));
             }
             (Dialect::OpenCl, false) => {
                 // Two slices of one buffer have the same base, which is so not `restrict`.
                 let (ty, size) = (array.ty.name(), array.ty.size());
-                self.params.push(format!("{space}{ty} *{name}_base, u64 {name}_at, u64 {len}"));
+                self.params.push(format!("{space}{ty} *{name}_base"));
+                self.unpack(&[&format!("{name}_at"), &len]);
                 self.locals.push(format!("{declarator} = {name}_base + {name}_at / {size};"));
             }
             (_, true) => {

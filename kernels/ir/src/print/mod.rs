@@ -21,11 +21,13 @@ use crate::stmt::Stmt;
 /// A kernel as C.
 ///
 /// The entry point of one that was written in Rust takes each scalar by value, a `bool` as one byte.
-/// It takes each buffer as a pointer and a `u64` length; in OpenCL, which cannot point into a buffer,
-/// a `u64` offset in bytes stands between them. It takes shared memory as a `u64` length. In OpenCL
-/// that follows a local pointer, and elsewhere the slices share the launch's dynamic shared memory,
-/// each rounded up to 16 bytes. Then come the number of items along x, y and z as three `u64`, the
-/// `u32` index of this launch's fault slot, and a pointer to the `u32` slots.
+/// It takes each buffer as a pointer and a `u64` length, and shared memory as a `u64` length: those
+/// slices share the launch's dynamic shared memory, each rounded up to 16 bytes. Then come the number of
+/// items along x, y and z as three `u64`, the `u32` index of this launch's fault slot, and a pointer to
+/// the `u32` slots.
+///
+/// In OpenCL, buffers and shared memory are only pointers. One struct of `u64`, before the pointer to the
+/// slots, has the other numbers in the same order, with each buffer's offset in bytes before its length.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     /// The entry point's name.
@@ -51,7 +53,7 @@ pub fn print(kernel: &Kernel, dialect: Dialect) -> Option<Source> {
 
     let mut unit = Unit::new(&kernel, dialect);
     let body = stmt::body(&mut unit, votes.as_ref());
-    let Declarations { types, tables, params, locals } =
+    let Declarations { types, tables, params, locals, .. } =
         Declarations::new(&unit, &census, is_collective);
     let entry = identifier(kernel.name, "kernel");
     let text = format!(

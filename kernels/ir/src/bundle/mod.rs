@@ -1,0 +1,146 @@
+//! Rewrites a short kernel so that each thread runs several neighbouring items, which `over` allows.
+//!
+//! A thread first makes sure that its bundle is whole, and passes the checks that it can pass in advance.
+//! It then runs the items as straight code, whose loads a compiler can start together. Any other bundle
+//! runs its items one by one, as they were written.
+
+mod checks;
+mod streams;
+
+use streams::Stream;
+
+use crate::census::Census;
+use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
+use crate::kernel::{Bundle, Kernel, Param};
+use crate::ops::BinaryOp::{Add, Ge, Gt, Min, Mul, Sub};
+use crate::scalar::ScalarType;
+use crate::stmt::{Label, Repetition, Stmt, Unroll};
+
+/// The items in a bundle along y.
+const ROWS: usize = 4;
+
+/// The most statements in all the items of a bundle. A longer kernel is bound by its own work.
+const MAX_STATEMENTS: usize = 512;
+
+/// The kernel in bundles along `axis`, if it gains by that. Along x, each item must touch only its
+/// own elements, and the launch must have one axis.
+///
+/// It has the same parameters, sites and sizes, and needs a thread for each bundle. A fault ends the
+/// whole bundle.
+pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
+    let mut kernel = original.clone();
+    let census = Census::of(&mut kernel);
+    let statements = count_if_simple(&mut kernel, &census)?;
+    let (streams, items) = match axis {
+        Axis::X => Stream::all(&mut kernel, &census)?,
+        _ => (Vec::new(), ROWS),
+    };
+    (statements * items <= MAX_STATEMENTS).then_some(())?;
+    let item = std::mem::take(&mut kernel.body);
+    let (checks, mut unchecked) = checks::hoist(&kernel, &item);
+
+    let [first, lane] = ["first", "lane"].map(|name| kernel.new_var(name, ScalarType::U64, true));
+    let [done, whole] = [kernel.new_label(), kernel.new_label()];
+    let lanes = Lanes { axis, first: kernel.read(first), lane };
+    let (count, size) = (Expr::index(items), Expr::geometry(Geometry::GlobalSize(axis)));
+    let end = lanes.first.clone().binary(Add, count.clone());
+    let leave_beyond = |limit: Expr| Stmt::when(end.clone().binary(Gt, limit), Stmt::Break(whole));
+
+    let mut fast = vec![leave_beyond(size.clone())];
+    fast.extend(streams.iter().map(|stream| leave_beyond(kernel.read(stream.len))));
+    if let Some(mut checks) = checks {
+        checks = relabelled(&mut kernel, checks);
+        checks::jump_on_fault(&mut checks, whole);
+        fast.extend(lanes.each(&mut kernel, count.clone(), Unroll::Fully, checks));
+    }
+    streams.iter().for_each(|stream| stream.load(&mut kernel, &lanes.first, &mut fast));
+    streams::redirect(&mut unchecked, &streams, &kernel.read(lane));
+    let unchecked = relabelled(&mut kernel, unchecked);
+    fast.extend(lanes.each(&mut kernel, count.clone(), Unroll::Fully, unchecked));
+    fast.extend(streams.iter().filter_map(|stream| stream.store(&kernel, &lanes.first)));
+    fast.push(Stmt::Break(done));
+
+    let there = size.clone().binary(Sub, lanes.first.clone()).binary(Min, count.clone());
+    let mut either = vec![
+        Stmt::when(lanes.first.clone().binary(Ge, size), Stmt::Break(done)),
+        Stmt::Block(whole, fast),
+    ];
+    either.extend(lanes.each(&mut kernel, there, Unroll::By(1), item));
+    let start = Expr::geometry(Geometry::GlobalId(axis)).binary(Mul, count);
+    let body = vec![Stmt::Let(first, start), Stmt::Block(done, either)];
+    Some(Kernel { body, bundle: Some(Bundle { axis, items }), ..kernel })
+}
+
+/// The number of its statements, unless it loops, changes a parameter, or could tell which thread runs it.
+fn count_if_simple(kernel: &mut Kernel, census: &Census) -> Option<usize> {
+    let is_changed = |param: &Param| match param {
+        Param::Scalar(var) => census.vars[var.0].writes > 0,
+        Param::Input(slice) | Param::Output(slice) => census.vars[slice.len.0].writes > 0,
+        Param::Shared(_) => true,
+    };
+    let (mut is_simple, mut count) =
+        (!kernel.uses_groups && !kernel.params.iter().any(is_changed), 0);
+    Stmt::retain_all(&mut kernel.body, &mut |statement| {
+        count += 1;
+        is_simple &= !matches!(statement, Stmt::Loop(..));
+        statement.visit_exprs(&mut |expr| {
+            if let ExprKind::Geometry(what) = expr.kind {
+                is_simple &= matches!(what, Geometry::GlobalId(_) | Geometry::GlobalSize(_));
+            }
+        });
+        true
+    });
+    is_simple.then_some(count)
+}
+
+/// The items of a bundle.
+struct Lanes {
+    axis: Axis,
+    /// The id of the first.
+    first: Expr,
+    /// Which of them is running.
+    lane: VarId,
+}
+
+impl Lanes {
+    /// Runs `item` for the first `count` of them.
+    fn each(
+        &self,
+        kernel: &mut Kernel,
+        count: Expr,
+        unroll: Unroll,
+        mut item: Vec<Stmt>,
+    ) -> [Stmt; 2] {
+        let (label, lane) = (kernel.new_label(), kernel.read(self.lane));
+        Stmt::retain_all(&mut item, &mut |statement| {
+            statement.visit_exprs(&mut |expr| {
+                if matches!(expr.kind, ExprKind::Geometry(Geometry::GlobalId(axis)) if axis == self.axis) {
+                    *expr = self.first.clone().binary(Add, lane.clone());
+                }
+            });
+            true
+        });
+        let round = vec![
+            Stmt::when(lane.clone().binary(Ge, count), Stmt::Break(label)),
+            Stmt::Block(kernel.new_label(), item),
+            Stmt::Assign(self.lane, lane.binary(Add, Expr::index(1))),
+        ];
+        [
+            Stmt::Assign(self.lane, Expr::index(0)),
+            Stmt::Loop(label, Repetition { counted: true, unroll }, round),
+        ]
+    }
+}
+
+/// The same statements, which have no loops, with labels of their own.
+fn relabelled(kernel: &mut Kernel, mut statements: Vec<Stmt>) -> Vec<Stmt> {
+    let taken = kernel.labels;
+    kernel.labels *= 2;
+    Stmt::retain_all(&mut statements, &mut |statement| {
+        if let Stmt::Block(Label(label), _) | Stmt::Break(Label(label)) = statement {
+            *label += taken;
+        }
+        true
+    });
+    statements
+}
