@@ -49,11 +49,26 @@ fn main() -> ExitCode {
         );
         return ExitCode::SUCCESS;
     }
-    let cases: [Case; 10] = [
+    let cases: [Case; 13] = [
         ("no_cuda_driver_says_what_to_install", |folder| {
             expect(folder, "cuda", "(libcuda) was not found; install")
         }),
         ("no_opencl_driver_says_what_to_install", |folder| expect(folder, "opencl", "install")),
+        ("no_opencl_loader_says_what_to_install", |folder| {
+            std::fs::write(folder.join("libOpenCL.so.1"), "").unwrap();
+            std::fs::write(folder.join("libOpenCL.so"), "").unwrap();
+            expect(folder, "opencl", "(libOpenCL) was not found; install");
+        }),
+        ("opencl_loader_may_have_only_a_versioned_name_and_few_symbols", |folder| {
+            build(&folder.join("libOpenCL.so.1"), "", &["clGetPlatformIDs".to_owned()]);
+            std::fs::write(folder.join("libOpenCL.so"), "").unwrap();
+            expect(folder, "opencl", "the OpenCL loader found no usable device");
+        }),
+        ("unknown_cuda_error_code_is_reported", |folder| {
+            let source = format!("{DRIVER} int cuInit(int flags) {{ return 54321; }}");
+            build_stubs(&folder.join("libcuda.so.1"), &source, anabranch_cuda::SYMBOLS, "");
+            expect(folder, "cuda", "cuInit failed with code 54321: unknown error");
+        }),
         ("libraries_load_by_versioned_names_with_only_the_symbols_in_use", |folder| {
             build_driver(folder, "");
             build(&folder.join("libnvrtc.so.13"), "", &compiler("nvrtc", "CUBIN"));

@@ -23,6 +23,8 @@ pub(crate) struct Launch {
     pub(crate) args: Vec<Arg>,
     /// Whether to look for races, for which the groups take turns.
     pub(crate) checked: bool,
+    /// If present, the groups take turns too: backwards, and round from the one that this picks.
+    pub(crate) shuffle: Option<u64>,
 }
 
 impl Launch {
@@ -41,6 +43,8 @@ impl Launch {
                 && let index = next.fetch_add(1, Relaxed)
                 && index < groups
             {
+                let index =
+                    self.shuffle.map_or(index, |first| (first % groups + groups - index) % groups);
                 if let Err(finding) =
                     group.run([index % across, index / across % down, index / across / down])
                 {
@@ -49,7 +53,7 @@ impl Launch {
             }
         };
         std::thread::scope(|scope| {
-            let cores = if self.checked { 1 } else { *CORES as u64 };
+            let cores = if self.checked || self.shuffle.is_some() { 1 } else { *CORES as u64 };
             for _ in 1..(groups / GROUPS_PER_THREAD).min(cores) {
                 // If no thread can be had, the others do its share.
                 drop(std::thread::Builder::new().spawn_scoped(scope, work));

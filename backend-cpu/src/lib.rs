@@ -8,6 +8,8 @@ mod checker;
 mod group;
 mod launch;
 mod memory;
+mod shuffle;
+mod step;
 mod stream;
 
 use std::any::Any;
@@ -17,23 +19,38 @@ use anabranch_core::backend::{
     Block, Description, Discovery, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program,
     Stream, StreamOptions, host_memory,
 };
-use anabranch_core::{Capability, DeviceKind};
+use anabranch_core::{Capability, DeviceKind, env};
 use anabranch_ir::{Kernel, MAX_GROUP_SIZE};
 
-use stream::{CpuStream, Signal};
+use shuffle::Shuffler;
+use step::Signal;
+use stream::CpuStream;
+
+/// The seed with which the devices shuffle their work.
+const SHUFFLE: &str = "ANABRANCH_SHUFFLE";
 
 /// Two devices, so that code for several runs anywhere.
 pub fn discover() -> Discovery {
-    Ok(vec![with_subgroups_of(32), with_subgroups_of(32)])
+    let seed = env::number(SHUFFLE)?;
+    let device = |index: u64| {
+        seed.map_or_else(|| with_subgroups_of(32), |seed| shuffled(seed ^ index << 63))
+    };
+    Ok(vec![device(0), device(1)])
 }
 
 /// A device whose subgroups have `lanes` lanes: 1, 32 or 64.
 pub fn with_subgroups_of(lanes: usize) -> Box<dyn Driver> {
-    Box::new(Cpu { lanes })
+    Box::new(Cpu { lanes, shuffler: None })
+}
+
+/// A device that runs its work in an adverse but legal order, which `seed` picks.
+pub fn shuffled(seed: u64) -> Box<dyn Driver> {
+    Box::new(Cpu { lanes: 32, shuffler: Some(Shuffler::new(seed)) })
 }
 
 struct Cpu {
     lanes: usize,
+    shuffler: Option<Shuffler>,
 }
 
 /// # Safety
@@ -43,7 +60,7 @@ unsafe fn signal<'a>(event: NativeEvent) -> &'a Signal {
     unsafe { &*event.handle.0.cast() }
 }
 
-// SAFETY: blocks come from the heap with the right alignment, a stream's thread does one thing
+// SAFETY: blocks come from the heap with the right alignment, a stream does one thing
 // after another, and a signal publishes its effects through a lock.
 unsafe impl Driver for Cpu {
     fn describe(&self) -> Description {
@@ -88,17 +105,21 @@ unsafe impl Driver for Cpu {
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
-        Ok(Box::new(CpuStream::start(options.checked)?))
+        Ok(Box::new(CpuStream::start(options.checked, self.shuffler.as_ref())?))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
         // SAFETY: the event is live.
-        unsafe { signal(event) }.query()
+        let signal = unsafe { signal(event) };
+        self.shuffler.iter().for_each(|it| it.poll(signal));
+        signal.query()
     }
 
     unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
         // SAFETY: the event is live.
-        unsafe { signal(event) }.wait().map(drop)
+        let signal = unsafe { signal(event) };
+        self.shuffler.iter().for_each(|it| it.run_until(signal));
+        signal.wait().map(drop)
     }
 
     unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {

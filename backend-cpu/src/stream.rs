@@ -1,67 +1,52 @@
-//! A stream: a thread that carries out operations in order.
+//! A stream: it turns operations into steps, for a thread of its own or for a shuffler.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
 
 use anabranch_core::backend::{
-    Address, DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Pattern, Stream,
+    Address, DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Stream,
 };
 use anabranch_ir::Kernel;
-use parking_lot::Mutex;
 
 use crate::launch::Launch;
+use crate::shuffle::Shuffler;
+use crate::step::{Faults, Signal, Step, Task};
 
-/// An event: when its stream reached it, or why that has stopped working.
-#[derive(Default)]
-pub(crate) struct Signal(OnceLock<DriverResult<Instant>>);
-
-impl Signal {
-    pub(crate) fn query(&self) -> DriverResult<bool> {
-        self.0.get().cloned().transpose().map(|time| time.is_some())
-    }
-
-    pub(crate) fn wait(&self) -> DriverResult<Instant> {
-        self.0.wait().clone()
-    }
+/// What runs the steps.
+enum Runner {
+    Thread(Sender<Step>),
+    /// With this stream's number there.
+    Shuffler(&'static Shuffler, usize),
 }
-
-enum Task {
-    Nothing,
-    Launch(Launch, u32),
-    Fill(Handle, usize, Pattern),
-    Copy { from: Handle, to: Handle, size: usize },
-}
-
-struct Step {
-    waits: Vec<Arc<Signal>>,
-    task: Task,
-    signal: Option<Arc<Signal>>,
-}
-
-/// The fault slots that are set.
-type Faults = Mutex<Vec<(usize, Finding)>>;
 
 pub(crate) struct CpuStream {
-    steps: Sender<Step>,
+    runner: Runner,
     faults: Arc<Faults>,
     checked: bool,
 }
 
 impl CpuStream {
-    pub(crate) fn start(checked: bool) -> DriverResult<Self> {
-        let (steps, received) = channel();
+    pub(crate) fn start(checked: bool, shuffler: Option<&'static Shuffler>) -> DriverResult<Self> {
         let faults = Arc::<Faults>::default();
         let slots = Arc::clone(&faults);
-        let thread = std::thread::Builder::new().name("anabranch cpu".to_owned());
-        thread
-            .spawn(move || serve(&received, &slots))
-            .map_err(|error| DriverError::no_thread(&error))?;
-        Ok(Self { steps, faults, checked })
+        let runner = match shuffler {
+            Some(shuffler) => Runner::Shuffler(shuffler, shuffler.add_stream(slots)),
+            None => Runner::Thread(start_thread(slots)?),
+        };
+        Ok(Self { runner, faults, checked })
     }
+}
+
+fn start_thread(faults: Arc<Faults>) -> DriverResult<Sender<Step>> {
+    let (steps, received) = channel::<Step>();
+    let serve = move || {
+        let mut health = Ok(());
+        // SAFETY: whoever submitted a step keeps its memory alive and free of conflicts.
+        received.into_iter().for_each(|step| unsafe { step.run(&faults, &mut health) });
+    };
+    let thread = std::thread::Builder::new().name("anabranch cpu".to_owned());
+    thread.spawn(serve).map(|_| steps).map_err(|error| DriverError::no_thread(&error))
 }
 
 impl Stream for CpuStream {
@@ -78,7 +63,13 @@ impl Stream for CpuStream {
                 // SAFETY: a program is a kernel that `compile` leaked.
                 let kernel: &'static Kernel = unsafe { &*program.handle.0.cast() };
                 Task::Launch(
-                    Launch { kernel, grid: *grid, args: args.to_vec(), checked: self.checked },
+                    Launch {
+                        kernel,
+                        grid: *grid,
+                        args: args.to_vec(),
+                        checked: self.checked,
+                        shuffle: None,
+                    },
                     slot,
                 )
             }
@@ -100,9 +91,12 @@ impl Stream for CpuStream {
         };
         let signal = signal.then(Arc::<Signal>::default);
         let step = Step { waits: waits.iter().map(share).collect(), task, signal: signal.clone() };
-        self.steps
-            .send(step)
-            .map_err(|_| DriverError::new("send", 0, "the stream's thread has ended"))?;
+        match &self.runner {
+            Runner::Thread(steps) => steps
+                .send(step)
+                .map_err(|_| DriverError::new("send", 0, "the stream's thread has ended"))?,
+            Runner::Shuffler(shuffler, stream) => shuffler.push(*stream, step),
+        }
         let timed = matches!(op, Op::Timestamp);
         Ok(signal.map(|signal| NativeEvent {
             handle: Handle(Arc::into_raw(signal).cast_mut().cast()),
@@ -112,49 +106,5 @@ impl Stream for CpuStream {
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
         Ok(self.faults.lock().extract_if(.., |(slot, _)| slots.contains(slot)).collect())
-    }
-}
-
-/// A panic here would be a bug in the interpreter. It loses the device, so that callers see it.
-fn serve(steps: &Receiver<Step>, faults: &Faults) {
-    let mut health = Ok(());
-    for Step { waits, task, signal } in steps {
-        health = health
-            .and_then(|()| waits.iter().try_for_each(|event| event.wait().map(drop)))
-            .and_then(|()| {
-                // SAFETY: whoever submitted the task keeps its memory alive and free of conflicts.
-                let run = AssertUnwindSafe(|| unsafe { perform(&task, faults) });
-                catch_unwind(run)
-                    .map_err(|_| DriverError::new("launch", 0, "the interpreter panicked"))
-            });
-        signal.inspect(|signal| drop(signal.0.set(health.clone().map(|()| Instant::now()))));
-    }
-}
-
-/// # Safety
-/// The task meets the requirements of [`Stream::submit`].
-unsafe fn perform(task: &Task, faults: &Faults) {
-    // SAFETY: the memory is in bounds, aligned for the pattern, and no other thread is using it.
-    unsafe {
-        match *task {
-            Task::Nothing => {}
-            Task::Launch(ref launch, slot) => {
-                if let Some(finding) = launch.run() {
-                    faults.lock().push((slot as usize, finding));
-                }
-            }
-            Task::Fill(to, size, Pattern::U8(value)) => {
-                std::slice::from_raw_parts_mut(to.0.cast(), size).fill(value)
-            }
-            Task::Fill(to, size, Pattern::U16(value)) => {
-                std::slice::from_raw_parts_mut(to.0.cast(), size / 2).fill(value)
-            }
-            Task::Fill(to, size, Pattern::U32(value)) => {
-                std::slice::from_raw_parts_mut(to.0.cast(), size / 4).fill(value)
-            }
-            Task::Copy { from, to, size } => {
-                to.0.cast::<u8>().copy_from_nonoverlapping(from.0.cast(), size)
-            }
-        }
     }
 }

@@ -5,6 +5,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use anabranch_core::env;
 use anabranch_core::gpu::{Compiler, Rtc, RtcNames};
 
 /// Names NVRTC's library file, for one that the system's loader does not find.
@@ -20,8 +21,8 @@ pub struct Nvrtc(&'static Rtc);
 impl Nvrtc {
     /// Loads the newest NVRTC whose output a driver for CUDA `driver_major` can run.
     pub fn load(driver_major: i32) -> Result<Self, String> {
-        if let Some(path) = std::env::var_os(OVERRIDE).filter(|path| !path.is_empty()) {
-            return Self::open(&path).map_err(|error| {
+        if let Some(path) = env::path(OVERRIDE) {
+            return Self::open(path.as_os_str()).map_err(|error| {
                 format!("{OVERRIDE} names {path:?}, which is not a usable NVRTC: {error}")
             });
         }
@@ -49,8 +50,8 @@ impl Nvrtc {
 
 /// Where a CUDA toolkit may be.
 fn toolkits() -> Vec<PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
-    named.map(PathBuf::from).chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from)).collect()
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::path);
+    named.chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from)).collect()
 }
 
 /// File names for the system's loader, each followed by its places in a toolkit.

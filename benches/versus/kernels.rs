@@ -65,22 +65,16 @@ pub(crate) fn saxpy_rate(device: &Device, raw: &impl Raw) -> Result<Figures> {
     seconds.rate(12 * len * REPEATS).checked([queue.read(&y)?, raw_y].map(is_right))
 }
 
-/// One step of the heat example.
+/// One step of the heat example. An item of the baseline takes four rows, as a thread of ours does.
 pub(crate) fn stencil(device: &Device, raw: &impl Raw) -> Result<Figures> {
-    /// The fastest for the baseline on an H100, of the shapes with 128 to 1,024 items.
     const GROUP: [usize; 2] = [128, 2];
     let (width, height) = (1 << 14, scaled(device, 1 << 14));
     let (len, queue, stream) = (width * height, device.queue(Order::InOrder)?, raw.stream()?);
     let cells = digits(len + 2 * width);
     let (around, next) = (queue.upload(&cells)?, queue.zeros(len)?);
     let (raw_around, raw_next) = (raw.upload(stream, &cells)?, raw.allocate(4 * len)?);
-    let arguments = [
-        Value::Memory(&raw_around),
-        Value::Memory(&raw_next),
-        Value::Int(width),
-        Value::Int(height),
-    ];
-    let shape = [[width / GROUP[0], height / GROUP[1]], GROUP];
+    let arguments = [Value::Memory(&raw_around), Value::Memory(&raw_next), Value::Int(width)];
+    let shape = [[width / GROUP[0], height / GROUP[1] / 4], GROUP];
     let theirs = raw.bind(raw.compile(KERNELS)?, "relax", &arguments, shape)?;
     // SAFETY: there is a cell for each item and two more rows around them, which only this stream uses.
     let (seconds, raw_next) = unsafe {

@@ -14,7 +14,7 @@
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
 //! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
 //! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
-//! | `env`, `sort` | Read environment variables, and sort. |
+//! | [`env`](mod@env), `sort` | Read environment variables, and sort. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
@@ -27,7 +27,7 @@ mod allocation;
 mod api;
 pub mod backend;
 mod cache;
-mod env;
+pub mod env;
 mod error;
 mod exec;
 pub mod gpu;

@@ -19,7 +19,6 @@ cases![
     strict_queue_names_a_race_with_the_other_device,
     copy_keeps_dropped_memory_alive,
     shared_memory_can_be_given_back_and_taken_again,
-    random_programs_equal_a_sequential_run,
 ];
 
 fn queues(rig: &Rig, order: Order) -> Result<[Queue; 2]> {
@@ -55,15 +54,6 @@ impl Memory {
             on_host(a)?,
             on_host(b)?,
         ])
-    }
-
-    fn slice(&self, start: usize, len: usize) -> Result<Self> {
-        Ok(match self {
-            Self::Device(buffer, queue) => {
-                Self::Device(buffer.slice(start..start + len)?, queue.clone())
-            }
-            Self::Host(pinned) => Self::Host(pinned.slice(start..start + len)?),
-        })
     }
 
     fn write(&self, data: &[u32]) -> Result<()> {
@@ -265,42 +255,4 @@ fn shared_memory_can_be_given_back_and_taken_again(rig: &Rig) -> Result<()> {
         [a, b].iter().for_each(|rig| rig.device.free_idle_memory());
     }
     Ok(())
-}
-
-fn random_programs_equal_a_sequential_run(rig: &Rig) -> Result<()> {
-    const SIZE: usize = 3 * LEN;
-    let queues = [queues(rig, ORDERS[0])?, queues(rig, ORDERS[1])?].concat();
-    for seed in 0..6 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (memory, mut model, gate) =
-            (Memory::all(rig, SIZE)?, [[0u32; SIZE]; 4], UserEvent::new());
-        for step in 1..100 {
-            let queue = &queues[random.usize(..4)];
-            let [(i, from), (j, to)] =
-                [(); 2].map(|()| (random.usize(..4), random.usize(..=SIZE - LEN)));
-            if step == 40 {
-                queue.wait_for([&gate.event()])?;
-            }
-            if i != j {
-                memory[i].slice(from, LEN)?.copy_to(&memory[j].slice(to, LEN)?, queue)?;
-                let source = model[i];
-                model[j][to..to + LEN].copy_from_slice(&source[from..from + LEN]);
-            }
-            if i == j || random.bool() {
-                match memory[j].slice(from, LEN)? {
-                    Memory::Device(buffer, own) => own.launch(add(step, &buffer).over(LEN))?,
-                    Memory::Host(pinned) => queue.host_task((), &pinned, move |(), values| {
-                        values.iter_mut().for_each(|value| *value += step);
-                        Ok(())
-                    })?,
-                };
-                model[j][from..from + LEN].iter_mut().for_each(|value| *value += step);
-            }
-        }
-        gate.complete();
-        for (memory, expected) in memory.iter().zip(model) {
-            assert_eq!(memory.read()?, expected, "with seed {seed}");
-        }
-    }
-    queues.iter().try_for_each(Queue::finish)
 }

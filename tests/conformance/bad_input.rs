@@ -140,7 +140,10 @@ fn more_groups_than_a_grid_holds(rig: &Rig) -> Result<()> {
         queue.launch(add(1, &a).groups([1 << 20, 1 << 15], 1)),
         Error::LimitExceeded { limit: Limit::Groups, .. }
     );
-    assert_error!(queue.launch(add(1, &a).over([usize::MAX; 3])), Error::LimitExceeded { .. });
+    assert_error!(
+        queue.launch(add(1, &a).over([usize::MAX; 3])),
+        Error::LimitExceeded { limit: Limit::GroupCount(0), .. }
+    );
     queue.finish()
 }
 

@@ -87,9 +87,12 @@ fn every_merge_sees_its_own_frame(rig: &Rig) -> Result<()> {
     let (cameras, merger, views) =
         (rig.queues::<8>(Order::InOrder)?, rig.queue(Order::InOrder)?, rig.buffers([0; 8])?);
     let totals = merger.zeros::<u32>(FRAMES as usize * LEN)?;
+    // Every camera could run all its frames before the first merge.
+    let gate = UserEvent::new();
+    merger.wait_for([&gate.event()])?;
     for frame in 0..FRAMES {
-        for (camera, view) in cameras.iter().zip(&views) {
-            camera.fill(view, frame)?;
+        for ((camera, view), weight) in cameras.iter().zip(&views).zip(1..) {
+            camera.fill(view, frame * weight)?;
             camera.launch(add(1, view).over(LEN))?;
         }
         let total = totals.slice(frame as usize * LEN..)?.slice(..LEN)?;
@@ -97,7 +100,8 @@ fn every_merge_sees_its_own_frame(rig: &Rig) -> Result<()> {
             .iter()
             .try_for_each(|view| merger.launch(accumulate(view, &total).over(LEN)).map(drop))?;
     }
-    let expected: Vec<u32> = (0..FRAMES).flat_map(|frame| [8 * (frame + 1); LEN]).collect();
+    gate.complete();
+    let expected: Vec<u32> = (0..FRAMES).flat_map(|frame| [36 * frame + 8; LEN]).collect();
     assert_eq!(merger.read(&totals)?, expected);
     Ok(())
 }

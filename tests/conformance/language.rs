@@ -17,6 +17,7 @@ cases![
     fragments_of_macros_keep_their_precedence,
     numbers_can_be_generic,
     references_may_be_coerced_and_discarded,
+    condition_may_guard_an_index,
     unchecked_indexing_reaches_the_same_elements,
     tables_and_parameters_have_limits,
 ];
@@ -267,6 +268,21 @@ fn references_may_be_coerced_and_discarded(rig: &Rig) -> Result<()> {
         [*inner(&&mut a)]
     }
     compare!(rig, passed: fn(u32) -> [u32; 1], [1, 2]);
+    Ok(())
+}
+
+fn condition_may_guard_an_index(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn is_positive(x: &[i32], answers: &mut [u8]) {
+        let i = global_id();
+        answers[i] = (i < x.len() && x[i] > 0) as u8;
+    }
+    let queue = rig.careful_queue()?;
+    for (x, expected) in [(&[5, -5][..], [1, 0, 0]), (&[], [0; 3])] {
+        let answers = queue.upload(&[9; 3])?;
+        queue.launch(is_positive(&queue.upload(x)?, &answers).over(3))?;
+        assert_eq!(queue.read(&answers)?, expected);
+    }
     Ok(())
 }
 

@@ -69,14 +69,19 @@ fn handles_work_and_drop_on_any_thread(rig: &Rig) -> Result<()> {
         handle
     }
     let mut sets = Vec::new();
-    for device in [rig.device.clone(), Device::open("cpu:1")?, rig.device.clone()] {
+    // Another device of the same backend, if there is one.
+    let is_sibling =
+        |it: &Device| *it != rig.device && it.spec().backend() == rig.device.spec().backend();
+    let other =
+        Device::all().into_iter().find(is_sibling).map_or_else(|| Device::open("cpu:1"), Ok)?;
+    for device in [rig.device.clone(), other, rig.device.clone()] {
         let queue = device.queue(Order::OutOfOrder)?;
         let values = queue.upload(&[1; LEN])?;
         let event = queue.launch(add(1, &values).over(LEN))?;
         sets.push(shareable((
             device.pinned::<u32>(LEN)?,
             queue.timestamp()?,
-            UserEvent::new(),
+            (UserEvent::new(), device.record(|queue| queue.fill(&values, 0).map(drop))?),
             device,
             queue,
             values,

@@ -23,6 +23,7 @@ mod differential;
 mod driver;
 mod examples;
 mod failure;
+mod faults;
 mod futures;
 mod graph_model;
 mod graphs;
@@ -30,6 +31,7 @@ mod groups;
 mod host;
 mod host_tasks;
 mod language;
+mod large;
 mod library;
 mod lifetime;
 mod model;
@@ -40,6 +42,8 @@ mod process;
 mod queue_order;
 mod relay;
 mod replays;
+mod shuffled;
+mod soak;
 mod spy;
 mod strict;
 mod targets;
@@ -52,15 +56,23 @@ use std::time::Duration;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-use rig::{Case, Rig};
+use rig::{Case, Rig, setting};
 use targets::{Target, targets};
 
-/// A case that takes longer has hung.
-const PATIENCE: Duration = Duration::from_secs(240);
+/// A case that takes more seconds has hung, unless `ANABRANCH_TEST_PATIENCE` allows it more.
+const PATIENCE: u64 = 240;
 
 fn main() -> ExitCode {
     if let Some(part) = child::part() {
-        let topics = [process::play, cache::play, checker::play, relay::play, tracing::play];
+        let topics = [
+            process::play,
+            cache::play,
+            checker::play,
+            relay::play,
+            shuffled::play,
+            soak::play,
+            tracing::play,
+        ];
         topics.iter().find_map(|play| play(&part)).expect("there is such a part").unwrap();
         return ExitCode::SUCCESS;
     }
@@ -83,6 +95,9 @@ fn main() -> ExitCode {
             ("driver", driver::CASES),
             ("driver::relay", relay::CASES),
             ("driver::bundles", bundles::counted::CASES),
+            ("driver::faults", faults::CASES),
+            ("shuffled::model", model::shuffled::CASES),
+            ("shuffled", shuffled::CASES),
         ]
         .into_iter()
         .flat_map(|(topic, cases)| {
@@ -118,7 +133,7 @@ fn ignored(name: String, reason: &str) -> Trial {
 fn guarded(case: impl FnOnce() -> anabranch::Result<()> + Send + 'static) -> Result<(), Failed> {
     let (sender, outcome) = channel();
     std::thread::spawn(move || sender.send(case()));
-    match outcome.recv_timeout(PATIENCE) {
+    match outcome.recv_timeout(Duration::from_secs(setting("ANABRANCH_TEST_PATIENCE", PATIENCE))) {
         Ok(outcome) => Ok(outcome?),
         Err(RecvTimeoutError::Timeout) => Err("it hung".into()),
         Err(RecvTimeoutError::Disconnected) => Err("it panicked; see above".into()),

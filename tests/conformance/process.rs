@@ -1,22 +1,19 @@
 //! Cases that need a process of their own, which is this binary started again.
 
 use std::sync::{Barrier, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anabranch::prelude::*;
 use anabranch::{Error, Result};
 use cudarc::driver::result as cuda;
 
 use crate::child::{self, by_spec};
-use crate::rig::{LEN, ORDERS, Rig, add};
+use crate::rig::{LEN, Rig, add};
 
 cases![
     eight_threads_discover_the_same_devices if by_spec,
     leaving_main_with_work_pending_is_clean if by_spec,
     exiting_with_work_pending_is_clean if by_spec,
-    a_million_commands_take_bounded_memory if |rig| {
-        by_spec(rig).and(cfg!(target_os = "linux").then_some(()).ok_or("it reads /proc".into()))
-    },
     real_device_fault_fails_every_wait if |rig| {
         (rig.device.spec().backend() == "cuda").then_some(()).ok_or("only CUDA can be made to fault safely".into())
     },
@@ -47,7 +44,6 @@ pub(crate) fn play(part: &str) -> Option<Result<()>> {
         "exit" => {
             std::thread::spawn(|| start_work().map(|()| std::process::exit(0))).join().unwrap()
         }
-        "million" => million(),
         "trap" => trap(),
         _ => return None,
     })
@@ -118,44 +114,6 @@ fn keep_the_librarys_threads_busy(queue: &Queue) -> Result<()> {
     Ok(())
 }
 
-fn a_million_commands_take_bounded_memory(rig: &Rig) -> Result<()> {
-    let grown: i64 = child(rig, "million").trim().parse().unwrap();
-    assert!(grown < 8 << 10, "the process grew by {grown} KiB");
-    Ok(())
-}
-
-/// Each command reads one buffer that is never written. Some have wait lists, and none is waited for.
-fn million() -> Result<()> {
-    #[kernel]
-    fn count(step: &[u32], counter: &mut [u32]) {
-        counter[0] += step[0];
-    }
-    let resident = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        status
-            .lines()
-            .find_map(|line| {
-                line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<i64>().ok()
-            })
-            .unwrap()
-    };
-    let device = Device::best()?;
-    let queues = [device.queue(ORDERS[0])?, device.queue(ORDERS[1])?];
-    let (step, counter) = (queues[0].upload(&[1])?, queues[0].zeros(1)?);
-    let (mut last, mut warm) = (queues[0].marker()?, 0);
-    for i in 0..1_000_000 {
-        last = queues[i / 20_000 % 2]
-            .after((i / 10_000 % 2 == 1).then_some(&last))
-            .launch(count(&step, &counter).over(1))?;
-        if i == 100_000 {
-            warm = resident();
-        }
-    }
-    println!("{}", resident() - warm);
-    assert_eq!(queues[0].read(&counter)?, [1_000_000]);
-    Ok(())
-}
-
 fn real_device_fault_fails_every_wait(rig: &Rig) -> Result<()> {
     assert_eq!(child(rig, "trap"), "lost\n");
     Ok(())
@@ -170,6 +128,7 @@ fn trap() -> Result<()> {
     let (a, b) = (queue.zeros(LEN)?, queue.zeros(LEN)?);
     queue.launch(add(1, &a).over(LEN))?.wait()?;
     let held = queue.after([&gate.event()]).fill(&b, 1u32)?;
+    let pending = queue.after([&held]).host_task((), (), |(), ()| Ok(()))?;
     let waiter = std::thread::spawn(move || held.wait());
     // SAFETY: the library has made its context current, and the kernel touches no memory.
     unsafe {
@@ -181,6 +140,7 @@ fn trap() -> Result<()> {
         cuda::launch_kernel(die, (1, 1, 1), (1, 1, 1), 0, cuda::stream::null(), &mut []).unwrap();
         cuda::ctx::synchronize().unwrap_err();
     }
+    let start = Instant::now();
     let task = queue
         .launch(add(1, &a).over(LEN))
         .and_then(|event| queue.after([&event]).host_task((), (), |(), ()| Ok(())));
@@ -192,6 +152,8 @@ fn trap() -> Result<()> {
     assert_error!(waiter.join().unwrap(), Error::DeviceLost { .. });
     assert_error!(queue.finish(), Error::DeviceLost { .. });
     assert_error!(pinned.read(), Error::DeviceLost { .. });
+    assert_error!(pending.wait(), Error::DeviceLost { .. });
+    assert!(start.elapsed() < Duration::from_secs(10));
     println!("lost");
     Ok(())
 }

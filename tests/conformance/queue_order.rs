@@ -112,7 +112,8 @@ fn new_kernel_runs_behind_a_user_event(rig: &Rig) -> Result<()> {
         values[global_id()] *= 7;
     }
     let (queue, [a], gate) = (rig.queue(Order::InOrder)?, rig.buffers([6])?, UserEvent::new());
-    queue.after([&gate.event()]).launch(never_compiled_before(&a).over(LEN))?;
+    queue.wait_for([&gate.event()]).and(queue.fill(&a, 6))?;
+    assert!(!queue.launch(never_compiled_before(&a).over(LEN))?.is_complete()?);
     let reader = std::thread::spawn(move || queue.read(&a));
     gate.complete();
     assert_eq!(reader.join().unwrap()?, [42; LEN]);

@@ -308,14 +308,18 @@ fn graph_outlives_its_buffers_and_replays_their_graph(rig: &Rig) -> Result<()> {
         Ok(())
     };
     let round = |value: u32| {
-        let [source, via] = rig.buffers([value, 0])?;
+        let ([source, via], others) = (rig.buffers([value, 0])?, rig.buffers([9, 9])?);
         let graph = rig.device.record(|queue| {
-            queue.launch(rig.copy_taking(2, &source, &via)).and(queue.copy(&via, &result)).map(drop)
+            queue.launch(rig.copy_taking(2, &source, &via))?;
+            std::thread::spawn(|| drop(others)).join().unwrap();
+            queue.copy(&via, &result).map(drop)
         })?;
-        drop((source, via));
+        // In every other round, the buffers go before the graph.
+        let kept = Some((source, via)).filter(|_| value.is_multiple_of(2));
         queue.replay(&graph)?;
-        drop(graph);
+        drop((graph, kept));
         assert_eq!(queue.read(&result)?, [value; LEN]);
+        queue.finish()?;
         Ok(())
     };
     std::thread::scope(|scope| {

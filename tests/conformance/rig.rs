@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anabranch::prelude::*;
 use anabranch::{Capability, Launch, QueueBuilder, Result};
+use anabranch_core::backend::Driver;
 
 pub(crate) const ORDERS: [Order; 2] = [Order::InOrder, Order::OutOfOrder];
 
@@ -24,6 +25,11 @@ pub(crate) fn noise(len: usize, seed: usize) -> Vec<u8> {
     let mut bytes = period.repeat(len.div_ceil(period.len().max(1)));
     bytes.truncate(len);
     bytes
+}
+
+/// The number in an environment variable, which makes a case longer or different.
+pub(crate) fn setting(variable: &str, usual: u64) -> u64 {
+    anabranch_core::env::number(variable).unwrap().unwrap_or(usual)
 }
 
 pub(crate) struct Case {
@@ -83,6 +89,17 @@ macro_rules! compare {
             assert_eq!(actual, $function(a, b), "for {a:?} and {b:?}");
         }
     }};
+}
+
+/// A second driver for a device of a backend.
+pub(crate) fn reopen(device: &Device) -> Option<Box<dyn Driver>> {
+    let discover = match device.spec().backend() {
+        "cuda" => anabranch_cuda::discover,
+        "hip" => anabranch_hip::discover,
+        "opencl" => anabranch_opencl::discover,
+        _ => anabranch_cpu::discover,
+    };
+    discover().ok()?.into_iter().nth(device.spec().index())
 }
 
 /// A new CPU device whose subgroups have this many lanes.
@@ -150,6 +167,11 @@ impl Rig {
         [self, self.other.as_ref().expect("the topic runs on pairs")]
     }
 
+    /// The pair, or else this one twice.
+    pub(crate) fn both(&self) -> [&Self; 2] {
+        [self, self.other.as_deref().unwrap_or(self)]
+    }
+
     pub(crate) fn has(&self, capability: Capability) -> std::result::Result<(), String> {
         self.device
             .info()
@@ -161,6 +183,11 @@ impl Rig {
     /// Whether the device is Oclgrind, on which large launches take minutes.
     pub(crate) fn is_simulated(&self) -> bool {
         self.device.info().name().contains("Oclgrind")
+    }
+
+    /// Whether the device is Mesa's for the CPU, which Rusticl offers.
+    pub(crate) fn is_llvmpipe(&self) -> bool {
+        self.device.info().name().contains("llvmpipe")
     }
 
     /// An in-order queue, which is checked if the device has a checker.
@@ -208,7 +235,13 @@ impl Rig {
         let speed = self
             .rounds_per_millisecond
             .get_or_init(|| self.calibrate().expect("the slow kernel runs"));
-        late_copy(milliseconds * speed, from, to).over(LEN)
+        self.copy_after(milliseconds * speed, from, to)
+    }
+
+    /// Where a loop cannot have that many rounds, rows of items share them and all store the same.
+    fn copy_after(&self, rounds: u32, from: &Buffer<u32>, to: &Buffer<u32>) -> Launch {
+        let rows = if self.is_llvmpipe() { rounds.div_ceil(30_000).max(1) } else { 1 };
+        late_copy(rounds / rows, from, to).over([LEN, rows as usize])
     }
 
     /// Also compiles both kernels, which might otherwise wait for a slow one that is running.
@@ -217,7 +250,7 @@ impl Rig {
         queue.launch(add(0, &to).over(LEN))?;
         let time = |rounds: u32| {
             let start = Instant::now();
-            queue.launch(late_copy(rounds, &from, &to).over(LEN))?.wait().map(|()| start.elapsed())
+            queue.launch(self.copy_after(rounds, &from, &to))?.wait().map(|()| start.elapsed())
         };
         let mut rounds = 256;
         loop {

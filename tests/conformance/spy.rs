@@ -1,15 +1,15 @@
-//! A driver that wraps the CPU backend, counts what the core asks of it, and misbehaves on demand.
+//! A driver that wraps another, counts what the core asks of it, and misbehaves on demand.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use anabranch::{Capability, Device, DeviceKind};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, Finding, MemoryKind, NativeEvent, Op,
-    Program, Stream, StreamOptions,
+    Block, Description, Driver, DriverError, DriverResult, Finding, GraphOp, Handle, MemoryKind,
+    NativeEvent, NativeGraph, Op, Program, Stream, StreamOptions,
 };
 use anabranch_ir::Kernel;
 
@@ -32,26 +32,67 @@ pub(crate) struct Probes {
     /// When each was submitted.
     pub(crate) uploads: Mutex<Vec<Instant>>,
     pub(crate) downloads: Mutex<Vec<Instant>>,
+    /// The bytes that are allocated, and the most that may be if that is not zero.
+    pub(crate) live_bytes: AtomicUsize,
+    pub(crate) capacity: AtomicUsize,
+    /// Whether it has native graphs of its own making.
+    pub(crate) has_graphs: AtomicBool,
+    pub(crate) plan: OnceLock<Arc<Plan>>,
+}
+
+/// Which calls fail, of all that can.
+pub(crate) struct Plan {
+    pub(crate) calls: AtomicUsize,
+    pub(crate) failing: Range<usize>,
+    pub(crate) out_of_memory: bool,
+    /// The names of those that have failed.
+    pub(crate) failed: Mutex<Vec<&'static str>>,
 }
 
 impl Probes {
-    fn alive(&self) -> DriverResult<()> {
-        if self.dead.load(SeqCst) { Err(DriverError::new("spy", 1, "unplugged")) } else { Ok(()) }
+    fn alive(&self, call: &'static str) -> DriverResult<()> {
+        if self.dead.load(SeqCst) {
+            Err(DriverError::new("spy", 1, "unplugged"))
+        } else {
+            self.as_planned(call)
+        }
+    }
+
+    fn as_planned(&self, call: &'static str) -> DriverResult<()> {
+        let Some(plan) =
+            self.plan.get().filter(|it| it.failing.contains(&it.calls.fetch_add(1, SeqCst)))
+        else {
+            return Ok(());
+        };
+        plan.failed.lock().unwrap().push(call);
+        Err(DriverError::new(call, 4, "as planned").out_of_memory(plan.out_of_memory))
+    }
+
+    /// The events that the core has, and has not given back.
+    pub(crate) fn live_events(&self) -> usize {
+        let released = self.released_events.load(SeqCst);
+        self.events.load(SeqCst) - released
     }
 }
 
 struct Spy {
-    cpu: Box<dyn Driver>,
+    inner: Box<dyn Driver>,
     description: Description,
     probes: Arc<Probes>,
 }
 
 /// A new device, whose description `adjust` may change.
 pub(crate) fn open(adjust: impl FnOnce(&mut Description)) -> (Device, Arc<Probes>) {
-    let cpu = anabranch_cpu::with_subgroups_of(32);
-    let (mut description, probes) = (cpu.describe(), Arc::<Probes>::default());
+    wrap(anabranch_cpu::with_subgroups_of(32), adjust)
+}
+
+pub(crate) fn wrap(
+    inner: Box<dyn Driver>,
+    adjust: impl FnOnce(&mut Description),
+) -> (Device, Arc<Probes>) {
+    let (mut description, probes) = (inner.describe(), Arc::<Probes>::default());
     adjust(&mut description);
-    let spy = Spy { cpu, description, probes: Arc::clone(&probes) };
+    let spy = Spy { inner, description, probes: Arc::clone(&probes) };
     (Device::from_driver("spy", Box::new(spy)), probes)
 }
 
@@ -70,7 +111,7 @@ pub(crate) fn like_a_gpu() -> (Device, Arc<Probes>) {
     open(|description| description.kind = DeviceKind::Gpu)
 }
 
-// SAFETY: every method passes its arguments on to the CPU backend, or fails. Tests have it adopt
+// SAFETY: every method passes its arguments on, or fails. Tests have it adopt
 // only the memory of other spies, which is all on the heap.
 unsafe impl Driver for Spy {
     fn describe(&self) -> Description {
@@ -82,16 +123,24 @@ unsafe impl Driver for Spy {
         self.probes
             .pinned_bytes
             .fetch_add(if kind == MemoryKind::Pinned { size } else { 0 }, SeqCst);
-        self.cpu.allocate(kind, size)
+        self.probes.as_planned("allocate")?;
+        let capacity = self.probes.capacity.load(SeqCst);
+        if capacity > 0 && self.probes.live_bytes.load(SeqCst) + size > capacity {
+            return Err(DriverError::new("spy", 5, "full").out_of_memory(true));
+        }
+        self.inner
+            .allocate(kind, size)
+            .inspect(|_| _ = self.probes.live_bytes.fetch_add(size, SeqCst))
     }
 
     unsafe fn free(&self, kind: MemoryKind, block: Block) {
+        self.probes.live_bytes.fetch_sub(block.size, SeqCst);
         // SAFETY: passed on to the caller.
-        unsafe { self.cpu.free(kind, block) }
+        unsafe { self.inner.free(kind, block) }
     }
 
     unsafe fn adopt(&self, _: &dyn Driver, _: MemoryKind, _: Block) -> bool {
-        let adopts = self.probes.adopts.load(SeqCst);
+        let adopts = self.probes.adopts.load(SeqCst) && self.probes.as_planned("adopt").is_ok();
         self.probes.adopted.fetch_add(adopts.into(), SeqCst);
         adopts
     }
@@ -102,33 +151,48 @@ unsafe impl Driver for Spy {
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
         self.probes.bundles.fetch_add(kernel.bundle.is_some().into(), SeqCst);
-        self.cpu.compile(kernel)
+        self.probes.as_planned("compile").and_then(|()| self.inner.compile(kernel))
+    }
+
+    unsafe fn instantiate(
+        &'static self,
+        ops: &[GraphOp<'_>],
+        faults: Handle,
+    ) -> Option<Box<dyn NativeGraph>> {
+        if !self.probes.has_graphs.load(SeqCst) {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.inner.instantiate(ops, faults) };
+        }
+        self.probes.as_planned("instantiate").ok()?;
+        Some(Box::new(SpyGraph(ops.iter().map(|it| kept(it.op)).collect(), &self.probes)))
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
-        Ok(Box::new(SpyStream(self.cpu.stream(options)?, &self.probes)))
+        self.probes.as_planned("stream")?;
+        Ok(Box::new(SpyStream(self.inner.stream(options)?, &self.probes)))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
         self.probes.queries.fetch_add(1, SeqCst);
         // SAFETY: passed on to the caller.
-        self.probes.alive().and_then(|()| unsafe { self.cpu.query(event) })
+        self.probes.alive("query").and_then(|()| unsafe { self.inner.query(event) })
     }
 
     unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        self.probes.alive().and_then(|()| unsafe { self.cpu.wait(event) })
+        self.probes.alive("wait").and_then(|()| unsafe { self.inner.wait(event) })
     }
 
     unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        self.probes.as_planned("elapsed")?;
         // SAFETY: passed on to the caller.
-        unsafe { self.cpu.elapsed(start, end) }
+        unsafe { self.inner.elapsed(start, end) }
     }
 
     unsafe fn release(&self, event: NativeEvent) {
         self.probes.released_events.fetch_add(1, SeqCst);
         // SAFETY: passed on to the caller.
-        unsafe { self.cpu.release(event) }
+        unsafe { self.inner.release(event) }
     }
 }
 
@@ -141,8 +205,8 @@ impl Stream for SpyStream {
         waits: &[NativeEvent],
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
-        let Self(cpu, probes) = self;
-        probes.alive()?;
+        let Self(inner, probes) = self;
+        probes.alive("submit")?;
         if matches!(op, Op::Launch { .. }) && probes.refuse_launches.load(SeqCst) {
             return Err(DriverError::new("spy", 2, "no launches today"));
         }
@@ -157,10 +221,55 @@ impl Stream for SpyStream {
         probes.waits.fetch_add(waits.len(), SeqCst);
         probes.events.fetch_add(signal.into(), SeqCst);
         // SAFETY: passed on to the caller.
-        unsafe { cpu.submit(op, waits, signal) }
+        unsafe {
+            let (Op::Graph(graph), true) = (op, probes.has_graphs.load(SeqCst)) else {
+                return inner.submit(op, waits, signal);
+            };
+            for &op in &(*graph.0.cast::<SpyGraph>()).0 {
+                inner.submit(op, waits, false)?;
+            }
+            inner.submit(Op::Nothing, waits, signal)
+        }
+    }
+
+    unsafe fn recycle(&mut self, event: NativeEvent) -> bool {
+        // SAFETY: passed on to the caller.
+        let is_taken = unsafe { self.0.recycle(event) };
+        self.1.released_events.fetch_add(is_taken.into(), SeqCst);
+        is_taken
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
-        self.0.take_faults(slots)
+        self.1.as_planned("take_faults").and_then(|()| self.0.take_faults(slots))
+    }
+}
+
+/// Runs its operations in order. None of them may fault.
+struct SpyGraph(Vec<Op<'static>>, &'static Probes);
+
+// SAFETY: its operations are plain data.
+unsafe impl Send for SpyGraph {}
+
+impl NativeGraph for SpyGraph {
+    fn handle(&self) -> Handle {
+        Handle(std::ptr::from_ref(self).cast_mut().cast())
+    }
+
+    unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()> {
+        self.1.as_planned("replace").map(|()| self.0[index] = kept(op))
+    }
+}
+
+fn kept(op: Op<'_>) -> Op<'static> {
+    match op {
+        Op::Launch { program, grid, args, slot } => {
+            let (program, grid) = Box::leak(Box::new((*program, *grid)));
+            Op::Launch { program, grid, args: args.to_vec().leak(), slot }
+        }
+        Op::Fill { to, size, pattern } => Op::Fill { to, size, pattern },
+        Op::Copy { from, to, size } => Op::Copy { from, to, size },
+        Op::Upload { from, to, size } => Op::Upload { from, to, size },
+        Op::Download { from, to, size } => Op::Download { from, to, size },
+        _ => Op::Nothing,
     }
 }

@@ -28,6 +28,7 @@ const RUNTIME: Topics = &[
     ("native", native::CASES),
     ("bad_input", bad_input::CASES),
     ("model", model::CASES),
+    ("soak", soak::CASES),
     ("process", process::CASES),
     ("cache", cache::CASES),
 ];
@@ -46,14 +47,14 @@ const KERNELS: Topics = &[
     ("kernels::examples", examples::CASES),
 ];
 
-/// The topic about the kernels that only GPUs are given.
-const BUNDLES: Topics = &[("kernels::bundles", bundles::CASES)];
+/// The topics about what only GPUs are given.
+const GPUS: Topics = &[("kernels::bundles", bundles::CASES), ("large", large::CASES)];
 
 /// The topics that no device makes a difference to.
 const ONCE: Topics = &[("page", page::CASES)];
 
 /// The topics about two devices.
-const PAIRS: Topics = &[("across", across::CASES)];
+const PAIRS: Topics = &[("across", across::CASES), ("model", model::CASES)];
 
 /// What some topics run on.
 pub(crate) struct Target {
@@ -82,7 +83,7 @@ pub(crate) fn targets() -> Vec<Target> {
         add(
             device.spec().to_string(),
             Ok(plain.clone()),
-            if is_new { &[RUNTIME, KERNELS, BUNDLES] } else { &[RUNTIME] },
+            if is_new { &[RUNTIME, KERNELS, GPUS] } else { &[RUNTIME] },
         );
         let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
         add(format!("{}+native", device.spec()), native, &[RUNTIME]);
@@ -107,7 +108,7 @@ pub(crate) fn targets() -> Vec<Target> {
     }
     let names = ["whole_buffers", "twin"].map(str::to_owned);
     add_pair(&whole_buffers, &Rig::new(spy::without_concurrent_slices(), false), names, false);
-    add("like_a_gpu".to_owned(), Ok(Rig::new(spy::like_a_gpu().0, false)), &[BUNDLES]);
+    add("like_a_gpu".to_owned(), Ok(Rig::new(spy::like_a_gpu().0, false)), &[GPUS]);
     add("once".to_owned(), Ok(Rig::new(rig::interpreter(32), false)), &[ONCE]);
     for lanes in [1, 64] {
         add(
@@ -121,11 +122,6 @@ pub(crate) fn targets() -> Vec<Target> {
 
 /// A GPU opened a second time, which takes the paths between two GPUs of a backend as far as one can.
 fn twin(device: &Device) -> Option<Device> {
-    let discover = match device.spec().backend() {
-        _ if device.info().kind() != DeviceKind::Gpu => return None,
-        "cuda" => anabranch_cuda::discover,
-        "hip" => anabranch_hip::discover,
-        _ => anabranch_opencl::discover,
-    };
-    Some(Device::from_driver("twin", discover().ok()?.into_iter().nth(device.spec().index())?))
+    let is_gpu = device.info().kind() == DeviceKind::Gpu;
+    Some(Device::from_driver("twin", is_gpu.then(|| rig::reopen(device))??))
 }

@@ -27,12 +27,15 @@ KERNEL merge(GLOBAL const unsigned *__restrict__ views, GLOBAL unsigned *scene) 
     scene[LOCAL_X] = merged / 8;
 }
 
-KERNEL relax(GLOBAL const float *__restrict__ around, GLOBAL float *__restrict__ next, int width, int height) {
-    const int x = GLOBAL_X, y = GLOBAL_Y, at = (y + 1) * width + x;
-    if (x >= width || y >= height) return;
-    next[at - width] = x == 0 || x == width - 1
-        ? around[at]
-        : (around[at - 1] + around[at + 1] + around[at - width] + around[at + width]) * 0.25f;
+KERNEL relax(GLOBAL const float *__restrict__ around, GLOBAL float *__restrict__ next, int width) {
+    const int x = GLOBAL_X;
+#pragma unroll
+    for (int row = 1; row <= 4; ++row) {
+        const int at = (4 * GLOBAL_Y + row) * width + x;
+        next[at - width] = x == 0 || x == width - 1
+            ? around[at]
+            : (around[at - 1] + around[at + 1] + around[at - width] + around[at + width]) * 0.25f;
+    }
 }
 
 KERNEL advance(float dt, GLOBAL const float4 *__restrict__ bodies, GLOBAL float *velocities, GLOBAL float4 *next, int count) {

@@ -124,7 +124,7 @@ impl Context {
     }
 
     /// Device memory for a command's own use.
-    pub(super) fn scratch(&'static self, size: usize) -> Result<Lease> {
+    pub(super) fn lease_device_memory(&'static self, size: usize) -> Result<Lease> {
         Limit::Allocation.check(self.info.spec(), size as u128, self.memory.max_block)?;
         self.lease(&self.memory, size)
     }
@@ -147,7 +147,8 @@ impl Context {
                 || !self.wait_for_abandoned(pool)
             {
                 match pool.grow(size) {
-                    Err(Error::OutOfMemory { .. }) if self.wait_for_abandoned(pool) => {}
+                    Err(Error::OutOfMemory { .. })
+                        if self.wait_for_abandoned(pool) || self.reclaim() => {}
                     result => return result,
                 }
             }
@@ -172,10 +173,27 @@ impl Context {
             || away::wait_for_abandoned(pool)
     }
 
-    pub(crate) fn free_idle_memory(&self) {
+    /// Gives the driver back what is idle in any pool, and says whether there was any.
+    pub(crate) fn free_idle_memory(&self) -> bool {
         self.poll();
-        for pool in [&self.memory, &self.pinned, &self.staging, &self.rings] {
-            pool.free_idle();
+        self.pools().into_iter().filter(|pool| pool.free_idle()).count() > 0
+    }
+
+    /// Makes room for one pool in the others, since they may all draw on the host's memory.
+    fn reclaim(&self) -> bool {
+        self.free_idle_memory()
+            || self.pools().into_iter().any(|pool| self.wait_for_abandoned(pool))
+    }
+
+    fn pools(&self) -> [&Pool; 4] {
+        [&self.memory, &self.pinned, &self.staging, &self.rings]
+    }
+
+    /// A block for a command that is under way, and so cannot wait for others.
+    pub(super) fn take(&self, pool: &'static Pool, size: usize) -> Result<Lease> {
+        match pool.take(size) {
+            Err(Error::OutOfMemory { .. }) if self.free_idle_memory() => pool.take(size),
+            result => result,
         }
     }
 

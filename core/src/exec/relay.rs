@@ -168,7 +168,7 @@ struct Slot {
 
 impl Slot {
     fn new(devices: [Option<&'static Context>; 2], size: usize) -> Result<Self> {
-        let take = |device: &'static Context| device.rings.take(size).map(Arc::new);
+        let take = |device: &'static Context| device.take(&device.rings, size).map(Arc::new);
         let [inbound, outbound] = match devices {
             [Some(source), Some(target)] => {
                 let of_source = take(source)?;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use super::run::Run;
 use super::stage::{self, Copying};
-use super::stream::Extra;
+use super::stream::{Extra, Stream};
 use crate::allocation::Location;
 use crate::backend::{Address, Handle, Op, Pattern};
+use crate::order::Command;
 use crate::pool::Lease;
 
 pub(super) const CHUNK: usize = 4 << 20;
@@ -19,7 +20,7 @@ pub(super) const CHUNK: usize = 4 << 20;
 const WINDOW: usize = 4;
 
 /// With more than this of the staging pool in use, a transfer first waits for its own stream.
-const SCRATCH_ALLOWANCE: usize = 64 << 20;
+const STAGING_ALLOWANCE: usize = 64 << 20;
 
 /// The operation that copies `size` bytes, unless both sides are on the host.
 pub(super) fn native_copy(from: Location, to: Location, size: usize) -> Op<'static> {
@@ -31,23 +32,20 @@ pub(super) fn native_copy(from: Location, to: Location, size: usize) -> Op<'stat
     }
 }
 
-/// A pinned block for the command's own use. If there is none, the command fails.
-fn scratch(run: &Run<'_>, size: usize) -> Option<Arc<Lease>> {
+/// A pinned block for the command's own use, unless that takes waiting.
+fn spare_staging(run: &Run<'_>, size: usize) -> Option<Arc<Lease>> {
     let pool = &run.context.staging;
-    let take = || pool.take(size);
-    let lease = pool.reuse(size).map(Ok).unwrap_or_else(|| {
+    let lease = pool.reuse(size).or_else(|| {
         run.stream.poll();
-        if pool.leased_bytes() <= SCRATCH_ALLOWANCE
-            && let Ok(lease) = take()
-        {
-            return Ok(lease);
-        }
-        run.stream.wait(run.stream.submitted());
-        take().or_else(|_| {
-            run.context.free_idle_memory();
-            take()
-        })
+        (pool.leased_bytes() <= STAGING_ALLOWANCE).then(|| pool.take(size).ok())?
     });
+    lease.filter(|_| run.is_sound()).map(Arc::new)
+}
+
+/// The same, once the command's stream has let go of its own. If there is still none, the command fails.
+fn staging(run: &Run<'_>, size: usize) -> Option<Arc<Lease>> {
+    run.stream.wait(run.stream.submitted());
+    let lease = run.context.take(&run.context.staging, size);
     lease.map_err(|error| run.job.command.fail(error)).ok().filter(|_| run.is_sound()).map(Arc::new)
 }
 
@@ -81,11 +79,13 @@ unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
     // A block is dropped after the copy into it.
     let mut filling = VecDeque::<(Copying, Arc<Lease>, usize)>::new();
     let mut in_flight = VecDeque::new();
-    let mut starts = (0..data.len()).step_by(CHUNK);
+    let mut starts = (0..data.len()).step_by(CHUNK).peekable();
     let size = |at: usize| CHUNK.min(data.len() - at);
     loop {
-        for at in starts.by_ref().take(width - filling.len()) {
-            let Some(staging) = scratch(run, size(at)) else { return };
+        while let Some(&at) = starts.peek().filter(|_| filling.len() < width) {
+            let last_resort = || filling.is_empty().then(|| staging(run, size(at)))?;
+            let Some(staging) = spare_staging(run, size(at)).or_else(last_resort) else { break };
+            starts.next();
             let from = Handle(data[at..].as_ptr().cast_mut().cast());
             // SAFETY: the block is idle, ours alone and large enough, and the copy ends within this call.
             filling.push_back((
@@ -112,30 +112,55 @@ unsafe fn upload(run: &mut Run<'_>, to: Location, data: &[u8]) {
 pub(super) unsafe fn read(mut run: Run<'_>, from: Address, into: &mut [u8]) {
     let (stream, command) = (run.stream, Arc::clone(&run.job.command));
     let width = stage::width(into.len().div_ceil(CHUNK));
-    // A block is dropped after the copy out of it.
-    let mut emptying = VecDeque::<(Copying, Arc<Lease>)>::new();
-    let mut collect = |(seq, staging, chunk): (u64, Arc<Lease>, &mut [u8])| {
-        stream.wait(seq);
-        emptying.drain(..usize::from(emptying.len() == width));
-        if !command.has_failed() && command.device.loss().is_none() {
-            let (from, size, to) =
-                (staging.block.host, chunk.len(), Handle(chunk.as_mut_ptr().cast()));
-            // SAFETY: the download has completed and filled this much of a block that is ours alone. Nothing
-            // else uses the chunk, and the copy ends within this call.
-            emptying.push_back((unsafe { Copying::start(width, from, to, size) }, staging));
-        }
-    };
-    let mut in_flight = VecDeque::new();
+    let mut download =
+        Download { stream, command, width, in_flight: VecDeque::new(), emptying: VecDeque::new() };
     for (i, chunk) in into.chunks_mut(CHUNK).enumerate() {
-        in_flight.drain(..usize::from(in_flight.len() == WINDOW)).for_each(&mut collect);
-        let Some(staging) = scratch(&run, chunk.len()) else { break };
+        download.collect(WINDOW - 1);
+        let last_resort = || {
+            download.collect(0);
+            download.emptying.clear();
+            staging(&run, chunk.len())
+        };
+        let Some(staging) = spare_staging(&run, chunk.len()).or_else(last_resort) else { break };
         let to = Location::Host(staging.block.host);
         let op = native_copy(Location::Device(from).add(i * CHUNK), to, chunk.len());
         // SAFETY: the block is idle and large enough; the chunk lies within the access.
-        in_flight.push_back((unsafe { run.step(op, Some(Arc::clone(&staging))) }, staging, chunk));
+        let seq = unsafe { run.step(op, Some(Arc::clone(&staging))) };
+        download.in_flight.push_back((seq, staging, chunk));
     }
     end(run);
-    in_flight.into_iter().for_each(collect);
+    download.collect(0);
+}
+
+/// The chunks of a read that are on their way.
+struct Download<'a> {
+    stream: &'static Stream,
+    command: Arc<Command>,
+    width: usize,
+    /// Each with the operation that brings it to its block.
+    in_flight: VecDeque<(u64, Arc<Lease>, &'a mut [u8])>,
+    /// A block is dropped after the copy out of it.
+    emptying: VecDeque<(Copying, Arc<Lease>)>,
+}
+
+impl Download<'_> {
+    /// Waits for all but the last `left` to reach the host, and starts to copy them to their places.
+    fn collect(&mut self, left: usize) {
+        for (seq, staging, chunk) in
+            self.in_flight.drain(..self.in_flight.len().saturating_sub(left))
+        {
+            self.stream.wait(seq);
+            self.emptying.drain(..usize::from(self.emptying.len() == self.width));
+            if !self.command.has_failed() && self.command.device.loss().is_none() {
+                let (from, size, to) =
+                    (staging.block.host, chunk.len(), Handle(chunk.as_mut_ptr().cast()));
+                // SAFETY: the download has completed and filled this much of a block that is ours alone.
+                // Nothing else uses the chunk, and the copy ends when `self` is dropped, within its borrow.
+                self.emptying
+                    .push_back((unsafe { Copying::start(self.width, from, to, size) }, staging));
+            }
+        }
+    }
 }
 
 /// # Safety

@@ -24,8 +24,8 @@ pub(super) fn with_task<G: Gpu, T>(
     };
     match op {
         Op::Launch { program, grid, args, slot } => {
-            let mut bytes = [const { MaybeUninit::uninit() }; _];
-            let mut parameters = Parameters { bytes: &mut bytes, size: 0, shared: 0 };
+            let Aligned(bytes) = &mut Aligned([const { MaybeUninit::uninit() }; _]);
+            let mut parameters = Parameters { bytes, size: 0, shared: 0 };
             parameters.set(program, grid, args, faults, slot);
             let Parameters { mut size, shared, .. } = parameters;
             // The keys of the parameters' buffer and of its size.
@@ -50,6 +50,9 @@ pub(super) fn with_task<G: Gpu, T>(
 fn pointer(address: Address) -> Handle {
     Handle(address.block.0.wrapping_byte_add(address.offset))
 }
+
+#[repr(align(8))]
+struct Aligned<T>(T);
 
 /// A kernel's parameters, laid out as a C struct, which the driver copies in one go.
 struct Parameters<'a> {

@@ -38,7 +38,7 @@ macro_rules! integers {
                 $a.trailing_ones(), $a.rotate_left($b as u32), $a.rotate_right($b as u32), $a.reverse_bits(),
                 $a.swap_bytes(), $a.to_le_bytes()[0], $a.to_be_bytes()[0],
                 $ty::from_le_bytes($a.to_be_bytes()), $ty::from_be_bytes($a.to_be_bytes()),
-                $a.max(0).isqrt(), $a.max(1).ilog2(),
+                $ty::MIN, $ty::MAX, $a ^ $ty::MIN, $a.max(0).isqrt(), $a.max(1).ilog2(),
                 $($own),*
             });
         }

@@ -79,7 +79,7 @@ impl Part {
             return Ok(Self::all(site, accesses, None, [Action::Fill { to, size, pattern }]));
         }
         let (start, (seed, doublings)) = (Location::Device(to), seed_and_double(element, size));
-        let block = context.pinned.take(seed.len())?;
+        let block = context.take(&context.pinned, seed.len())?;
         // SAFETY: the block is idle, ours alone and large enough.
         unsafe {
             block.block.host.0.cast::<u8>().copy_from_nonoverlapping(seed.as_ptr(), seed.len())
@@ -106,7 +106,7 @@ impl Part {
             return Ok(Self::all(site, accesses, None, [Action::Copy { from, to, size }]));
         }
         // Drivers copy from host to host only by blocking the caller, so go by way of the device.
-        let block = context.scratch(size)?;
+        let block = context.lease_device_memory(size)?;
         let via = Location::Device(Address { block: block.block.handle, offset: 0 });
         Ok(Self::all(
             site,

@@ -110,8 +110,10 @@ impl Stream {
             self.sip(state);
         }
         while state.in_flight.len() == FAULT_SLOTS {
-            let enough = state.retired + BATCH;
-            MutexGuard::unlocked(state, || self.block(enough));
+            let retired = state.retired;
+            if self.finished() <= retired {
+                MutexGuard::unlocked(state, || self.block(retired + BATCH));
+            }
             self.sip(state);
         }
     }

@@ -1,0 +1,91 @@
+//! An operation of a stream, with what it waits for and what it signals.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use anabranch_core::backend::{DriverError, DriverResult, Finding, Handle, Pattern};
+use parking_lot::Mutex;
+
+use crate::launch::Launch;
+
+/// An event: when its stream reached it, or why that has stopped working.
+#[derive(Default)]
+pub(crate) struct Signal(OnceLock<DriverResult<Instant>>);
+
+impl Signal {
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    pub(crate) fn query(&self) -> DriverResult<bool> {
+        self.0.get().cloned().transpose().map(|time| time.is_some())
+    }
+
+    pub(crate) fn wait(&self) -> DriverResult<Instant> {
+        self.0.wait().clone()
+    }
+}
+
+pub(crate) enum Task {
+    Nothing,
+    Launch(Launch, u32),
+    Fill(Handle, usize, Pattern),
+    Copy { from: Handle, to: Handle, size: usize },
+}
+
+pub(crate) struct Step {
+    pub(crate) waits: Vec<Arc<Signal>>,
+    pub(crate) task: Task,
+    pub(crate) signal: Option<Arc<Signal>>,
+}
+
+/// The fault slots that are set.
+pub(crate) type Faults = Mutex<Vec<(usize, Finding)>>;
+
+impl Step {
+    /// Waits, works and signals, unless its stream's `health` says that it has stopped working.
+    ///
+    /// A panic here would be a bug in the interpreter. It loses the device, so that callers see it.
+    ///
+    /// # Safety
+    /// The task meets the requirements of a stream's `submit`, and the steps before it have run.
+    pub(crate) unsafe fn run(self, faults: &Faults, health: &mut DriverResult<()>) {
+        let Self { waits, task, signal } = self;
+        *health = health.clone().and_then(|()| {
+            waits.iter().try_for_each(|event| event.wait().map(drop))?;
+            // SAFETY: passed on to the caller.
+            let run = AssertUnwindSafe(|| unsafe { perform(&task, faults) });
+            catch_unwind(run).map_err(|_| DriverError::new("launch", 0, "the interpreter panicked"))
+        });
+        signal.inspect(|signal| drop(signal.0.set(health.clone().map(|()| Instant::now()))));
+    }
+}
+
+/// # Safety
+/// The task meets the requirements of a stream's `submit`.
+unsafe fn perform(task: &Task, faults: &Faults) {
+    // SAFETY: the memory is in bounds, aligned for the pattern, and no other thread is using it.
+    unsafe {
+        match *task {
+            Task::Nothing => {}
+            Task::Launch(ref launch, slot) => {
+                if let Some(finding) = launch.run() {
+                    faults.lock().push((slot as usize, finding));
+                }
+            }
+            Task::Fill(to, size, Pattern::U8(value)) => {
+                std::slice::from_raw_parts_mut(to.0.cast(), size).fill(value)
+            }
+            Task::Fill(to, size, Pattern::U16(value)) => {
+                std::slice::from_raw_parts_mut(to.0.cast(), size / 2).fill(value)
+            }
+            Task::Fill(to, size, Pattern::U32(value)) => {
+                std::slice::from_raw_parts_mut(to.0.cast(), size / 4).fill(value)
+            }
+            Task::Copy { from, to, size } => {
+                to.0.cast::<u8>().copy_from_nonoverlapping(from.0.cast(), size)
+            }
+        }
+    }
+}
