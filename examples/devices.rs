@@ -43,6 +43,6 @@ fn show(device: &Device) {
     );
     println!("  subgroup size  {}", info.subgroup_size());
     println!("  group count    {}", axes(info.max_group_count()));
-    println!("  shared memory  {} bytes", info.shared_memory());
+    println!("  shared memory  {} bytes", info.max_shared_memory());
     println!("  supports       {}\n", supported.join(", "));
 }

@@ -34,6 +34,15 @@ static BACKENDS: [Backend; 4] = [
 ];
 
 /// A way to reach devices: `cuda`, `hip`, `opencl` or `cpu`.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let _ = Device::best()?;
+/// for backend in anabranch::Backend::all() {
+///     println!("{}: {}", backend.name(), backend.unavailable().unwrap_or("ready"));
+/// }
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 pub struct Backend {
     name: &'static str,
     discover: fn() -> Discovery,

@@ -12,6 +12,14 @@ use bytemuck::Pod;
 use crate::backends::Backend;
 
 /// A GPU or CPU that runs kernels. Once opened, it stays open until the process ends.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// let device = Device::open("cpu:1")?;
+/// assert!(Device::all().contains(&device));
+/// println!("{device} has {} bytes", device.info().memory());
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(anabranch_core::Device);
 
@@ -29,7 +37,7 @@ impl Device {
                     &Backend::all().iter().map(reason).collect::<Vec<_>>().join("; "),
                 )
             }),
-            spec => Self::open(spec),
+            spec => Self::open(spec).map_err(|error| error.of_variable("ANABRANCH_DEVICE")),
         }
     }
 
@@ -53,7 +61,7 @@ impl Device {
         })
     }
 
-    /// Every device: those of CUDA, then OpenCL's GPUs and its CPUs, then the interpreter's two.
+    /// Every device: those of CUDA, then HIP, then OpenCL's GPUs and its CPUs, then the interpreter's two.
     ///
     /// A GPU appears once for each backend that reaches it. [`Backend::unavailable`] says why a
     /// backend has none.
@@ -100,6 +108,26 @@ impl Device {
     ///
     /// The queue that `commands` gets is out-of-order, so the graph's shape follows from the data. On it,
     /// blocking calls, allocation and outside events are errors. Afterwards, so are that queue and its events.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// # #[kernel]
+    /// # fn add(amount: u32, values: &mut [u32]) {
+    /// #     values[global_id()] += amount;
+    /// # }
+    /// let values = queue.zeros(4)?;
+    /// let graph = device.record(|queue| {
+    ///     queue.launch(add(1, &values).over(4))?;
+    ///     queue.launch(add(2, &values).over(4))?;
+    ///     Ok(())
+    /// })?;
+    /// queue.replay(&graph)?;
+    /// queue.replay(&graph)?;
+    /// assert_eq!(queue.read(&values)?, [6; 4]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     pub fn record(&self, commands: impl FnOnce(&Queue) -> Result<()>) -> Result<Graph> {
         self.0.record(commands)
     }

@@ -24,6 +24,18 @@
 //!
 //! The features `cuda`, `hip`, `opencl` and `cpu`, all on by default, each add a backend. Drivers are
 //! loaded at run time, so a program builds with no toolkit and starts with no driver.
+//!
+//! # Stability
+//!
+//! A program written against a release keeps working in every later one. That covers what is documented
+//! here and the environment variables, with `bytemuck` 1 and `half` 2 as public dependencies. It does not
+//! cover:
+//!
+//! - hidden items, and the crates that this one is made of;
+//! - text for people: messages, `Debug`, [`CallSite::name`], generated source, DOT, traces and advice;
+//! - hand-written implementations of [`Data`] and [`Element`], which are for [`device`] to write.
+//!
+//! [`lang`] and [`prelude`] may gain names.
 
 #![forbid(unsafe_code)]
 
@@ -33,8 +45,8 @@ mod devices;
 pub use anabranch_core::{
     After, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
     DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
-    Order, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading, Reason,
-    RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native, trace,
+    Order, Outcome, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading,
+    Reason, RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native, trace,
 };
 pub use anabranch_ir::{Data, Dialect, Element, FaultKind, Line, Scalar};
 pub use anabranch_lang::{Float, Integer, Number, lang};
@@ -61,6 +73,16 @@ pub mod __private {
     pub use anabranch_core::__private::*;
     pub use anabranch_lang::__private::*;
 }
+
+/// Private fields decide these, and programs depend on them.
+const _: () = {
+    const fn sendable<T: Send + Sync + 'static>() {}
+    sendable::<(Device, Queue, QueueBuilder, Buffer<u8>, Pinned<u8>, ReadGuard<u8>, WriteGuard<u8>)>(
+    );
+    sendable::<(Event, UserEvent, Timestamp, Completion, Reading<u8>, Graph, Call, Launch, Error)>(
+    );
+    sendable::<(trace::Tracer, trace::Trace)>();
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

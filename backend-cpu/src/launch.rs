@@ -1,11 +1,10 @@
 //! Runs a launch's groups, on several threads if there are many.
 
-use std::num::NonZero;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, OnceLock};
 
-use anabranch_core::backend::{Arg, Finding, Grid};
+use anabranch_core::backend::{Arg, Finding, Grid, host_cores};
 use anabranch_ir::{Kernel, Param};
 
 use crate::group::Group;
@@ -13,9 +12,6 @@ use crate::memory::{Global, Storage};
 
 /// A thread is worth starting for this many groups.
 const GROUPS_PER_THREAD: u64 = 32;
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 pub(crate) struct Launch {
     pub(crate) kernel: &'static Kernel,
@@ -53,7 +49,8 @@ impl Launch {
             }
         };
         std::thread::scope(|scope| {
-            let cores = if self.checked || self.shuffle.is_some() { 1 } else { *CORES as u64 };
+            let cores =
+                if self.checked || self.shuffle.is_some() { 1 } else { host_cores() as u64 };
             for _ in 1..(groups / GROUPS_PER_THREAD).min(cores) {
                 // If no thread can be had, the others do its share.
                 drop(std::thread::Builder::new().spawn_scoped(scope, work));

@@ -31,7 +31,7 @@ const SHUFFLE: &str = "ANABRANCH_SHUFFLE";
 
 /// Two devices, so that code for several runs anywhere.
 pub fn discover() -> Discovery {
-    let seed = env::number(SHUFFLE)?;
+    let seed = env::number(SHUFFLE).map_err(|problem| format!("{SHUFFLE} {problem}"))?;
     let device = |index: u64| {
         seed.map_or_else(|| with_subgroups_of(32), |seed| shuffled(seed ^ index << 63))
     };

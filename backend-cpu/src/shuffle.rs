@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use anabranch_core::backend::DriverResult;
 
-use crate::step::{Faults, Signal, Step, Task};
+use crate::step::{Faults, OwnedOp, Signal, Step};
 
-struct Lane {
+struct Backlog {
     /// Each with its number among all those of the device.
     steps: VecDeque<(u64, Step)>,
     faults: Arc<Faults>,
@@ -22,7 +22,7 @@ struct Lane {
 
 struct State {
     random: Rng,
-    lanes: Vec<Lane>,
+    streams: Vec<Backlog>,
     submitted: u64,
 }
 
@@ -30,23 +30,23 @@ pub(crate) struct Shuffler(Mutex<State>);
 
 impl Shuffler {
     pub(crate) fn new(seed: u64) -> Self {
-        Self(Mutex::new(State { random: Rng::with_seed(seed), lanes: Vec::new(), submitted: 0 }))
+        Self(Mutex::new(State { random: Rng::with_seed(seed), streams: Vec::new(), submitted: 0 }))
     }
 
     /// Returns the new stream's number.
     pub(crate) fn add_stream(&self, faults: Arc<Faults>) -> usize {
-        let lanes = &mut self.0.lock().lanes;
-        lanes.push(Lane { steps: VecDeque::new(), faults, health: Ok(()) });
-        lanes.len() - 1
+        let streams = &mut self.0.lock().streams;
+        streams.push(Backlog { steps: VecDeque::new(), faults, health: Ok(()) });
+        streams.len() - 1
     }
 
     pub(crate) fn push(&self, stream: usize, mut step: Step) {
         let state = &mut *self.0.lock();
-        if let Task::Launch(launch, _) = &mut step.task {
+        if let OwnedOp::Launch(launch, _) = &mut step.op {
             launch.shuffle = Some(state.random.u64(..));
         }
         state.submitted += 1;
-        state.lanes[stream].steps.push_back((state.submitted, step));
+        state.streams[stream].steps.push_back((state.submitted, step));
     }
 
     /// Gets a little further, so that a program that polls for `event` finds it complete in time.
@@ -66,16 +66,17 @@ impl Shuffler {
 impl State {
     /// Runs a step that is ready, if there is one: more often than not, the one that came last.
     fn run_one(&mut self) -> bool {
-        let number = |lane: &Lane| {
-            let (number, step) = lane.steps.front()?;
+        let number = |backlog: &Backlog| {
+            let (number, step) = backlog.steps.front()?;
             step.waits.iter().all(|wait| wait.is_set()).then_some(*number)
         };
-        let mut ready = Vec::from_iter(self.lanes.iter_mut().filter(|lane| number(lane).is_some()));
+        let mut ready =
+            Vec::from_iter(self.streams.iter_mut().filter(|backlog| number(backlog).is_some()));
         let chosen = match self.random.u8(..4) {
             0 => self.random.choice(&mut ready),
-            _ => ready.iter_mut().max_by_key(|lane| number(lane)),
+            _ => ready.iter_mut().max_by_key(|backlog| number(backlog)),
         };
-        let Some(Lane { steps, faults, health }) = chosen else { return false };
+        let Some(Backlog { steps, faults, health }) = chosen else { return false };
         // SAFETY: whoever submitted the step keeps its memory alive and free of conflicts, and it is the
         // first of its stream.
         steps.pop_front().map(|(_, step)| unsafe { step.run(faults, health) }).is_some()

@@ -27,7 +27,7 @@ impl Signal {
     }
 }
 
-pub(crate) enum Task {
+pub(crate) enum OwnedOp {
     Nothing,
     Launch(Launch, u32),
     Fill(Handle, usize, Pattern),
@@ -36,7 +36,7 @@ pub(crate) enum Task {
 
 pub(crate) struct Step {
     pub(crate) waits: Vec<Arc<Signal>>,
-    pub(crate) task: Task,
+    pub(crate) op: OwnedOp,
     pub(crate) signal: Option<Arc<Signal>>,
 }
 
@@ -49,13 +49,13 @@ impl Step {
     /// A panic here would be a bug in the interpreter. It loses the device, so that callers see it.
     ///
     /// # Safety
-    /// The task meets the requirements of a stream's `submit`, and the steps before it have run.
+    /// The operation meets the requirements of a stream's `submit`, and the steps before it have run.
     pub(crate) unsafe fn run(self, faults: &Faults, health: &mut DriverResult<()>) {
-        let Self { waits, task, signal } = self;
+        let Self { waits, op, signal } = self;
         *health = health.clone().and_then(|()| {
             waits.iter().try_for_each(|event| event.wait().map(drop))?;
             // SAFETY: passed on to the caller.
-            let run = AssertUnwindSafe(|| unsafe { perform(&task, faults) });
+            let run = AssertUnwindSafe(|| unsafe { perform(&op, faults) });
             catch_unwind(run).map_err(|_| DriverError::new("launch", 0, "the interpreter panicked"))
         });
         signal.inspect(|signal| drop(signal.0.set(health.clone().map(|()| Instant::now()))));
@@ -63,27 +63,27 @@ impl Step {
 }
 
 /// # Safety
-/// The task meets the requirements of a stream's `submit`.
-unsafe fn perform(task: &Task, faults: &Faults) {
+/// The operation meets the requirements of a stream's `submit`.
+unsafe fn perform(op: &OwnedOp, faults: &Faults) {
     // SAFETY: the memory is in bounds, aligned for the pattern, and no other thread is using it.
     unsafe {
-        match *task {
-            Task::Nothing => {}
-            Task::Launch(ref launch, slot) => {
+        match *op {
+            OwnedOp::Nothing => {}
+            OwnedOp::Launch(ref launch, slot) => {
                 if let Some(finding) = launch.run() {
                     faults.lock().push((slot as usize, finding));
                 }
             }
-            Task::Fill(to, size, Pattern::U8(value)) => {
+            OwnedOp::Fill(to, size, Pattern::U8(value)) => {
                 std::slice::from_raw_parts_mut(to.0.cast(), size).fill(value)
             }
-            Task::Fill(to, size, Pattern::U16(value)) => {
+            OwnedOp::Fill(to, size, Pattern::U16(value)) => {
                 std::slice::from_raw_parts_mut(to.0.cast(), size / 2).fill(value)
             }
-            Task::Fill(to, size, Pattern::U32(value)) => {
+            OwnedOp::Fill(to, size, Pattern::U32(value)) => {
                 std::slice::from_raw_parts_mut(to.0.cast(), size / 4).fill(value)
             }
-            Task::Copy { from, to, size } => {
+            OwnedOp::Copy { from, to, size } => {
                 to.0.cast::<u8>().copy_from_nonoverlapping(from.0.cast(), size)
             }
         }

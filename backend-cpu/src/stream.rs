@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use anabranch_core::backend::{
-    Address, DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Stream,
+    DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Stream,
 };
 use anabranch_ir::Kernel;
 
 use crate::launch::Launch;
 use crate::shuffle::Shuffler;
-use crate::step::{Faults, Signal, Step, Task};
+use crate::step::{Faults, OwnedOp, Signal, Step};
 
 /// What runs the steps.
 enum Runner {
@@ -56,13 +56,13 @@ impl Stream for CpuStream {
         waits: &[NativeEvent],
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
-        let host = |address: Address| Handle(address.block.0.wrapping_byte_add(address.offset));
-        let task = match op {
-            Op::Nothing | Op::Timestamp => Task::Nothing,
+        let timed = matches!(op, Op::Timestamp);
+        let op = match op {
+            Op::Nothing | Op::Timestamp => OwnedOp::Nothing,
             Op::Launch { program, grid, args, slot } => {
                 // SAFETY: a program is a kernel that `compile` leaked.
                 let kernel: &'static Kernel = unsafe { &*program.handle.0.cast() };
-                Task::Launch(
+                OwnedOp::Launch(
                     Launch {
                         kernel,
                         grid: *grid,
@@ -76,10 +76,12 @@ impl Stream for CpuStream {
             Op::Native(_) | Op::Graph(_) => {
                 return Err(DriverError::new("submit", 0, "there is no native stream"));
             }
-            Op::Fill { to, size, pattern } => Task::Fill(host(to), size, pattern),
-            Op::Copy { from, to, size } => Task::Copy { from: host(from), to: host(to), size },
-            Op::Upload { from, to, size } => Task::Copy { from, to: host(to), size },
-            Op::Download { from, to, size } => Task::Copy { from: host(from), to, size },
+            Op::Fill { to, size, pattern } => OwnedOp::Fill(to.pointer(), size, pattern),
+            Op::Copy { from, to, size } => {
+                OwnedOp::Copy { from: from.pointer(), to: to.pointer(), size }
+            }
+            Op::Upload { from, to, size } => OwnedOp::Copy { from, to: to.pointer(), size },
+            Op::Download { from, to, size } => OwnedOp::Copy { from: from.pointer(), to, size },
         };
         let share = |event: &NativeEvent| {
             let signal = event.handle.0.cast_const().cast::<Signal>();
@@ -90,14 +92,13 @@ impl Stream for CpuStream {
             }
         };
         let signal = signal.then(Arc::<Signal>::default);
-        let step = Step { waits: waits.iter().map(share).collect(), task, signal: signal.clone() };
+        let step = Step { waits: waits.iter().map(share).collect(), op, signal: signal.clone() };
         match &self.runner {
             Runner::Thread(steps) => steps
                 .send(step)
                 .map_err(|_| DriverError::new("send", 0, "the stream's thread has ended"))?,
             Runner::Shuffler(shuffler, stream) => shuffler.push(*stream, step),
         }
-        let timed = matches!(op, Op::Timestamp);
         Ok(signal.map(|signal| NativeEvent {
             handle: Handle(Arc::into_raw(signal).cast_mut().cast()),
             timed,

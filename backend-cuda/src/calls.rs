@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{Block, DriverResult, Handle, MemoryKind, Pattern};
-use anabranch_core::gpu::{Binary, Direction, Gpu, Task};
+use anabranch_core::gpu::{Binary, Direction, Gpu, RawOp};
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
 
-use crate::library::{check, cuda};
+use crate::library::{answer, cuda};
 use crate::node::{Node, on_device};
 
 pub(crate) struct Cuda {
@@ -97,10 +97,8 @@ unsafe impl Gpu for Cuda {
         }
         let context = peer.context()?;
         // SAFETY: the context is retained, and never released.
-        match unsafe { sys::cuCtxEnablePeerAccess(context, 0) } {
-            CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
-            result => check("cuCtxEnablePeerAccess", result).map(|()| true),
-        }
+        let enabled = unsafe { cuda!(cuCtxEnablePeerAccess(context, 0)) };
+        answer(enabled, CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED).map(|_| true)
     }
 
     unsafe fn load(&self, Binary { entry, code }: &Binary) -> DriverResult<(Handle, usize)> {
@@ -151,10 +149,7 @@ unsafe impl Gpu for Cuda {
 
     unsafe fn query(&self, event: Handle) -> DriverResult<bool> {
         // SAFETY: passed on to the caller.
-        match unsafe { sys::cuEventQuery(event.0.cast()) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            result => check("cuEventQuery", result).map(|()| true),
-        }
+        answer(unsafe { cuda!(cuEventQuery(event.0.cast())) }, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     unsafe fn wait(&self, event: Handle) -> DriverResult<()> {
@@ -170,22 +165,22 @@ unsafe impl Gpu for Cuda {
     }
 
     #[inline]
-    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()> {
+    unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()> {
         let stream = stream.0.cast();
         // SAFETY: passed on to the caller.
         unsafe {
-            match task {
-                Task::Launch { function, grid, shared, extra } => {
+            match op {
+                RawOp::Launch { function, grid, shared, extra } => {
                     let (f, [gx, gy, gz], [x, y, z]) =
                         (function.0.cast(), grid.groups, grid.group_size);
                     cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra))
                 }
-                Task::Fill { to, pattern, count } => match (on_device(to), pattern) {
+                RawOp::Fill { to, pattern, count } => match (on_device(to), pattern) {
                     (to, Pattern::U8(value)) => cuda!(cuMemsetD8Async(to, value, count, stream)),
                     (to, Pattern::U16(value)) => cuda!(cuMemsetD16Async(to, value, count, stream)),
                     (to, Pattern::U32(value)) => cuda!(cuMemsetD32Async(to, value, count, stream)),
                 },
-                Task::Copy { direction, from, to, size } => {
+                RawOp::Copy { direction, from, to, size } => {
                     match (direction, on_device(from), on_device(to)) {
                         (Direction::Upload, _, to) => {
                             cuda!(cuMemcpyHtoDAsync_v2(to, from.0, size, stream))
@@ -209,13 +204,13 @@ unsafe impl Gpu for Cuda {
         unsafe { cuda!(cuGraphCreate(&raw mut graph, 0)) }.map(|()| Handle(graph.cast()))
     }
 
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle> {
+    unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle> {
         let (mut node, context) = (null_mut(), self.context()?);
         let (new, graph, list, len) =
             (&raw mut node, graph.0.cast(), after.as_ptr().cast(), after.len());
         // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
         unsafe {
-            match &Node::from(task) {
+            match &Node::from(op) {
                 Node::Kernel(it) => cuda!(cuGraphAddKernelNode_v2(new, graph, list, len, it)),
                 Node::Memset(it) => cuda!(cuGraphAddMemsetNode(new, graph, list, len, it, context)),
                 Node::Memcpy(it) => cuda!(cuGraphAddMemcpyNode(new, graph, list, len, it, context)),
@@ -238,11 +233,11 @@ unsafe impl Gpu for Cuda {
             .map(|()| Handle(executable.cast()))
     }
 
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()> {
+    unsafe fn replace(&self, executable: Handle, node: Handle, op: RawOp<'_>) -> DriverResult<()> {
         let (graph, node, context) = (executable.0.cast(), node.0.cast(), self.context()?);
         // SAFETY: passed on to the caller.
         unsafe {
-            match &Node::from(task) {
+            match &Node::from(op) {
                 Node::Kernel(it) => cuda!(cuGraphExecKernelNodeSetParams_v2(graph, node, it)),
                 Node::Memset(it) => cuda!(cuGraphExecMemsetNodeSetParams(graph, node, it, context)),
                 Node::Memcpy(it) => cuda!(cuGraphExecMemcpyNodeSetParams(graph, node, it, context)),

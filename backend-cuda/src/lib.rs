@@ -8,7 +8,7 @@ mod library;
 mod node;
 mod nvrtc;
 
-use anabranch_core::backend::Discovery;
+use anabranch_core::backend::{Discovery, usable};
 
 pub use library::SYMBOLS;
 pub use nvrtc::Nvrtc;
@@ -21,11 +21,8 @@ pub fn discover() -> Discovery {
     let mut count = 0;
     // SAFETY: the driver is loaded, and the pointer is to a local.
     unsafe { cuda!(cuDeviceGetCount(&raw mut count)) }.map_err(|error| error.to_string())?;
-    if count == 0 {
-        return Err("the NVIDIA driver found no GPU".to_owned());
-    }
     let nvrtc = Nvrtc::load(version / 1000)?;
-    (0..count)
-        .map(|ordinal| device::open(ordinal, version, &nvrtc).map_err(|error| error.to_string()))
-        .collect()
+    let open =
+        |ordinal: i32| device::open(ordinal, version, &nvrtc).map_err(|error| error.to_string());
+    usable((0..count).map(open), "the NVIDIA driver found no GPU")
 }

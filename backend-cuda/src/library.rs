@@ -1,11 +1,11 @@
 //! Loads the driver, and turns its result codes into errors.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_uint};
 
 use anabranch_core::backend::{DriverError, DriverResult};
 use cudarc::driver::sys::{self, CUresult};
 
-/// Every function that this crate calls. cudarc panics on a missing one, so all are probed first.
+/// Every function that this crate calls. All are probed first, so that a missing one is named at once.
 pub const SYMBOLS: &[&str] = &[
     "cuCtxEnablePeerAccess",
     "cuCtxGetStreamPriorityRange",
@@ -58,14 +58,66 @@ pub const SYMBOLS: &[&str] = &[
 ];
 
 /// Calls a function of the driver, which must be among [`SYMBOLS`] for this to compile.
+///
+/// It has cudarc's signature, but returns a number: a newer driver has codes that cudarc's enum lacks.
 macro_rules! cuda {
     ($function:ident($($argument:expr),* $(,)?)) => {{
         const _: () = assert!($crate::library::is_probed(stringify!($function)));
-        $crate::library::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+        static ADDRESS: std::sync::OnceLock<Option<$crate::library::Address>> = std::sync::OnceLock::new();
+        let declared: unsafe fn($($crate::library::inferred!($argument)),*) -> _ = cudarc::driver::sys::$function;
+        let code = match *ADDRESS.get_or_init(|| $crate::library::find(stringify!($function))) {
+            Some(address) => $crate::library::Declared::at(declared, address)($($argument),*),
+            None => cudarc::driver::sys::CUresult::CUDA_ERROR_NOT_FOUND as std::ffi::c_uint,
+        };
+        $crate::library::check(stringify!($function), code)
     }};
 }
 
-pub(crate) use cuda;
+macro_rules! inferred {
+    ($argument:expr) => {
+        _
+    };
+}
+
+/// Where a function of any signature is.
+pub(crate) type Address = unsafe extern "C" fn();
+
+/// A function as cudarc declares it.
+pub(crate) trait Declared {
+    /// The same, with a number for its result.
+    type Raw;
+
+    /// # Safety
+    /// The driver has this function at `address`.
+    unsafe fn at(self, address: Address) -> Self::Raw;
+}
+
+macro_rules! declared {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first, $($rest),*> Declared for unsafe fn($first, $($rest),*) -> CUresult {
+            type Raw = unsafe extern "C" fn($first, $($rest),*) -> c_uint;
+
+            #[inline]
+            unsafe fn at(self, address: Address) -> Self::Raw {
+                // SAFETY: that is its signature, since the enum is represented as a `c_uint`.
+                unsafe { std::mem::transmute(address) }
+            }
+        }
+        declared!($($rest)*);
+    };
+}
+
+declared!(A B C D E F G H I J K);
+
+/// # Safety
+/// The driver is there.
+pub(crate) unsafe fn find(symbol: &str) -> Option<Address> {
+    // SAFETY: passed on to the caller. The library is never unloaded.
+    unsafe { sys::culib().get(symbol.as_bytes()) }.ok().map(|address| *address)
+}
+
+pub(crate) use {cuda, inferred};
 
 pub(crate) const fn is_probed(name: &str) -> bool {
     let mut rest = SYMBOLS;
@@ -79,20 +131,29 @@ pub(crate) const fn is_probed(name: &str) -> bool {
 }
 
 #[inline]
-pub(crate) fn check(call: &'static str, result: CUresult) -> DriverResult<()> {
-    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(describe(call, result)) }
+pub(crate) fn check(call: &'static str, code: c_uint) -> DriverResult<()> {
+    if code == 0 { Ok(()) } else { Err(describe(call, code)) }
+}
+
+/// Whether a call that answers no with the code `no` has answered yes.
+pub(crate) fn answer(result: DriverResult<()>, no: CUresult) -> DriverResult<bool> {
+    result
+        .map(|()| true)
+        .or_else(|error| if error.code == no as i32 { Ok(false) } else { Err(error) })
 }
 
 #[cold]
-fn describe(call: &'static str, result: CUresult) -> DriverError {
+fn describe(call: &'static str, code: c_uint) -> DriverError {
+    type Describe = unsafe extern "C" fn(c_uint, *mut *const c_char) -> c_uint;
     let mut text = std::ptr::null();
-    // SAFETY: the driver is loaded, and gives a static string or leaves the pointer null.
+    // SAFETY: the driver is loaded, and its function gives a static string or leaves the pointer null.
     let message = unsafe {
-        let _ = sys::cuGetErrorString(result, &raw mut text);
+        let _ =
+            sys::culib().get::<Describe>(b"cuGetErrorString").map(|get| get(code, &raw mut text));
         if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
     };
-    DriverError::new(call, result as i32, &message.to_string_lossy())
-        .out_of_memory(result == CUresult::CUDA_ERROR_OUT_OF_MEMORY)
+    DriverError::new(call, code.cast_signed(), &message.to_string_lossy())
+        .out_of_memory(code == CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_uint)
 }
 
 /// Loads and initialises the driver, and returns its CUDA version: 13000 for 13.0.
@@ -102,8 +163,7 @@ pub(crate) fn load_driver() -> Result<i32, String> {
         return Err("the NVIDIA driver (libcuda) was not found; install it from NVIDIA or your distribution".to_owned());
     }
     // SAFETY: the library is there, and the symbol is only looked up.
-    let lacks =
-        |symbol: &&&str| unsafe { sys::culib().get::<*const ()>(symbol.as_bytes()) }.is_err();
+    let lacks = |symbol: &&&str| unsafe { find(symbol) }.is_none();
     if let Some(symbol) = SYMBOLS.iter().find(lacks) {
         return Err(format!("the NVIDIA driver lacks {symbol}; install one for CUDA 12 or later"));
     }

@@ -1,9 +1,9 @@
-//! A task as the parameters of a graph's node.
+//! An operation as the parameters of a graph's node.
 
 use std::ptr::null_mut;
 
 use anabranch_core::backend::Handle;
-use anabranch_core::gpu::{Direction, Task};
+use anabranch_core::gpu::{Direction, RawOp};
 use cudarc::driver::sys::{self, CUmemorytype};
 
 pub(crate) fn on_device(address: Handle) -> sys::CUdeviceptr {
@@ -16,10 +16,10 @@ pub(crate) enum Node {
     Memcpy(sys::CUDA_MEMCPY3D),
 }
 
-impl From<Task<'_>> for Node {
-    fn from(task: Task<'_>) -> Self {
-        match task {
-            Task::Launch { function, grid, shared, extra } => {
+impl From<RawOp<'_>> for Node {
+    fn from(op: RawOp<'_>) -> Self {
+        match op {
+            RawOp::Launch { function, grid, shared, extra } => {
                 Self::Kernel(sys::CUDA_KERNEL_NODE_PARAMS {
                     func: function.0.cast(),
                     gridDimX: grid.groups[0],
@@ -35,7 +35,7 @@ impl From<Task<'_>> for Node {
                     ctx: null_mut(),
                 })
             }
-            Task::Fill { to, pattern, count } => Self::Memset(sys::CUDA_MEMSET_NODE_PARAMS {
+            RawOp::Fill { to, pattern, count } => Self::Memset(sys::CUDA_MEMSET_NODE_PARAMS {
                 dst: on_device(to),
                 pitch: 0,
                 value: pattern.value(),
@@ -43,7 +43,7 @@ impl From<Task<'_>> for Node {
                 width: count,
                 height: 1,
             }),
-            Task::Copy { direction, from, to, size } => {
+            RawOp::Copy { direction, from, to, size } => {
                 // Of a side's two addresses, the driver reads the one of this kind.
                 let kind = |on_host: bool| {
                     if on_host {

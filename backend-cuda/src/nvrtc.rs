@@ -23,7 +23,10 @@ impl Nvrtc {
     pub fn load(driver_major: i32) -> Result<Self, String> {
         if let Some(path) = env::path(OVERRIDE) {
             return Self::open(path.as_os_str()).map_err(|error| {
-                format!("{OVERRIDE} names {path:?}, which is not a usable NVRTC: {error}")
+                let problem = format!("names {path:?}, which is not a usable NVRTC: {error}");
+                // The best device would otherwise quietly be another.
+                env::warn(OVERRIDE, &problem);
+                format!("{OVERRIDE} {problem}")
             });
         }
         candidates(driver_major).iter().find_map(|name| Self::open(name).ok()).ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{Block, DriverError, DriverResult, Handle, MemoryKind, Pattern};
-use anabranch_core::gpu::{Binary, Gpu, Task};
+use anabranch_core::gpu::{Binary, Gpu, RawOp};
 
 use crate::node::{Node, copy_kind};
 use crate::sys::{self, Status, Table};
@@ -199,12 +199,12 @@ unsafe impl Gpu for Hip {
     }
 
     #[inline]
-    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()> {
+    unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()> {
         let (table, stream) = (self.table, stream.0);
         // SAFETY: passed on to the caller.
         unsafe {
-            match task {
-                Task::Launch { function: Handle(f), grid, shared, extra } => {
+            match op {
+                RawOp::Launch { function: Handle(f), grid, shared, extra } => {
                     let ([gx, gy, gz], [x, y, z]) = (grid.groups, grid.group_size);
                     hip!(
                         table,
@@ -223,14 +223,14 @@ unsafe impl Gpu for Hip {
                         )
                     )
                 }
-                Task::Fill { to: Handle(to), pattern, count } => match pattern {
+                RawOp::Fill { to: Handle(to), pattern, count } => match pattern {
                     Pattern::U8(value) => hip!(table, hipMemsetD8Async(to, value, count, stream)),
                     Pattern::U16(value) => hip!(table, hipMemsetD16Async(to, value, count, stream)),
                     Pattern::U32(value) => {
                         hip!(table, hipMemsetD32Async(to, value.cast_signed(), count, stream))
                     }
                 },
-                Task::Copy { direction, from, to, size } => {
+                RawOp::Copy { direction, from, to, size } => {
                     hip!(table, hipMemcpyAsync(to.0, from.0, size, copy_kind(direction), stream))
                 }
             }
@@ -243,7 +243,7 @@ unsafe impl Gpu for Hip {
         unsafe { hip!(self.table, hipGraphCreate?(&raw mut graph, 0)) }.map(|()| Handle(graph))
     }
 
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle> {
+    unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle> {
         let (mut node, len) = (null_mut(), after.len());
         let (table, new, graph, list) = (
             self.table,
@@ -253,7 +253,7 @@ unsafe impl Gpu for Hip {
         );
         // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
         unsafe {
-            match Node::new(task, self.version[0]) {
+            match Node::new(op, self.version[0]) {
                 Node::Kernel(it) => hip!(table, hipGraphAddKernelNode?(new, graph, list, len, &it)),
                 Node::Memset(it) => hip!(table, hipGraphAddMemsetNode?(new, graph, list, len, &it)),
                 Node::Memcpy(to, from, size, kind) => hip!(
@@ -281,7 +281,7 @@ unsafe impl Gpu for Hip {
             .map(|()| Handle(executable))
     }
 
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()> {
+    unsafe fn replace(&self, executable: Handle, node: Handle, op: RawOp<'_>) -> DriverResult<()> {
         if self.version < [6, 2] {
             return Err(DriverError::new(
                 "hipGraphExecKernelNodeSetParams",
@@ -292,7 +292,7 @@ unsafe impl Gpu for Hip {
         let (table, graph, node) = (self.table, executable.0, node.0);
         // SAFETY: passed on to the caller.
         unsafe {
-            match Node::new(task, self.version[0]) {
+            match Node::new(op, self.version[0]) {
                 Node::Kernel(it) => hip!(table, hipGraphExecKernelNodeSetParams?(graph, node, &it)),
                 Node::Memset(it) => hip!(table, hipGraphExecMemsetNodeSetParams?(graph, node, &it)),
                 Node::Memcpy(to, from, size, kind) => hip!(

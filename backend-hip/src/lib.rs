@@ -10,7 +10,7 @@ mod node;
 mod rocm;
 pub mod sys;
 
-use anabranch_core::backend::Discovery;
+use anabranch_core::backend::{Discovery, usable};
 
 pub use hiprtc::Hiprtc;
 pub use rocm::Rocm;
@@ -25,12 +25,8 @@ pub fn discover() -> Discovery {
     unsafe { hip!(rocm.table, hipInit(0)).and_then(|()| hip!(rocm.table, hipGetDeviceCount(&raw mut count))) }
         .map_err(|error| format!("ROCm found no AMD GPU: {error}; check that `rocminfo` shows one, and that you may open /dev/kfd"))?;
     let hiprtc = Hiprtc::load(&rocm)?;
-    let (mut devices, mut why_none) = (Vec::new(), "ROCm found no AMD GPU".to_owned());
-    for ordinal in 0..count {
-        match device::open(rocm.table, ordinal, &hiprtc) {
-            Ok(device) => devices.push(device),
-            Err(why) => why_none = why,
-        }
-    }
-    if devices.is_empty() { Err(why_none) } else { Ok(devices) }
+    usable(
+        (0..count).map(|ordinal| device::open(rocm.table, ordinal, &hiprtc)),
+        "ROCm found no AMD GPU",
+    )
 }

@@ -1,9 +1,9 @@
-//! A task as the parameters of a graph's node.
+//! An operation as the parameters of a graph's node.
 
 use std::ffi::{c_int, c_uint};
 use std::ptr::null_mut;
 
-use anabranch_core::gpu::{Direction, Task};
+use anabranch_core::gpu::{Direction, RawOp};
 
 use crate::sys::{self, KernelNodeParams, MemsetParams, MemsetParams6, MemsetParams7, Pointer};
 
@@ -24,9 +24,9 @@ pub(crate) enum Node {
 
 impl Node {
     /// For a runtime with this major version.
-    pub(crate) fn new(task: Task<'_>, major: c_int) -> Self {
-        match task {
-            Task::Launch { function, grid, shared, extra } => Self::Kernel(KernelNodeParams {
+    pub(crate) fn new(op: RawOp<'_>, major: c_int) -> Self {
+        match op {
+            RawOp::Launch { function, grid, shared, extra } => Self::Kernel(KernelNodeParams {
                 blockDim: grid.group_size,
                 extra,
                 func: function.0,
@@ -34,7 +34,7 @@ impl Node {
                 kernelParams: null_mut(),
                 sharedMemBytes: shared,
             }),
-            Task::Fill { to, pattern, count: width } => {
+            RawOp::Fill { to, pattern, count: width } => {
                 let (dst, value, size) = (to.0, pattern.value(), pattern.size() as c_uint);
                 Self::Memset(if major < 7 {
                     MemsetParams {
@@ -60,7 +60,7 @@ impl Node {
                     }
                 })
             }
-            Task::Copy { direction, from, to, size } => {
+            RawOp::Copy { direction, from, to, size } => {
                 Self::Memcpy(to.0, from.0, size, copy_kind(direction))
             }
         }

@@ -21,8 +21,7 @@ pub struct Rocm {
 
 /// The roots that the user has named.
 fn named_roots() -> impl Iterator<Item = PathBuf> {
-    let named = ["ROCM_PATH", "HIP_PATH"].into_iter().filter_map(std::env::var_os);
-    named.filter(|root| !root.is_empty()).map(PathBuf::from)
+    ["ROCM_PATH", "HIP_PATH"].into_iter().filter_map(anabranch_core::env::path)
 }
 
 const USUAL_ROOT: &str = "/opt/rocm";

@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program, Stream,
-    StreamOptions,
+    Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, NativeEvent,
+    Program, Stream, StreamOptions,
 };
 use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
@@ -184,10 +184,14 @@ unsafe impl Driver for OpenClDevice {
     }
 
     unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {
+        const CALL: &str = "clGetEventProfilingInfo";
+        let no_times = || DriverError::new(CALL, 0, "this driver takes no times");
         let nanoseconds = |event: NativeEvent| {
             get_event_profiling_info(event.handle.0, CL_PROFILING_COMMAND_END)
                 .map(u64::from)
-                .map_err(failed("clGetEventProfilingInfo"))
+                .map_err(failed(CALL))
+                // Rusticl 22 takes no times, and says so in no other way.
+                .and_then(|time| (time > 0).then_some(time).ok_or_else(no_times))
         };
         Ok(nanoseconds(end)?.wrapping_sub(nanoseconds(start)?).cast_signed() as f64 / 1e9)
     }

@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, CString};
 
-use anabranch_core::backend::{CacheEntry, DriverError, DriverResult, Handle, Program};
+use anabranch_core::backend::{DriverError, DriverResult, Handle, Program};
+use anabranch_core::cache::CacheEntry;
 use anabranch_ir::{Dialect, Kernel, print};
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_work_group_info};
 use cl3::program::{

@@ -190,7 +190,9 @@ pub(crate) fn check_layout<T>(bytes: &Range<usize>) -> Result<()> {
         LayoutProblem::ZeroSized
     } else if !bytes.len().is_multiple_of(size_of::<T>()) {
         LayoutProblem::Size
-    } else if align_of::<T>() > ALIGNMENT || !bytes.start.is_multiple_of(align_of::<T>()) {
+    } else if align_of::<T>() > ALIGNMENT {
+        LayoutProblem::OverAligned
+    } else if !bytes.start.is_multiple_of(align_of::<T>()) {
         LayoutProblem::Alignment
     } else {
         return Ok(());

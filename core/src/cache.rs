@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use anabranch_ir::Source;
 use sha2::{Digest, Sha256};
 
-use crate::env::path;
+use crate::env::{self, path};
 use crate::sort;
 
 const FOLDER: &str = "ANABRANCH_CACHE_DIR";
@@ -46,7 +46,8 @@ impl Cache {
             path("XDG_CACHE_HOME").or(path("LOCALAPPDATA")).or(Some(path("HOME")?.join(".cache")))
         };
         let folder = path(FOLDER).or_else(|| Some(users()?.join("anabranch")))?;
-        let mib = std::env::var(LIMIT).ok().and_then(|it| it.trim().parse().ok());
+        let mib =
+            env::number(LIMIT).inspect_err(|problem| env::warn(LIMIT, problem)).unwrap_or_default();
         let limit = mib.unwrap_or(DEFAULT_LIMIT_MIB).saturating_mul(1 << 20);
         (limit > 0).then_some(Self { folder, limit })
     }
@@ -141,6 +142,14 @@ impl CacheEntry {
             File::create_new(&draft)?.write_all(&[&hash([&self.key, binary]), binary].concat())?;
             fs::rename(&draft, self.path(cache, ""))
         });
+        if let Err(error) = &written
+            && path(FOLDER).is_some()
+        {
+            env::warn(
+                FOLDER,
+                &format!("names {:?}, which cannot be written: {error}", cache.folder),
+            );
+        }
         let _ = if written.is_ok() { cache.trim() } else { fs::remove_file(draft) };
     }
 }

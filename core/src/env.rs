@@ -1,7 +1,10 @@
 //! Environment variables, of which an empty one counts as unset.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::path::PathBuf;
+
+use parking_lot::Mutex;
 
 fn value(variable: &str) -> Option<OsString> {
     std::env::var_os(variable).filter(|value| !value.is_empty())
@@ -12,16 +15,44 @@ pub fn path(variable: &str) -> Option<PathBuf> {
     value(variable).map(PathBuf::from)
 }
 
-/// The whole number that it holds, or a message about what it holds instead.
+/// The whole number that it holds, or what is wrong with it.
 pub fn number(variable: &str) -> Result<Option<u64>, String> {
     let parse = |text: OsString| {
         let number = text.to_string_lossy().trim().parse();
-        number.map_err(|_| format!("{variable} is {text:?}, and should be a whole number"))
+        number.map_err(|_| format!("is {text:?}, and should be a whole number"))
     };
     value(variable).map(parse).transpose()
 }
 
-/// Whether it is set to anything but `0`.
-pub(crate) fn is_on(variable: &str) -> bool {
-    value(variable).is_some_and(|value| value != "0")
+/// A switch. What is neither on nor off counts as off, with a warning.
+pub(crate) fn is_on(variable: &'static str) -> bool {
+    value(variable).is_some_and(|value| {
+        switch(&value).unwrap_or_else(|| {
+            warn(variable, &format!("is {value:?}, and should be 1 or 0"));
+            false
+        })
+    })
+}
+
+/// For a variable that switches something on by naming a place for it.
+pub(crate) fn path_unless_off(variable: &str) -> Option<PathBuf> {
+    value(variable).filter(|value| switch(value) != Some(false)).map(PathBuf::from)
+}
+
+fn switch(value: &OsStr) -> Option<bool> {
+    match &*value.to_string_lossy().trim().to_ascii_lowercase() {
+        "1" | "true" | "on" | "yes" => Some(true),
+        "0" | "false" | "off" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+/// Says on standard error what is wrong with a variable, the first time only.
+pub fn warn(variable: &'static str, problem: &str) {
+    static WARNED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let mut warned = WARNED.lock();
+    if !warned.contains(&variable) {
+        warned.push(variable);
+        let _ = writeln!(std::io::stderr(), "anabranch: {variable} {problem}");
+    }
 }

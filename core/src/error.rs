@@ -30,7 +30,7 @@ pub enum Error {
     #[error("there is no device {spec}: {reason}")]
     #[non_exhaustive]
     NoDevice {
-        /// What was asked for.
+        /// What was asked for, or "at all" if any would have done.
         spec: String,
         /// Why it is not there, and what to install if that would help.
         reason: String,
@@ -341,6 +341,17 @@ impl Error {
         }
     }
 
+    /// Says that a device was asked for by this environment variable.
+    #[must_use]
+    pub fn of_variable(self, variable: &str) -> Self {
+        match self {
+            Self::NoDevice { spec, reason } => {
+                Self::NoDevice { spec, reason: format!("{reason} ({variable} names it)") }
+            }
+            other => other,
+        }
+    }
+
     pub fn no_device(spec: &str, reason: &str) -> Self {
         Self::NoDevice { spec: spec.to_owned(), reason: reason.to_owned() }
     }
@@ -364,10 +375,10 @@ impl fmt::Debug for Error {
 }
 
 /// A command, and where the program asked for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct CallSite {
-    /// The kernel's name, or the method's, such as `fill`.
+    /// For people to read: the kernel's name, or the kind of call, such as `fill` or `read guard`.
     pub name: &'static str,
     /// The call.
     pub location: &'static Location<'static>,
@@ -396,7 +407,10 @@ pub enum LayoutProblem {
     /// The memory's size is not a multiple of the type's.
     #[error("its size in bytes is not a multiple of the type's")]
     Size,
-    /// The memory does not start at a multiple of the type's alignment, or that is over 128.
+    /// The type asks for an alignment of over 128 bytes.
+    #[error("the type's alignment is over 128 bytes")]
+    OverAligned,
+    /// The memory does not start at a multiple of the type's alignment.
     #[error("it is not aligned for the type")]
     Alignment,
 }
@@ -450,7 +464,7 @@ pub enum Limit {
     SharedMemory,
     /// Bytes of local arrays in a kernel.
     #[error("bytes of local arrays")]
-    LocalMemory,
+    LocalArrays,
     /// Bytes of constant tables in a kernel.
     #[error("bytes of constant tables")]
     Tables,

@@ -30,7 +30,7 @@ impl fmt::Display for DeviceSpec {
 }
 
 /// What runs a device's kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DeviceKind {
     /// A GPU or another accelerator.
@@ -40,7 +40,7 @@ pub enum DeviceKind {
 }
 
 /// Something that only some devices can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Capability {
     /// Kernels that compute with `f64`.
@@ -124,7 +124,7 @@ impl DeviceInfo {
         self.description.memory
     }
 
-    /// The size of the largest buffer, in bytes.
+    /// The size of the largest buffer, and of the largest pinned memory, in bytes.
     pub fn max_allocation(&self) -> usize {
         self.description.max_allocation
     }
@@ -151,7 +151,7 @@ impl DeviceInfo {
     }
 
     /// The most shared memory that a kernel can declare, in bytes.
-    pub fn shared_memory(&self) -> usize {
+    pub fn max_shared_memory(&self) -> usize {
         // The printer keeps a few words for its own flags.
         self.description.shared_memory.saturating_sub(64)
     }
@@ -172,8 +172,8 @@ impl DeviceInfo {
     }
 }
 
-/// Whether a queue's commands wait for those before them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether a queue's commands wait for those before them. There will never be a third.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     /// Each command starts after the one before it has completed.
     InOrder,
@@ -182,7 +182,7 @@ pub enum Order {
 }
 
 /// A hint on whose work a busy device takes up first. It never changes a result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Priority {
     /// The driver's default.

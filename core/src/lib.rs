@@ -13,20 +13,20 @@
 //! | `allocation`, `pool` | Memory, and who keeps it alive. |
 //! | `order` | Commands, and what is known about their order. Calls no driver. |
 //! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
-//! | `source`, `cache` | A kernel's text, and compiled kernels on disk. |
-//! | [`env`](mod@env), `sort` | Read environment variables, and sort. |
+//! | `source`, [`cache`] | A kernel's text, and compiled kernels on disk. |
+//! | [`env`](mod@env), `sort`, `sync` | Environment variables, sorting and locks. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
 //!
 //! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are released before any driver call.
-//! To submit: a queue's lanes or a device's `exclusive` lock, then one stream at a time. The locks
+//! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. The locks
 //! of a command, a pool, a pool of threads and a device's health are leaves. No waker runs under any lock.
 
 mod allocation;
 mod api;
 pub mod backend;
-mod cache;
+pub mod cache;
 pub mod env;
 mod error;
 mod exec;
@@ -37,12 +37,13 @@ mod pool;
 mod sequencer;
 mod sort;
 mod source;
+mod sync;
 pub mod trace;
 
 pub use api::{
     After, Buffer, Call, Change, Completion, Device, Event, Extent, Graph, GraphEdge, Launch,
-    Pinned, PinnedRanges, Queue, QueueBuilder, ReadGuard, Reading, Storage, Timestamp, UserEvent,
-    WriteGuard, native,
+    Outcome, Pinned, PinnedRanges, Queue, QueueBuilder, ReadGuard, Reading, Storage, Timestamp,
+    UserEvent, WriteGuard, native,
 };
 pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result};
 pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};

@@ -8,6 +8,8 @@ use anabranch_ir::syntax::Entry;
 use anabranch_ir::{Axis, Dialect, bundle, lower, print};
 use rustc_hash::FxBuildHasher;
 
+use crate::env;
+
 /// Names a folder into which the text of each kernel is written as it is compiled.
 const DUMP: &str = "ANABRANCH_DUMP";
 
@@ -40,14 +42,10 @@ impl KernelSource {
 
     /// A folder that cannot be written gives a warning, and does not harm the program.
     pub(crate) fn dump_if_asked(&self, bundled: Option<Axis>) {
-        if let Some(folder) = crate::env::path(DUMP)
+        if let Some(folder) = env::path_unless_off(DUMP)
             && let Err(error) = self.dump(&folder, bundled)
         {
-            use std::io::Write;
-            let _ = writeln!(
-                std::io::stderr(),
-                "anabranch: {DUMP} names {folder:?}, which cannot be written: {error}"
-            );
+            env::warn(DUMP, &format!("names {folder:?}, which cannot be written: {error}"));
         }
     }
 

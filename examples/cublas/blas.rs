@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use anabranch::native::{Memory, Outcome, Stream};
+use anabranch::Outcome;
+use anabranch::native::{Memory, Stream};
 use libloading::Library;
 
 type Pointer = *mut c_void;

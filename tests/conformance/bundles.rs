@@ -63,7 +63,7 @@ fn pick(x: &[u32], by_value: &mut [u32], by_place: &mut [u32]) {
     if x[i] > 100 {
         by_value[i] = x[i] / (x[i] - 100);
     }
-    if i % 5 > 0 {
+    if !i.is_multiple_of(5) {
         by_place[i] = 1;
     }
 }

@@ -70,10 +70,12 @@ fn workload([here, there]: &[Device; 2], errors: &mut Errors) -> Result<()> {
         errors.note(queue.replay(graph)?.is_complete());
     }
     errors.note(queue.finish());
-    serial.replay(&changed)?;
+    // Its native graph is now free to be changed.
+    drop(graph);
+    serial.replay(&changed.change().buffer(&c, &b).build()?)?;
     errors.expect(queue.read(&a), 24);
-    errors.expect(queue.read(&b), 7);
-    errors.expect(queue.read(&c), 10);
+    errors.expect(queue.read(&b), 8);
+    errors.expect(queue.read(&c), 9);
     errors.note(serial.timestamp()?.since(&start));
     [queue, serial, far].iter().for_each(|queue| _ = errors.note(queue.finish()));
     Ok(())

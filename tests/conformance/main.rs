@@ -30,6 +30,7 @@ mod graphs;
 mod groups;
 mod host;
 mod host_tasks;
+mod known;
 mod language;
 mod large;
 mod library;
@@ -118,7 +119,9 @@ fn main() -> ExitCode {
 
 fn trial(target: &str, topic: &str, case: &'static Case, rig: &Rig) -> Trial {
     let (name, rig) = (format!("{target}::{topic}::{}", case.name), rig.clone());
-    match (case.needs)(&rig) {
+    match known::obstacle(&rig, topic, case.name)
+        .map_or_else(|| (case.needs)(&rig), |why| Err(why.to_owned()))
+    {
         Ok(()) => Trial::test(name, move || guarded(move || (case.run)(&rig))),
         Err(reason) => ignored(name, &reason),
     }

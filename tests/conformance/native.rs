@@ -2,7 +2,8 @@
 
 use std::ptr::null;
 
-use anabranch::native::{Memory, Outcome, Stream, reads, writes};
+use anabranch::Outcome;
+use anabranch::native::{Memory, Stream, reads, writes};
 use anabranch::prelude::*;
 use anabranch::{Capability, Dialect, Error, Result};
 
@@ -92,7 +93,7 @@ unsafe fn driver_copy(
 
 fn copied(queue: anabranch::After<'_>, from: &Buffer<u32>, to: &Buffer<u32>) -> Result<Event> {
     assert!(from.len() == LEN && to.len() == LEN);
-    let dialect = queue.device().dialect();
+    let dialect = queue.device_info().dialect();
     // SAFETY: the copy goes on the stream, and reads and writes exactly the accesses.
     unsafe {
         queue.native("driver_copy", [reads(from), writes(to)], move |stream, both| {

@@ -83,7 +83,7 @@ fn start_work() -> Result<()> {
     let queue = Device::best()?.queue(Order::OutOfOrder)?;
     let (values, gate) = (queue.zeros(1 << 18)?, UserEvent::new());
     for round in 0..100 {
-        queue.launch(add(1, &values).groups(1 << 10, 64 << (round % 3)))?;
+        queue.launch(add(1, &values).groups(1 << 10, 8 << (round % 3)))?;
     }
     keep_the_librarys_threads_busy(&queue)?;
     // This orders nothing. It chooses what the driver is in the middle of when the process exits.

@@ -1,6 +1,7 @@
 //! Very many commands take no more memory, threads or native events than a few. Each case runs in a
 //! process of its own, with a spy around the driver.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anabranch::Result;
@@ -106,6 +107,7 @@ fn soak() -> Result<()> {
         (queue.upload(&[1; LEN])?, queue.zeros(LEN)?, queue.zeros(100 * LEN)?);
     let (remote, pinned) = (far.zeros(LEN)?, device.pinned::<u32>(LEN)?);
     let graph = device.record(|queue| queue.launch(add(1, &total).over(LEN)).map(drop))?;
+    let mut checks = VecDeque::new();
     stays_flat(&probes, rounds, |round| {
         let (gate, fresh, passing) =
             (UserEvent::new(), queue.zeros(LEN)?, device.queue(ORDERS[round % 2])?);
@@ -120,10 +122,12 @@ fn soak() -> Result<()> {
         })?;
         serial.replay(&graph)?;
         queue.copy(&total, &remote).and(far.copy(&remote, &pinned))?;
-        queue.host_task(&pinned, (), move |values, ()| {
+        checks.push_back(queue.host_task(&pinned, (), move |values, ()| {
             assert_eq!(values, [81 * (round as u32 + 1); LEN]);
             Ok(())
-        })?;
+        })?);
+        // Commands behind a host task are held without limit, so a program must not run far ahead.
+        checks.drain(..usize::from(checks.len() > 4)).try_for_each(|check| check.wait())?;
         serial.wait_for([&last]).and(serial.timestamp())?;
         assert!(passing.launch(spoil(&fresh).over(1))?.wait().is_err());
         queue.marker().map(drop)

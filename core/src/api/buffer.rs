@@ -12,18 +12,34 @@ use crate::error::Result;
 use crate::info::DeviceSpec;
 
 pub(super) mod sealed {
-    pub trait Sealed {
+    /// It has the element type, so that no other crate can give memory a second one.
+    pub trait Sealed<T> {
         fn region(&self) -> &crate::allocation::Region;
     }
 }
 
-/// A side of a copy: a [`Buffer`] or a `Pinned` of `T`.
-pub trait Storage<T>: sealed::Sealed {}
+/// A side of a copy: a [`Buffer`] or a [`Pinned`](crate::Pinned) of `T`. Nothing else can be one:
+///
+/// ```compile_fail,E0277
+/// struct Mine([u8; 16]);
+/// impl anabranch::Storage<Mine> for anabranch::Buffer<u8> {}
+/// ```
+pub trait Storage<T>: sealed::Sealed<T> {}
 
 /// Elements in a device's memory, from `Queue::upload` or `Queue::zeros`.
 ///
 /// Clones and slices share the memory. It goes back to the device's pool once they have all been
 /// dropped and the last command that uses it has completed.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let words = queue.zeros::<u32>(4)?;
+/// queue.fill(&words.slice(2..)?.cast::<u8>()?, 1)?;
+/// assert_eq!(queue.read(&words)?, [0, 0, 0x0101_0101, 0x0101_0101]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 pub struct Buffer<T> {
     pub(super) region: Region,
     element: PhantomData<fn() -> T>,
@@ -50,11 +66,17 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Some of the elements. Commands on slices that do not overlap are independent.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`](crate::Error::OutOfRange).
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         self.region.slice::<T>(range).map(Self::new)
     }
 
     /// The same bytes as elements of another type, whose size and alignment they must suit.
+    ///
+    /// # Errors
+    /// [`Error::Layout`](crate::Error::Layout).
     pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
         check_layout::<U>(&self.region.bytes).map(|()| Buffer::new(self.region.clone()))
     }
@@ -76,7 +98,7 @@ impl<T: Pod> fmt::Debug for Buffer<T> {
     }
 }
 
-impl<T> sealed::Sealed for Buffer<T> {
+impl<T> sealed::Sealed<T> for Buffer<T> {
     fn region(&self) -> &Region {
         &self.region
     }
@@ -84,7 +106,7 @@ impl<T> sealed::Sealed for Buffer<T> {
 
 impl<T> Storage<T> for Buffer<T> {}
 
-impl<S: sealed::Sealed> sealed::Sealed for &S {
+impl<T, S: sealed::Sealed<T>> sealed::Sealed<T> for &S {
     fn region(&self) -> &Region {
         S::region(self)
     }

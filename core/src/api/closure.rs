@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-/// What a host task or native code returns. Any error converts into this with `?`.
+/// What a host task or native code returns. Any `std::error::Error`, `String` or `&str` converts with `?`.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 /// Returns the message of the closure's error or panic.

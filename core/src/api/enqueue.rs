@@ -1,16 +1,38 @@
 //! The steps that every kind of command shares: check its arguments, accept it, and send it on.
 
+use std::fmt;
 use std::sync::Arc;
 
-use super::after::After;
+use smallvec::SmallVec;
+
 use super::checks::check_accesses;
 use super::event::Event;
+use super::graph::Recorder;
 use crate::allocation::Accesses;
 use crate::error::{CallSite, Result};
-use crate::exec::{Errand, Work, dispatch, dispatch_errand, dispatch_inline, wait};
+use crate::exec::{Errand, StreamSet, Work, dispatch, dispatch_errand, dispatch_inline, waiter};
 use crate::order::span::Kind;
 use crate::order::{Command, Role};
-use crate::sequencer::{Job, Request};
+use crate::sequencer::{Job, Request, Sequencer};
+
+/// A queue with a wait list, from `Queue::after`.
+///
+/// Each method enqueues what the queue's method of that name does, to start after every event in
+/// the list. If one of those fails, so does the command.
+#[derive(Clone)]
+#[must_use = "a wait list applies only to a command that is enqueued through it"]
+pub struct After<'a> {
+    pub(super) sequencer: &'a Sequencer,
+    pub(super) streams: &'a Arc<StreamSet>,
+    pub(super) recorder: Option<&'a Recorder>,
+    pub(super) waits: SmallVec<[Arc<Command>; 2]>,
+}
+
+impl fmt::Debug for After<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.waits.iter().map(|command| command.site)).finish()
+    }
+}
 
 impl After<'_> {
     /// Enqueues work for the queue's streams.
@@ -30,7 +52,7 @@ impl After<'_> {
         }
         let mut job = self.accept(site, role, work.kind(), accesses, &mut |_| {})?;
         // SAFETY: `accept` has checked the accesses, and the caller vouches for the work.
-        unsafe { dispatch(self.lanes, &mut job, work) };
+        unsafe { dispatch(self.streams, &mut job, work) };
         Ok(Event(job.command))
     }
 
@@ -47,13 +69,13 @@ impl After<'_> {
     ) -> Result<Event> {
         let mut job = self.accept_inline(site, Role::Plain, Kind::Launch, accesses, |_| {})?;
         // SAFETY: as in `enqueue`.
-        unsafe { dispatch_inline(self.lanes, &mut job, work) };
+        unsafe { dispatch_inline(self.streams, &mut job, work) };
         Ok(Event(job.command))
     }
 
     /// Hands an accepted command to a thread of the library.
     pub(super) fn send(&self, mut job: Job, errand: Errand) -> Event {
-        dispatch_errand(self.lanes, &mut job, errand);
+        dispatch_errand(self.streams, &mut job, errand);
         Event(job.command)
     }
 
@@ -82,7 +104,7 @@ impl After<'_> {
         accesses: &mut Accesses,
         on_writer: impl FnMut(&Arc<Command>),
     ) -> Result<Job> {
-        let health = self.lanes.context.health;
+        let health = self.streams.context.health;
         self.refuse_if_recording(site)?;
         health.check()?;
         for event in &self.waits {
@@ -93,7 +115,7 @@ impl After<'_> {
             accesses.retain(|access| !access.bytes.is_empty());
         }
         // Before another thread can follow this command, and ask whether a user event holds it.
-        self.waits.iter().filter(|event| !event.device.is(health)).for_each(wait::watch);
+        self.waits.iter().filter(|event| !event.device.is(health)).for_each(waiter::watch);
         self.sequencer.accept(
             &Request { site, role, kind, waits: &self.waits },
             accesses,

@@ -8,12 +8,22 @@ use std::time::{Duration, Instant};
 
 use crate::error::{CallSite, Error, Result};
 use crate::exec::wait;
-use crate::order::span::HostWait;
+use crate::order::log::HostWait;
 use crate::order::{Command, Milestone, Role, Stamp, wake};
 
 /// The completion of a command, to wait for, to `await`, or to put in a wait list on any device.
 ///
 /// Dropping it changes nothing about the command.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let filled = queue.fill(&queue.zeros(4)?, 1)?;
+/// filled.wait()?;
+/// assert!(filled.is_complete()?);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 pub struct Event(pub(super) Arc<Command>);
 
 impl Event {
@@ -80,7 +90,20 @@ impl fmt::Debug for Event {
 ///
 /// Commands that wait for it stay in the library, where they hold up nothing else. Dropping its
 /// last clone without a signal fails it, so that they cannot wait for ever.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let ready = UserEvent::new();
+/// let filled = queue.after([&ready.event()]).fill(&queue.zeros(4)?, 1)?;
+/// assert!(!filled.is_complete()?);
+/// ready.complete();
+/// filled.wait()?;
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[derive(Clone, Debug)]
+#[must_use = "dropping it fails the event"]
 pub struct UserEvent(Arc<Signal>);
 
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use super::event::Event;
 use crate::error::{CallSite, Result};
 use crate::exec::Listener;
 use crate::order::Command;
-use crate::order::span::HostWait;
+use crate::order::log::HostWait;
 
 /// The future of `event.await`, which gives what [`Event::wait`] would.
 ///

@@ -6,7 +6,7 @@ use super::pinned::Pinned;
 use crate::allocation::{Accesses, Region};
 use crate::backend::Handle;
 use crate::error::Error;
-use crate::exec::wait::OpenGate;
+use crate::exec::gates::OpenGate;
 use crate::exec::{Errand, run_as_task};
 use crate::order::Mode;
 use bytemuck::Pod;

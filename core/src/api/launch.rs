@@ -77,9 +77,9 @@ impl Call {
         Launch { call: self, shape: Shape::Groups { count: count.axes(), size: size.axes() } }
     }
 
-    /// The kernel's source in one of the drivers' languages, for people to read. It needs no device.
+    /// The kernel's source in one of the drivers' languages, for people to read. No such driver need be there.
     ///
-    /// Subgroups have 32 lanes in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only
+    /// Subgroups have 32 streams in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only
     /// the sources that it was declared with.
     pub fn source(&self, dialect: Dialect) -> Option<String> {
         self.source.text(dialect)
@@ -121,7 +121,7 @@ impl Call {
                         (u128::from(*len) * slice.element_size as u128).max(1).next_multiple_of(16);
                     shared += bytes;
                     let total = shared + compiled.shared_bytes as u128;
-                    Limit::SharedMemory.check(device, total, info.shared_memory())?;
+                    Limit::SharedMemory.check(device, total, info.max_shared_memory())?;
                     *size = bytes as usize;
                 }
                 _ => return Err(mismatch()),

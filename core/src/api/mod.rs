@@ -1,9 +1,9 @@
 //! The handles that users hold. They validate each request, and the layers below trust them.
 
-mod after;
 mod buffer;
 mod checks;
 mod closure;
+mod commands;
 mod device;
 mod enqueue;
 mod event;
@@ -17,9 +17,10 @@ mod pinned;
 mod queue;
 mod timestamp;
 
-pub use after::After;
 pub use buffer::{Buffer, Storage};
+pub use closure::Outcome;
 pub use device::Device;
+pub use enqueue::After;
 pub use event::{Event, UserEvent};
 pub use future::{Completion, Reading};
 pub use graph::{Change, Graph, GraphEdge};

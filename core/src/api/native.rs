@@ -7,14 +7,14 @@ use std::fmt;
 use bytemuck::Pod;
 
 use super::buffer::Buffer;
-pub use super::closure::Outcome;
-use super::closure::attempt;
+use super::closure::{Outcome, attempt};
 use crate::allocation::{self, Accesses};
 use crate::backend::{Address, Handle};
 use crate::exec::Work;
 use crate::order::Mode;
 
 /// A buffer that native code uses, from [`reads`] or [`writes`].
+#[must_use]
 pub struct Access(allocation::Access, Memory);
 
 /// Declares that native code reads `buffer`.
@@ -49,9 +49,9 @@ impl Stream {
 pub struct Memory(Address);
 
 impl Memory {
-    /// On CUDA and HIP, the address of its first element on the device.
+    /// On CUDA and HIP, the address of its first element on the device. On OpenCL it means nothing.
     pub fn pointer(self) -> *mut c_void {
-        self.handle().wrapping_byte_add(self.offset())
+        self.0.pointer().0
     }
 
     /// On OpenCL, the `cl_mem` that it is a part of.

@@ -11,7 +11,7 @@ use super::buffer::{Storage, sealed};
 use crate::allocation::Region;
 use crate::error::{CallSite, Result};
 use crate::exec::{Context, wait};
-use crate::order::span::HostWait;
+use crate::order::log::HostWait;
 use crate::order::{Guard, Mode};
 
 /// Host memory that a device copies to and from while the host and its kernels do other work.
@@ -19,6 +19,18 @@ use crate::order::{Guard, Mode};
 /// It works with every device, and best with the one that it came from. Clones and slices share
 /// the memory. The host reaches it through guards, which wait for the
 /// commands that conflict with them. While a guard lives, a conflicting command or guard is an error.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let (pinned, buffer) = (device.pinned::<f32>(2)?, queue.zeros(2)?);
+/// pinned.write()?.copy_from_slice(&[1.0, 2.0]);
+/// queue.copy(&pinned, &buffer)?;
+/// pinned.write()?.fill(0.0); // It waits for the copy.
+/// assert_eq!(queue.read(&buffer)?, [1.0, 2.0]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 pub struct Pinned<T> {
     region: Region,
     element: PhantomData<fn() -> T>,
@@ -77,7 +89,7 @@ impl<T: Pod> fmt::Debug for Pinned<T> {
     }
 }
 
-impl<T> sealed::Sealed for Pinned<T> {
+impl<T> sealed::Sealed<T> for Pinned<T> {
     fn region(&self) -> &Region {
         &self.region
     }

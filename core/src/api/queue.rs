@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use super::after::After;
 use super::buffer::{Buffer, Storage};
 use super::closure::Outcome;
+use super::enqueue::After;
 use super::event::Event;
 use super::future::Reading;
 use super::graph::{Graph, Recorder};
@@ -17,11 +17,13 @@ use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
-use crate::env::is_on;
+use crate::env::{is_on, warn};
 use crate::error::{CallSite, Error, Result};
-use crate::exec::{Context, Lanes, refuse_within_task, wait};
-use crate::info::{Capability, DeviceInfo, Order, Priority};
+use crate::exec::{Context, StreamSet, refuse_within_task, wait};
+use crate::info::{Capability, DeviceInfo, DeviceSpec, Order, Priority};
 use crate::sequencer::Sequencer;
+
+const CHECK: &str = "ANABRANCH_CHECK";
 
 /// Takes commands for one device.
 ///
@@ -31,10 +33,20 @@ use crate::sequencer::Sequencer;
 ///
 /// An error from enqueueing means that the command was refused and changed nothing. What goes wrong
 /// later is reported by its event, by [`Queue::finish`], and by whatever reads its results.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// let queue = Device::best()?.queue(Order::OutOfOrder)?;
+/// let (a, b) = (queue.upload(&[1, 2, 3])?, queue.zeros(3)?);
+/// queue.copy(&a, &b)?;
+/// queue.fill(&a, 9)?; // It waits for the copy, which reads `a`.
+/// assert_eq!(queue.read(&b)?, [1, 2, 3]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Queue {
     sequencer: Arc<Sequencer>,
-    lanes: Arc<Lanes>,
+    streams: Arc<StreamSet>,
     /// Present if it is the queue of a recording.
     recorder: Option<Arc<Recorder>>,
 }
@@ -52,8 +64,13 @@ impl Queue {
     }
 
     /// The queue's device.
-    pub fn device(&self) -> &DeviceInfo {
-        &self.lanes.context.info
+    pub fn device(&self) -> DeviceSpec {
+        self.device_info().spec()
+    }
+
+    /// That device's name and limits.
+    pub fn device_info(&self) -> &DeviceInfo {
+        &self.streams.context.info
     }
 
     /// Whether its commands wait for those before them.
@@ -64,6 +81,17 @@ impl Queue {
     /// Gives one command a wait list: `queue.after([&a, &b]).launch(..)`.
     ///
     /// The events may be of any queue and any device.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// let (a, b) = (queue.zeros(4)?, queue.zeros(4)?);
+    /// let first = queue.fill(&a, 1)?;
+    /// queue.after([&first]).fill(&b, 2)?.wait()?;
+    /// assert!(first.is_complete()?);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     #[inline]
     pub fn after<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> After<'_> {
         let waits = events.into_iter().map(|event| Arc::clone(&event.0)).collect();
@@ -74,7 +102,7 @@ impl Queue {
     fn now(&self) -> After<'_> {
         After {
             sequencer: &self.sequencer,
-            lanes: &self.lanes,
+            streams: &self.streams,
             recorder: self.recorder.as_deref(),
             waits: SmallVec::new(),
         }
@@ -83,6 +111,25 @@ impl Queue {
     /// Runs a kernel: `queue.launch(saxpy(2.0, &x, &y).over(n))`.
     ///
     /// The first launch of a kernel on a device compiles it, on this thread.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// #[kernel]
+    /// fn add(amount: u32, values: &mut [u32]) {
+    ///     values[global_id()] += amount;
+    /// }
+    ///
+    /// let values = queue.upload(&[1, 2, 3])?;
+    /// queue.launch(add(10, &values).over(2))?;
+    /// assert_eq!(queue.read(&values)?, [11, 12, 3]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Aliased`], [`Error::WrongDevice`], [`Error::NeedsGroups`] or [`Error::LimitExceeded`] for its
+    /// arguments and size; [`Error::Unsupported`] or [`Error::Compile`] for its kernel. A fault comes later.
     #[track_caller]
     #[inline]
     pub fn launch(&self, mut launch: Launch) -> Result<Event> {
@@ -107,7 +154,7 @@ impl Queue {
         &self,
         name: &'static str,
         accesses: [native::Access; N],
-        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> native::Outcome + Send + 'static,
+        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> Outcome + Send + 'static,
     ) -> Result<Event> {
         // SAFETY: passed on to the caller.
         unsafe { self.now().native(name, accesses, enqueue) }
@@ -123,6 +170,21 @@ impl Queue {
     /// once, and more wait for a thread. It must not wait for what follows it.
     ///
     /// An error or a panic fails its event, and behind a failure it does not run.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// let (values, pinned) = (queue.upload(&[3, 1, 2])?, device.pinned::<i32>(3)?);
+    /// queue.copy(&values, &pinned)?;
+    /// queue.host_task((), &pinned, |(), values| {
+    ///     values.sort();
+    ///     Ok(())
+    /// })?;
+    /// queue.copy(&pinned, &values)?;
+    /// assert_eq!(queue.read(&values)?, [1, 2, 3]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     #[track_caller]
     pub fn host_task<R: PinnedRanges, W: PinnedRanges>(
         &self,
@@ -136,6 +198,20 @@ impl Queue {
     /// Copies between any two of [`Buffer`] and `Pinned`, of equal length.
     ///
     /// Each may belong to any device, and neither need belong to the queue's.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// let other = Device::open("cpu:1")?.queue(Order::InOrder)?;
+    /// let (here, there) = (queue.upload(&[1, 2])?, other.zeros(2)?);
+    /// queue.copy(&here, &there)?;
+    /// assert_eq!(other.read(&there)?, [1, 2]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::LengthMismatch`], [`Error::Aliased`], or [`Error::Guarded`] if a guard has the memory.
     #[track_caller]
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
         self.now().copy(from, to)
@@ -151,6 +227,9 @@ impl Queue {
     ///
     /// It may wait for the device, but never for a user event or a host task: when held, it copies
     /// to the heap.
+    ///
+    /// # Errors
+    /// [`Error::LengthMismatch`], or [`Error::WrongDevice`].
     #[track_caller]
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, data: &[T]) -> Result<Event> {
         self.now().write(buffer, data)
@@ -163,6 +242,9 @@ impl Queue {
     }
 
     /// A new buffer of `len` zeroed elements.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], [`Error::LimitExceeded`], or [`Error::Layout`] for a type that no buffer can hold.
     #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.now().zeros(len)
@@ -181,6 +263,21 @@ impl Queue {
     }
 
     /// Enqueues a read now, and returns a future for the elements: `queue.read_async(&y)?.await?`.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// async fn total(queue: &Queue, values: &Buffer<u32>) -> anabranch::Result<u32> {
+    ///     Ok(queue.read_async(values)?.await?.iter().sum())
+    /// }
+    /// # let values = queue.upload(&[1, 2])?;
+    /// # let mut total = std::pin::pin!(total(&queue, &values));
+    /// # let context = &mut std::task::Context::from_waker(std::task::Waker::noop());
+    /// # let total = loop { if let std::task::Poll::Ready(it) = total.as_mut().poll(context) { break it? } };
+    /// # assert_eq!(total, 3);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     #[track_caller]
     pub fn read_async<T: Pod + Send>(&self, buffer: &Buffer<T>) -> Result<Reading<T>> {
         self.now().read_async(buffer)
@@ -212,6 +309,16 @@ impl Queue {
     /// Notes the device's time once all that was enqueued here before has completed.
     ///
     /// On an out-of-order queue, later commands do not wait for it.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let queue = device.queue(Order::OutOfOrder)?;
+    /// let start = queue.timestamp()?;
+    /// queue.zeros::<u8>(1 << 20)?;
+    /// println!("that took {:?}", queue.timestamp()?.since(&start)?);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     #[track_caller]
     pub fn timestamp(&self) -> Result<Timestamp> {
         self.now().timestamp()
@@ -221,7 +328,7 @@ impl Queue {
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
         self.now().refuse_if_recording(CallSite::here("flush"))?;
-        self.lanes.context.health.check()
+        self.streams.context.health.check()
     }
 
     /// Blocks until all that was enqueued here has completed.
@@ -244,7 +351,7 @@ impl<'a> From<&'a Queue> for After<'a> {
 
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Queue({:?} on {})", self.order(), self.device().spec())
+        write!(f, "Queue({:?} on {})", self.order(), self.device())
     }
 }
 
@@ -275,11 +382,21 @@ impl QueueBuilder {
     /// Refuses, with [`Error::Hazard`], a command that only its data would order after another.
     ///
     /// This is for programs that place their own events and want a missing one named.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// let queue = Device::best()?.queue_builder(Order::OutOfOrder).strict().build()?;
+    /// let values = queue.zeros(4)?;
+    /// let filled = queue.fill(&values, 1)?;
+    /// assert!(matches!(queue.read(&values), Err(anabranch::Error::Hazard { .. })));
+    /// assert_eq!(queue.after([&filled]).read(&values)?, [1; 4]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     pub fn strict(self) -> Self {
         Self { strict: true, ..self }
     }
 
-    /// What errors call the queue.
+    /// What errors and traces call the queue.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into().into()), ..self }
     }
@@ -303,6 +420,19 @@ impl QueueBuilder {
     ///
     /// The device must support [`Capability::Checker`], as `cpu:N` does. With `ANABRANCH_CHECK=1`,
     /// every queue of such a device is checked.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// #[kernel]
+    /// fn collide(values: &mut [usize]) {
+    ///     values[0] = global_id();
+    /// }
+    ///
+    /// let queue = Device::open("cpu")?.queue_builder(Order::InOrder).checked().build()?;
+    /// let outcome = queue.launch(collide(&queue.zeros(1)?).over(2))?.wait();
+    /// assert!(matches!(outcome, Err(anabranch::Error::KernelRace { .. })));
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
     pub fn checked(mut self) -> Self {
         self.options.checked = true;
         self
@@ -324,9 +454,16 @@ impl QueueBuilder {
         if self.options.checked {
             Error::unless_supported(info, Capability::Checker)?;
         }
-        self.options.checked |= info.supports(Capability::Checker) && is_on("ANABRANCH_CHECK");
+        match (is_on(CHECK), info.supports(Capability::Checker)) {
+            (true, true) => self.options.checked = true,
+            (true, false) => warn(
+                CHECK,
+                &format!("checks nothing on {}; set ANABRANCH_DEVICE=cpu too", info.spec()),
+            ),
+            (false, _) => {}
+        }
         let peer_copies = self.peer_copies && !is_on("ANABRANCH_NO_PEER_COPIES");
-        let lanes = Lanes::new(self.context, self.order, self.options, peer_copies)?;
+        let streams = StreamSet::new(self.context, self.order, self.options, peer_copies)?;
         Ok(Queue {
             sequencer: Arc::new(Sequencer::new(
                 self.context.health,
@@ -335,7 +472,7 @@ impl QueueBuilder {
                 self.strict,
                 self.name,
             )),
-            lanes,
+            streams,
             recorder: None,
         })
     }

@@ -8,7 +8,7 @@ use crate::backend::DriverError;
 use crate::error::{CallSite, Error, Result};
 use crate::exec::{Clock, Fence, wait};
 use crate::info::DeviceSpec;
-use crate::order::span::HostWait;
+use crate::order::log::HostWait;
 
 /// The time at which all earlier commands of a queue had completed, by the device's clock.
 #[derive(Clone)]

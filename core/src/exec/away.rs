@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::wait;
+use super::{gates, wait};
 use crate::allocation::Allocation;
 use crate::order::Command;
 use crate::pool::Pool;
@@ -41,7 +41,7 @@ pub(super) fn note(job: &Job) {
 pub(super) fn wait_for_abandoned(pool: &Pool) -> bool {
     let will_free = |(command, allocation): &&Use| {
         !command.is_done()
-            && wait::needs_no_help(command)
+            && gates::needs_no_help(command)
             && allocation.upgrade().is_some_and(|it| it.is_abandoned())
     };
     let found = USES.lock().get(&key(pool)).and_then(|uses| uses.iter().find(will_free).cloned());

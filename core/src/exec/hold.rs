@@ -4,20 +4,16 @@
 //! removes a held command's last obstacle submits it, unless it might have to wait for that.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::task::{Wake, Waker};
-
-use parking_lot::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::errand::Errand;
-use super::lanes::{Engine, Lanes};
 use super::run::Run;
+use super::stream_set::{Engine, StreamSet};
 use super::work::Work;
 use super::workers::Workers;
-use super::{away, transfer, wait};
+use super::{away, gates, transfer, waiter};
 use crate::backend::Address;
-use crate::order::{Command, Edge, Milestone};
+use crate::order::{Command, Edge, Milestone, when_all};
 use crate::sequencer::Job;
 
 /// A queue makes the caller wait rather than hold more commands than this, and a write wait rather than
@@ -36,7 +32,7 @@ fn obstacles(job: &Job, own: Milestone) -> Obstacles {
     let obstacle = |Edge { from, .. }: &Edge| {
         let milestone = if from.device.is(job.command.device) { own } else { Milestone::Done };
         if milestone == Milestone::Done {
-            wait::watch(from);
+            waiter::watch(from);
         }
         (!from.has_reached(milestone)).then(|| (Arc::clone(from), milestone))
     };
@@ -48,16 +44,16 @@ fn obstacles(job: &Job, own: Milestone) -> Obstacles {
 /// # Safety
 /// As for [`Work::submit`].
 #[inline(always)]
-pub(crate) unsafe fn dispatch_inline(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>) {
+pub(crate) unsafe fn dispatch_inline(streams: &Arc<StreamSet>, job: &mut Job, work: Work<'_>) {
     let device = job.command.device;
     let is_in_a_stream =
         |Edge { from, .. }: &Edge| from.device.is(device) && from.has_reached(Milestone::Submitted);
     // SAFETY: passed on to the caller.
     unsafe {
         if job.edges.iter().all(is_in_a_stream) {
-            work.submit_inline(lanes, job);
+            work.submit_inline(streams, job);
         } else {
-            dispatch(lanes, job, work);
+            dispatch(streams, job, work);
         }
     }
 }
@@ -66,26 +62,26 @@ pub(crate) unsafe fn dispatch_inline(lanes: &Arc<Lanes>, job: &mut Job, work: Wo
 ///
 /// # Safety
 /// As for [`Work::submit`].
-pub(crate) unsafe fn dispatch(lanes: &Arc<Lanes>, job: &mut Job, work: Work<'_>) {
+pub(crate) unsafe fn dispatch(streams: &Arc<StreamSet>, job: &mut Job, work: Work<'_>) {
     let obstacles = obstacles(job, Milestone::Submitted);
     if obstacles.is_empty() {
         // SAFETY: passed on to the caller.
-        return unsafe { work.submit(lanes, job) };
+        return unsafe { work.submit(streams, job) };
     }
     let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
     let work = work.into_owned();
-    hold(lanes, job, obstacles, bytes, move |mut job, burden| {
-        let may_wait = work.may_wait() || burden.lanes.has_full_stream();
+    hold(streams, job, obstacles, bytes, move |mut job, burden| {
+        let may_wait = work.may_wait() || burden.streams.has_full_stream();
         // SAFETY: passed on to the caller.
-        let mut submit = move || unsafe { work.submit(&burden.lanes, &mut job) };
+        let mut submit = move || unsafe { work.submit(&burden.streams, &mut job) };
         if may_wait { RELEASERS.run(Box::new(move |_| submit())) } else { submit() }
     });
 }
 
 /// Has a thread of the library carry out `job`, and leaves it empty.
-pub(crate) fn dispatch_errand(lanes: &Arc<Lanes>, job: &mut Job, errand: Errand) {
-    let (obstacles, device) = (obstacles(job, Milestone::Done), lanes.context.info.spec());
-    hold(lanes, job, obstacles, 0, move |job, burden| errand.start(job, device, burden));
+pub(crate) fn dispatch_errand(streams: &Arc<StreamSet>, job: &mut Job, errand: Errand) {
+    let (obstacles, device) = (obstacles(job, Milestone::Done), streams.context.info.spec());
+    hold(streams, job, obstacles, 0, move |job, burden| errand.start(job, device, burden));
 }
 
 /// Carries out a read on the calling thread, which waits for it anyway, so it is never held.
@@ -93,78 +89,57 @@ pub(crate) fn dispatch_errand(lanes: &Arc<Lanes>, job: &mut Job, errand: Errand)
 /// # Safety
 /// The job reads `into.len()` bytes at `from`.
 pub(crate) unsafe fn dispatch_read(
-    lanes: &Arc<Lanes>,
+    streams: &Arc<StreamSet>,
     job: &mut Job,
     from: Address,
     into: &mut [u8],
 ) {
     for (obstacle, milestone) in obstacles(job, Milestone::Submitted) {
-        wait::sleep(job.command.device, &obstacle, milestone, None);
+        job.command.device.sleep(&obstacle.progress, milestone, None);
     }
     if job.command.device.loss().is_some() {
         // That cut the waits short, and the command must not complete before its predecessors.
         // SAFETY: the work touches no memory.
-        return unsafe { dispatch(lanes, job, Work::Nothing) };
+        return unsafe { dispatch(streams, job, Work::Nothing) };
     }
     // SAFETY: passed on to the caller.
-    unsafe { transfer::read(Run::begin(lanes, Engine::Download, job), from, into) };
+    unsafe { transfer::read(Run::begin(streams, Engine::Download, job), from, into) };
 }
 
 /// Calls `release` with the job once no obstacle is left. Until then it keeps `bytes` on the heap.
 fn hold(
-    lanes: &Arc<Lanes>,
+    streams: &Arc<StreamSet>,
     job: &mut Job,
     obstacles: Obstacles,
     bytes: usize,
     release: impl FnOnce(Job, Burden) + Send + 'static,
 ) {
     away::note(job);
-    let weight = if wait::needs_no_help(&job.command) { [1, bytes] } else { [0, 0] };
+    let weight = if gates::needs_no_help(&job.command) { [1, bytes] } else { [0, 0] };
     let add = |i: usize| {
-        weight[i] > 0 && lanes.backlog[i].fetch_add(weight[i], Relaxed) + weight[i] > MAX_HELD[i]
+        weight[i] > 0 && streams.backlog[i].fetch_add(weight[i], Relaxed) + weight[i] > MAX_HELD[i]
     };
     let is_overloaded = add(0) | add(1);
-    let (held, burden) = (job.take(), Burden { lanes: Arc::clone(lanes), weight });
-    let waker = Waker::from(Arc::new(Held {
-        // One more, so that it is not released before all of them know of it.
-        obstacles: AtomicUsize::new(obstacles.len() + 1),
-        release: Mutex::new(Some(move || release(held, burden))),
-    }));
-    for (obstacle, milestone) in obstacles {
-        if !obstacle.progress.notify(milestone, &waker) {
-            waker.wake_by_ref();
-        }
-    }
-    waker.wake();
+    let (held, burden) = (job.take(), Burden { streams: Arc::clone(streams), weight });
+    when_all(
+        obstacles.iter().map(|(command, milestone)| (&command.progress, *milestone)),
+        move || release(held, burden),
+    );
     if is_overloaded {
-        wait::sleep(job.command.device, &job.command, Milestone::Submitted, None);
+        job.command.sleep(Milestone::Submitted, None);
     }
 }
 
 /// A held command's part of its queue's backlog.
 struct Burden {
-    lanes: Arc<Lanes>,
+    streams: Arc<StreamSet>,
     weight: [usize; 2],
 }
 
 impl Drop for Burden {
     fn drop(&mut self) {
-        for (total, weight) in self.lanes.backlog.iter().zip(self.weight) {
+        for (total, weight) in self.streams.backlog.iter().zip(self.weight) {
             total.fetch_sub(weight, Relaxed);
-        }
-    }
-}
-
-struct Held<F> {
-    obstacles: AtomicUsize,
-    release: Mutex<Option<F>>,
-}
-
-impl<F: FnOnce() + Send> Wake for Held<F> {
-    fn wake(self: Arc<Self>) {
-        if self.obstacles.fetch_sub(1, AcqRel) == 1 {
-            let release = self.release.lock().take();
-            release.into_iter().for_each(|release| release());
         }
     }
 }

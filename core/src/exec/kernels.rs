@@ -132,8 +132,8 @@ fn compile(source: &KernelSource, driver: &dyn Driver, info: &DeviceInfo) -> Res
         return Err(Error::NoSource { kernel: source.name, device, dialect });
     }
     let shared_bytes = kernel.shared_bytes();
-    Limit::SharedMemory.check(device, shared_bytes as u128, info.shared_memory())?;
-    Limit::LocalMemory.check(device, kernel.local_bytes() as u128, MAX_LOCAL_BYTES)?;
+    Limit::SharedMemory.check(device, shared_bytes as u128, info.max_shared_memory())?;
+    Limit::LocalArrays.check(device, kernel.local_bytes() as u128, MAX_LOCAL_BYTES)?;
     Limit::Tables.check(device, kernel.table_bytes() as u128, MAX_TABLE_BYTES)?;
     Limit::Parameters.check(
         device,

@@ -6,7 +6,7 @@ use std::task::{Poll, Wake, Waker};
 
 use parking_lot::Mutex;
 
-use super::wait;
+use super::{wait, waiter};
 use crate::error::Result;
 use crate::order::Command;
 
@@ -44,7 +44,7 @@ impl Listener {
         let command = &self.command;
         if self.alarm.is_none() && !wait::poll(command)? {
             command.listen(&Arc::clone(self.alarm.insert(Arc::default())).into());
-            wait::watch(command);
+            waiter::watch(command);
         }
         // Before the checks, so that what they miss finds this waker.
         self.alarm.as_ref().and_then(|alarm| alarm.replace(Some(waker.clone())));

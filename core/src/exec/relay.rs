@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::errand::Errand;
-use super::lanes::Lanes;
 use super::run::Run;
 use super::stream::Stream;
+use super::stream_set::StreamSet;
 use super::transfer::{CHUNK, native_copy};
 use crate::allocation::{Allocation, Location, Region};
 use crate::backend::{Handle, MemoryKind, StreamOptions};
@@ -55,10 +55,10 @@ pub(crate) struct Route {
 
 impl Route {
     /// Whether the queue's device is known to be able to do the copy as one operation.
-    pub(crate) fn is_direct(&self, lanes: &Lanes) -> bool {
-        let context = lanes.context;
+    pub(crate) fn is_direct(&self, streams: &StreamSet) -> bool {
+        let context = streams.context;
         let is_open = |lease: &Lease| lease.is_open_to(context.driver) == Some(true);
-        self.suits(context, lanes.peer_copies, is_open)
+        self.suits(context, streams.peer_copies, is_open)
     }
 
     fn suits(
@@ -79,12 +79,12 @@ impl Route {
         is_own(from) && reaches(to) || is_own(to) && reaches(from)
     }
 
-    /// The copy as the work of a command of `lanes`.
+    /// The copy as the work of a command of `streams`.
     ///
     /// # Safety
     /// As for [`Route::relay`], for the job that the errand is run with.
-    pub(crate) unsafe fn into_errand(self, lanes: &Lanes) -> Errand {
-        let peer_copies = lanes.peer_copies;
+    pub(crate) unsafe fn into_errand(self, streams: &StreamSet) -> Errand {
+        let peer_copies = streams.peer_copies;
         // SAFETY: passed on to the caller.
         Errand::copy(self.size, move |job| unsafe { self.relay(job, peer_copies) })
     }

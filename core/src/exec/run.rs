@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::away;
 use super::context::Context;
 use super::fence::Clock;
-use super::lanes::{Engine, Lanes};
 use super::stream::{Covering, Extra, Step, Stream};
+use super::stream_set::{Engine, StreamSet};
 use super::timer::{TimedLaunch, Timer};
 use crate::allocation::Access;
 use crate::backend::Op;
@@ -35,10 +35,10 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     /// Every predecessor must be done, or submitted to this device.
     #[inline(always)]
-    pub(super) fn begin(lanes: &Lanes, engine: Engine, job: &'a mut Job) -> Self {
+    pub(super) fn begin(streams: &StreamSet, engine: Engine, job: &'a mut Job) -> Self {
         job.command.inherit_failure(&job.edges);
-        let mut run = Self::aside(lanes.context, lanes.choose(engine, &job.edges), job);
-        run.out_of_order = lanes.order == Order::OutOfOrder;
+        let mut run = Self::aside(streams.context, streams.choose(engine, &job.edges), job);
+        run.out_of_order = streams.order == Order::OutOfOrder;
         for Edge { from, .. } in &run.job.edges {
             if let Some(place) =
                 from.place().filter(|it| it.stream != run.stream.id && !from.is_done())

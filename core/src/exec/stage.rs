@@ -2,11 +2,10 @@
 //!
 //! One thread copies memory at a fraction of the rate of a GPU's link.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use super::workers::Workers;
-use crate::backend::Handle;
+use crate::backend::{Handle, host_cores};
 
 const MAX_THREADS: usize = 8;
 
@@ -14,9 +13,7 @@ static THREADS: Workers = Workers::new("anabranch stage", MAX_THREADS);
 
 /// How many of a transfer's `chunks` are worth copying at a time.
 pub(super) fn width(chunks: usize) -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    if chunks > 1 { chunks.min(*CORES).min(MAX_THREADS) } else { 1 }
+    if chunks > 1 { chunks.min(host_cores()).min(MAX_THREADS) } else { 1 }
 }
 
 /// A copy on the host that may still be under way. Dropping it waits for that.

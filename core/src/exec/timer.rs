@@ -7,7 +7,8 @@ use anabranch_ir::Kernel;
 use parking_lot::Mutex;
 
 use super::fence::{Clock, Fence};
-use super::stream::{Hook, explain};
+use super::finding::report;
+use super::stream::Hook;
 use crate::backend::Finding;
 use crate::order::span::{Span, Timing};
 use crate::order::{Command, StreamId};
@@ -92,9 +93,6 @@ impl Hook for TimedLaunch {
 
     fn retire(&mut self, finding: Option<Finding>) {
         let Self(kernel, command) = self;
-        finding
-            .and_then(|it| explain(it, kernel, command.site))
-            .into_iter()
-            .for_each(|it| command.fail(it));
+        finding.into_iter().for_each(|it| report(it, kernel, command));
     }
 }

@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::fence::Clock;
 use super::kernels::Compiled;
-use super::lanes::{Engine, Lanes};
 use super::replay::Plan;
 use super::run::Run;
 use super::stream::Extra;
+use super::stream_set::{Engine, StreamSet};
 use super::transfer;
 use crate::allocation::Location;
 use crate::backend::{Address, Arg, Grid, Handle, Op};
@@ -88,12 +88,12 @@ impl Work<'_> {
     /// # Safety
     /// As for [`Work::submit`].
     #[inline(always)]
-    pub(super) unsafe fn submit_inline(&self, lanes: &Lanes, job: &mut Job) {
+    pub(super) unsafe fn submit_inline(&self, streams: &StreamSet, job: &mut Job) {
         let Self::Launch { compiled, grid, args } = self else {
             // SAFETY: passed on to the caller.
-            return unsafe { self.submit(lanes, job) };
+            return unsafe { self.submit(streams, job) };
         };
-        let run = Run::begin(lanes, Engine::Compute, job);
+        let run = Run::begin(streams, Engine::Compute, job);
         let (op, extra) = launch(&run, compiled, grid, args);
         // SAFETY: passed on to the caller.
         unsafe {
@@ -111,8 +111,8 @@ impl Work<'_> {
     /// It touches only the job's accesses, in the ways that they declare. A launch's arguments
     /// match its kernel, and its grid is within the limits.
     #[inline(never)]
-    pub(super) unsafe fn submit(&self, lanes: &Lanes, job: &mut Job) {
-        let run = Run::begin(lanes, self.engine(), job);
+    pub(super) unsafe fn submit(&self, streams: &StreamSet, job: &mut Job) {
+        let run = Run::begin(streams, self.engine(), job);
         // SAFETY: passed on to the caller.
         unsafe {
             match self {
@@ -132,7 +132,7 @@ impl Work<'_> {
                     };
                     run.end(Op::Native(&enqueue), Extra::None);
                 }
-                Self::Replay(plan) => plan.replay(run, lanes),
+                Self::Replay(plan) => plan.replay(run, streams),
                 Self::Fill { to, size, element } => transfer::fill(run, *to, *size, element),
                 Self::Copy { from, to, size } => transfer::copy(run, *from, *to, *size),
                 Self::Write { to, data } => transfer::write(run, *to, data),

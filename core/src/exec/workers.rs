@@ -9,10 +9,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 const IDLE_LIFE: Duration = Duration::from_secs(10);
 
 /// Is told why, if no thread could be started for it. It does not panic.
-type Task = Box<dyn FnOnce(Result<(), &io::Error>) + Send>;
+type Chore = Box<dyn FnOnce(Result<(), &io::Error>) + Send>;
 
 struct State {
-    tasks: VecDeque<Task>,
+    chores: VecDeque<Chore>,
     threads: usize,
     /// The threads that are starting or asleep.
     free: usize,
@@ -27,20 +27,20 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(super) const fn new(name: &'static str, max_threads: usize) -> Self {
-        let state = Mutex::new(State { tasks: VecDeque::new(), threads: 0, free: 0 });
+        let state = Mutex::new(State { chores: VecDeque::new(), threads: 0, free: 0 });
         Self { name, max_threads, state, arrived: Condvar::new() }
     }
 
-    /// Has `task` run. Up to the limit on threads, no other task holds it up.
-    pub(super) fn run(&'static self, task: Task) {
+    /// Has `chore` run. Up to the limit on threads, no other chore holds it up.
+    pub(super) fn run(&'static self, chore: Chore) {
         let mut state = self.state.lock();
-        state.tasks.push_back(task);
+        state.chores.push_back(chore);
         self.recruit(state);
     }
 
-    /// Finds a thread for the next task. That one finds the next, so a flood of short tasks starts few.
+    /// Finds a thread for the next chore. That one finds the next, so a flood of short chores starts few.
     fn recruit(&'static self, mut state: MutexGuard<'_, State>) {
-        if state.tasks.is_empty() {
+        if state.chores.is_empty() {
             return;
         }
         if state.free > 0 || state.threads == self.max_threads {
@@ -50,9 +50,9 @@ impl Workers {
         match std::thread::Builder::new().name(self.name.to_owned()).spawn(|| self.serve()) {
             Ok(_) => (state.threads, state.free) = (state.threads + 1, 1),
             Err(error) if state.threads == 0 => {
-                let stranded = std::mem::take(&mut state.tasks);
+                let stranded = std::mem::take(&mut state.chores);
                 drop(state);
-                stranded.into_iter().for_each(|task| task(Err(&error)));
+                stranded.into_iter().for_each(|chore| chore(Err(&error)));
             }
             // A thread that is busy now will get to it.
             Err(_) => {}
@@ -62,11 +62,11 @@ impl Workers {
     fn serve(&'static self) {
         let mut state = self.state.lock();
         loop {
-            self.arrived.wait_while_for(&mut state, |state| state.tasks.is_empty(), IDLE_LIFE);
+            self.arrived.wait_while_for(&mut state, |state| state.chores.is_empty(), IDLE_LIFE);
             state.free -= 1;
-            let Some(task) = state.tasks.pop_front() else { break };
+            let Some(chore) = state.chores.pop_front() else { break };
             self.recruit(state);
-            task(Ok(()));
+            chore(Ok(()));
             state = self.state.lock();
             state.free += 1;
         }

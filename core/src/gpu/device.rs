@@ -6,13 +6,15 @@ use std::collections::BTreeSet;
 use anabranch_ir::{Kernel, print};
 use parking_lot::Mutex;
 
+use super::events::Events;
 use super::graph::Graph;
 use super::stream::Stream;
 use super::{Binary, Compiler, Gpu};
 use crate::backend::{
-    self, Block, CacheEntry, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle,
-    MemoryKind, NativeEvent, NativeGraph, Program, StreamOptions,
+    self, Block, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle, MemoryKind,
+    NativeEvent, NativeGraph, Program, StreamOptions,
 };
+use crate::cache::CacheEntry;
 
 /// Pinning memory can wait for running kernels, so it is done for this many streams at a time.
 const STREAMS_PER_SLAB: usize = 64;
@@ -26,12 +28,11 @@ pub fn open(gpu: impl Gpu, description: Description, compiler: Compiler) -> Box<
     Box::new(Device { gpu, description, compiler, events, fault_slots })
 }
 
-pub(super) struct Device<G> {
-    pub(super) gpu: G,
+struct Device<G> {
+    gpu: G,
     description: Description,
     compiler: Compiler,
-    /// Completed events for reuse: those without timing, and those with.
-    events: [Mutex<Vec<Handle>>; 2],
+    events: Events,
     fault_slots: Mutex<Vec<Handle>>,
 }
 
@@ -40,29 +41,6 @@ impl<G: Gpu> Device<G> {
     #[inline]
     fn enter(&self) -> DriverResult<&G> {
         self.gpu.enter().map(|()| &self.gpu)
-    }
-
-    /// Records an event: `spare`, if there is one.
-    ///
-    /// # Safety
-    /// The GPU is current, and the stream is its own. So is `spare`, which is of this kind and has completed.
-    #[inline]
-    pub(super) unsafe fn record(
-        &self,
-        spare: Option<Handle>,
-        timed: bool,
-        stream: Handle,
-    ) -> DriverResult<NativeEvent> {
-        let spare = spare.or_else(|| self.events[usize::from(timed)].lock().pop());
-        // SAFETY: a spare event has completed; the caller vouches for the rest.
-        unsafe {
-            let event =
-                NativeEvent { handle: spare.map_or_else(|| self.gpu.event(timed), Ok)?, timed };
-            self.gpu
-                .record(event.handle, stream)
-                .map(|()| event)
-                .inspect_err(|_| self.release(event))
-        }
     }
 
     /// A stream's zeroed fault slots.
@@ -167,7 +145,13 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         let faults = self.fault_slots()?;
         // SAFETY: the GPU is current.
         let handle = unsafe { self.enter()?.stream(options.priority) }?;
-        Ok(Box::new(Stream { device: self, handle, faults, spare_events: Vec::new() }))
+        Ok(Box::new(Stream {
+            gpu: &self.gpu,
+            events: &self.events,
+            handle,
+            faults,
+            spare_events: Vec::new(),
+        }))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
@@ -187,6 +171,6 @@ unsafe impl<G: Gpu> Driver for Device<G> {
     }
 
     unsafe fn release(&self, event: NativeEvent) {
-        self.events[usize::from(event.timed)].lock().push(event.handle);
+        self.events.keep(event);
     }
 }

@@ -1,7 +1,7 @@
 //! A native graph, built node by node.
 
 use super::Gpu;
-use super::task::with_task;
+use super::raw_op::with_raw_op;
 use crate::backend::{DriverResult, GraphOp, Handle, NativeGraph, Op};
 
 pub(super) struct Graph<G: Gpu> {
@@ -30,7 +30,7 @@ impl<G: Gpu> Graph<G> {
                 let after = Vec::from_iter(after.iter().map(|&earlier| new.nodes[earlier]));
                 let node = match op {
                     Op::Nothing => gpu.join(new.graph, &after),
-                    _ => with_task::<G, _>(*op, faults, |task| gpu.add(new.graph, &after, task)),
+                    _ => with_raw_op::<G, _>(*op, faults, |op| gpu.add(new.graph, &after, op)),
                 };
                 new.nodes.push(node?);
             }
@@ -51,8 +51,8 @@ impl<G: Gpu> NativeGraph for Graph<G> {
         }
         self.gpu.enter()?;
         // SAFETY: the GPU is current, and the executable is idle; the caller vouches for the operation.
-        with_task::<G, _>(op, self.faults, |task| unsafe {
-            self.gpu.replace(self.handle(), self.nodes[index], task)
+        with_raw_op::<G, _>(op, self.faults, |op| unsafe {
+            self.gpu.replace(self.handle(), self.nodes[index], op)
         })
     }
 }

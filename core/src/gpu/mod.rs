@@ -5,9 +5,10 @@
 
 mod compiler;
 mod device;
+mod events;
 mod graph;
+mod raw_op;
 mod stream;
-mod task;
 
 use std::ffi::c_void;
 
@@ -30,7 +31,7 @@ pub enum Direction {
 
 /// What a stream or a node of a graph does.
 #[expect(missing_docs, reason = "each variant describes its fields")]
-pub enum Task<'a> {
+pub enum RawOp<'a> {
     /// Runs a function from [`Gpu::load`], with `shared` more bytes of shared memory. `extra` is the
     /// driver's list of options that points to the parameters, or null. It lasts only for the call.
     Launch { function: Handle, grid: &'a Grid, shared: u32, extra: *mut *mut c_void },
@@ -98,14 +99,14 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// The milliseconds between two timed events that have completed.
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32>;
 
-    /// Enqueues a task.
-    unsafe fn enqueue(&self, task: Task<'_>, stream: Handle) -> DriverResult<()>;
+    /// Enqueues an operation.
+    unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()>;
 
     /// Makes an empty graph.
     unsafe fn graph(&self) -> DriverResult<Handle>;
 
     /// Adds a node to a graph, behind some of its nodes.
-    unsafe fn add(&self, graph: Handle, after: &[Handle], task: Task<'_>) -> DriverResult<Handle>;
+    unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle>;
 
     /// Adds a node that does nothing.
     unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle>;
@@ -113,8 +114,8 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// Makes an executable of a graph.
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle>;
 
-    /// Gives a node another task of its kind, in an idle executable of its graph.
-    unsafe fn replace(&self, executable: Handle, node: Handle, task: Task<'_>) -> DriverResult<()>;
+    /// Gives a node another operation of its kind, in an idle executable of its graph.
+    unsafe fn replace(&self, executable: Handle, node: Handle, op: RawOp<'_>) -> DriverResult<()>;
 
     /// Enqueues an executable.
     unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()>;

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::device::Device;
-use super::task::with_task;
+use super::events::Events;
+use super::raw_op::with_raw_op;
 use crate::backend::{self, DriverResult, Finding, Handle, NativeEvent, Op, take_host_faults};
 
 pub(super) struct Stream<G: Gpu> {
-    pub(super) device: &'static Device<G>,
+    pub(super) gpu: &'static G,
+    pub(super) events: &'static Events,
     pub(super) handle: Handle,
     /// On the host, so reading them takes no driver call.
     pub(super) faults: Handle,
@@ -23,7 +24,7 @@ impl<G: Gpu> backend::Stream for Stream<G> {
         waits: &[NativeEvent],
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
-        let (gpu, stream) = (&self.device.gpu, self.handle);
+        let (gpu, stream) = (self.gpu, self.handle);
         gpu.enter()?;
         // SAFETY: the GPU is current, and the caller vouches for the events and the memory.
         unsafe {
@@ -36,11 +37,11 @@ impl<G: Gpu> backend::Stream for Stream<G> {
                     // It may have made another GPU current.
                     gpu.enter()
                 }
-                _ => with_task::<G, _>(op, self.faults, |task| gpu.enqueue(task, stream)),
+                _ => with_raw_op::<G, _>(op, self.faults, |op| gpu.enqueue(op, stream)),
             }?;
             let timed = matches!(op, Op::Timestamp);
             let spare = self.spare_events.pop_if(|_| signal && !timed);
-            signal.then(|| self.device.record(spare, timed, stream)).transpose()
+            signal.then(|| self.events.record(gpu, spare, timed, stream)).transpose()
         }
     }
 

@@ -1,10 +1,10 @@
 //! What lasts of a command: who it is, how far it has got, and whether it failed.
 
-use std::fmt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -12,20 +12,11 @@ use smallvec::SmallVec;
 use super::health::Health;
 use super::history::{Chain, Stamp};
 use super::ledger::Epoch;
+use super::place::{Place, StreamId};
 use super::progress::{Milestone, Progress};
+use super::reason::Reason;
 use super::span::Span;
 use crate::error::{CallSite, Error, RecordingProblem, Result};
-
-/// Identifies a stream in the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct StreamId(pub(crate) usize);
-
-/// An operation in a stream, numbered from one.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
-    pub(crate) stream: StreamId,
-    pub(crate) seq: u64,
-}
 
 /// How a command relates to the others of its queue, beyond the data that it touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,46 +29,11 @@ pub(crate) enum Role {
     /// Follows all before it, and carries their earliest failure.
     Marker,
     /// All after it follow it.
-    Gate,
+    WaitFor,
     /// Runs the program's own code, which may wait for anything.
     HostTask,
     /// Stands for a command of a graph, and is never done.
     Recorded,
-}
-
-/// Why one command follows another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reason {
-    /// The order of their queue, a marker or `wait_for`.
-    QueueOrder,
-    /// The earlier one's event is in its wait list.
-    WaitList,
-    /// It reads what the earlier one writes.
-    ReadAfterWrite,
-    /// It overwrites what the earlier one reads.
-    WriteAfterRead,
-    /// It overwrites what the earlier one writes.
-    WriteAfterWrite,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::QueueOrder => "queue order",
-            Self::WaitList => "wait list",
-            Self::ReadAfterWrite => "read after write",
-            Self::WriteAfterRead => "write after read",
-            Self::WriteAfterWrite => "write after write",
-        })
-    }
-}
-
-impl Reason {
-    #[inline]
-    pub(crate) fn carries_failure(self) -> bool {
-        matches!(self, Self::WaitList | Self::ReadAfterWrite)
-    }
 }
 
 pub(crate) struct Edge {
@@ -202,6 +158,11 @@ impl Command {
     pub(crate) fn place(&self) -> Option<Place> {
         let seq = self.seq.load(Acquire);
         (seq > 0).then(|| Place { stream: StreamId(self.stream.load(Relaxed)), seq })
+    }
+
+    /// Sleeps until someone else takes it to `milestone`, its device is lost or `deadline` passes.
+    pub(crate) fn sleep(&self, milestone: Milestone, deadline: Option<Instant>) {
+        self.device.sleep(&self.progress, milestone, deadline);
     }
 
     /// Returns true to the first caller only.

@@ -1,27 +1,16 @@
 //! Whether a device is lost, and where threads sleep so that they learn of it at once.
 
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::task::{Wake, Waker};
+use std::task::Waker;
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
-use super::wake::{self, Listeners};
+use super::bell::Bell;
+use super::listeners::Listeners;
+use super::progress::{Milestone, Progress};
+use super::wake;
 use crate::error::{Error, Result};
-
-#[derive(Default)]
-struct Bell {
-    lock: Mutex<()>,
-    rung: Condvar,
-}
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        // Taking the lock puts this after a sleeper's check of its condition, or before it.
-        drop(self.lock.lock());
-        self.rung.notify_all();
-    }
-}
 
 /// There is one for each device, so its address identifies the device.
 #[derive(Default)]
@@ -56,7 +45,7 @@ impl Health {
 
     pub(crate) fn lose(&self, error: Error) {
         self.lost.get_or_init(|| error);
-        self.waker().wake();
+        self.bell.ring();
         let listeners = self.listeners.lock().take();
         // The caller may hold a stream's lock.
         wake::elsewhere(listeners.collect());
@@ -71,22 +60,13 @@ impl Health {
         self.listeners.lock().remove(waker);
     }
 
-    /// Makes the threads in [`Health::sleep_until`] look at their conditions again.
-    pub(crate) fn waker(&self) -> Waker {
-        Waker::from(Arc::clone(&self.bell))
-    }
-
-    /// Sleeps until `condition` holds, the device is lost or `deadline` passes.
-    pub(crate) fn sleep_until(&self, deadline: Option<Instant>, condition: impl Fn() -> bool) {
-        let mut lock = self.bell.lock.lock();
-        while !condition() && self.loss().is_none() {
-            match deadline {
-                Some(deadline) if self.bell.rung.wait_until(&mut lock, deadline).timed_out() => {
-                    return;
-                }
-                Some(_) => {}
-                None => self.bell.rung.wait(&mut lock),
-            }
-        }
+    /// Sleeps until someone else takes a command to `milestone`, the device is lost or `deadline` passes.
+    pub(crate) fn sleep(
+        &self,
+        progress: &Progress,
+        milestone: Milestone,
+        deadline: Option<Instant>,
+    ) {
+        self.bell.sleep(progress, milestone, deadline, || self.loss().is_some());
     }
 }

@@ -1,12 +1,10 @@
 //! How far a command has got, and who waits for it to get further.
 
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::task::Waker;
 
-use parking_lot::Mutex;
-
-use super::wake::Listeners;
+use super::listeners::Listeners;
+use crate::sync::{AtomicU8, Mutex};
 
 /// How far a command has got. Each has the bits of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +61,7 @@ impl Progress {
     }
 
     /// The same for a waker that need run only once, however often a thread that polls adds it.
-    pub(crate) fn notify_once(&self, milestone: Milestone, waker: &Waker) -> bool {
+    pub(super) fn notify_once(&self, milestone: Milestone, waker: &Waker) -> bool {
         self.join(milestone, |Waiting { wakers, .. }| {
             if !wakers.iter().rev().any(|(at, known)| *at == milestone && known.will_wake(waker)) {
                 wakers.push((milestone, waker.clone()));

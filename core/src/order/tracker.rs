@@ -6,8 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::command::{Command, Reason};
+use super::command::Command;
 use super::readers::Readers;
+use super::reason::Reason;
 use super::segments::Segments;
 use crate::error::{CallSite, Error, Result};
 

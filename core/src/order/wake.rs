@@ -5,8 +5,6 @@ use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::task::Waker;
 
-use rustc_hash::FxHashMap;
-
 thread_local! {
     /// The wakers still to run, while this thread is deferring them. It has no destructor, so it
     /// works while the thread's other locals are dropped, and one of those may be a user event.
@@ -43,22 +41,4 @@ pub(crate) fn deferred<T>(work: impl FnOnce() -> T) -> T {
     }
     drop(DUE.take().map(ManuallyDrop::into_inner));
     result
-}
-
-/// Wakers that can be taken back, each known by its address.
-#[derive(Default)]
-pub(crate) struct Listeners(FxHashMap<usize, Waker>);
-
-impl Listeners {
-    pub(super) fn add(&mut self, waker: &Waker) {
-        self.0.insert(waker.data().addr(), waker.clone());
-    }
-
-    pub(super) fn remove(&mut self, waker: &Waker) {
-        self.0.remove(&waker.data().addr());
-    }
-
-    pub(super) fn take(&mut self) -> impl Iterator<Item = Waker> + use<> {
-        std::mem::take(&mut self.0).into_values()
-    }
 }

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Kind, QueueName, Row, Span, Trace};
 use crate::info::DeviceSpec;
-use crate::order::span::{self, Log, Timing};
+use crate::order::log::Log;
+use crate::order::span::{self, Timing};
 use crate::sort;
 
 /// A stream or a thread, in the order of the rows: its device, its title and its number.

@@ -4,28 +4,39 @@
 
 mod advice;
 mod align;
+mod at_exit;
 mod chrome;
 mod json;
 mod page;
 mod path;
 mod summary;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Once, OnceLock};
+use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use advice::{Advice, Problem};
+pub(crate) use at_exit::start_if_asked;
 pub use summary::Summary;
 
 use crate::error::CallSite;
-use crate::exec::wait;
+use crate::exec::{gates, wait};
 use crate::info::DeviceSpec;
 use crate::order::Reason;
+use crate::order::log::Log;
 pub use crate::order::span::Kind;
-use crate::order::span::Log;
 
 /// Traces the commands and host waits of every thread, from its start until it is finished or dropped.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let tracer = anabranch::trace::Tracer::start();
+/// queue.read(&queue.upload(&[1, 2, 3])?)?;
+/// println!("{}", tracer.finish().summary());
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "call `finish` to get the trace"]
 pub struct Tracer {
@@ -44,7 +55,7 @@ impl Tracer {
         let log = Log::close(self.key);
         // The newest first, since waiting for those tends to settle the rest.
         let commands = log.spans.iter().rev().filter_map(|(_, command)| command.upgrade());
-        for command in commands.filter(|it| !it.is_done() && wait::needs_no_help(it)) {
+        for command in commands.filter(|it| !it.is_done() && gates::needs_no_help(it)) {
             let _ = wait::block(&command);
         }
         align::trace(log, self.started)
@@ -216,36 +227,5 @@ impl Trace {
                 .map(|(count, why)| format!("{count} {why}")),
         );
         (!parts.is_empty()).then(|| format!("Some commands are missing: {}.", parts.join(", and ")))
-    }
-}
-
-const VARIABLE: &str = "ANABRANCH_TRACE";
-
-static WHOLE_PROGRAM: OnceLock<(Tracer, PathBuf)> = OnceLock::new();
-
-/// Traces until the process exits, if the environment names a file.
-pub(crate) fn start_if_asked() {
-    static ASKED: Once = Once::new();
-    ASKED.call_once(|| {
-        if let Some(path) = crate::env::path(VARIABLE) {
-            // The program may change its folder.
-            let path = std::path::absolute(&path).unwrap_or(path);
-            WHOLE_PROGRAM.get_or_init(|| (Tracer::start(), path));
-            // SAFETY: the handler is a plain function that does not unwind.
-            unsafe { libc::atexit(save_at_exit) };
-        }
-    });
-}
-
-/// It calls no driver, since those may have shut down already.
-extern "C" fn save_at_exit() {
-    let Some((tracer, path)) = WHOLE_PROGRAM.get() else { return };
-    let trace = align::trace(Log::close(tracer.key), tracer.started);
-    let warning = match trace.save(path) {
-        Ok(()) => trace.omissions(),
-        Err(error) => Some(format!("It cannot be written: {error}")),
-    };
-    if let Some(warning) = warning {
-        let _ = writeln!(io::stderr(), "anabranch: {VARIABLE} names {}. {warning}", path.display());
     }
 }

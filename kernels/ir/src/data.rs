@@ -84,7 +84,7 @@ pub trait Element: Sized + 'static {
     #[doc(hidden)]
     fn ty() -> Type;
     #[doc(hidden)]
-    fn zeroed() -> Self;
+    fn __zeroed() -> Self;
 }
 
 /// What a kernel's variables can hold: scalars, and arrays, tuples, `Option`s and `#[device]`
@@ -105,7 +105,7 @@ impl<T: Scalar> Element for T {
         Type::Scalar(T::TYPE)
     }
 
-    fn zeroed() -> Self {
+    fn __zeroed() -> Self {
         Self::default()
     }
 }
@@ -124,8 +124,8 @@ impl<T: Element, const N: usize> Element for [T; N] {
         Type::Array(Box::new(T::ty()), N)
     }
 
-    fn zeroed() -> Self {
-        std::array::from_fn(|_| T::zeroed())
+    fn __zeroed() -> Self {
+        std::array::from_fn(|_| T::__zeroed())
     }
 }
 
@@ -152,7 +152,7 @@ impl<T: Data> Element for Option<T> {
         Type::record([(PRESENT, bool::ty()), (VALUE, T::ty())])
     }
 
-    fn zeroed() -> Self {
+    fn __zeroed() -> Self {
         None
     }
 }
@@ -160,7 +160,7 @@ impl<T: Data> Element for Option<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Data> Data for Option<T> {
     fn flatten(self, sink: &mut impl FnMut(ScalarType, u64)) {
-        (self.is_some(), self.unwrap_or_else(T::zeroed)).flatten(sink);
+        (self.is_some(), self.unwrap_or_else(T::__zeroed)).flatten(sink);
     }
 }
 
@@ -173,8 +173,8 @@ macro_rules! tuples {
             }
 
             #[allow(clippy::unused_unit, reason = "the empty tuple")]
-            fn zeroed() -> Self {
-                ($($part::zeroed(),)*)
+            fn __zeroed() -> Self {
+                ($($part::__zeroed(),)*)
             }
         }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A line of a kernel's source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Line {
     /// The source file.
@@ -34,7 +34,7 @@ pub struct FaultSite {
 }
 
 /// What stopped a kernel's item: something for which Rust would panic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FaultKind {
     /// An index or a range did not lie within its slice.

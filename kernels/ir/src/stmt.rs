@@ -7,6 +7,9 @@ use crate::expr::{Cell, Expr, VarId};
 use crate::fault::{Line, SiteId};
 use crate::ops::AtomicOp;
 
+/// The most bytes that GPUs move in one access.
+pub(crate) const WIDEST_ACCESS: usize = 16;
+
 /// Names a loop or block. Unique in its kernel, and less than its count of labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub u32);

@@ -38,6 +38,21 @@ words!(f32 f64: std::ops::Add::add, std::ops::Sub::sub);
 ///
 /// An operation orders no other access, like Rust's `Ordering::Relaxed`; `fence` and `barrier` do.
 /// Those whose names start with `fetch_` return what was there before.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// #[kernel]
+/// fn count(values: &[u8], bins: &[Atomic<u32>]) {
+///     bins[values[global_id()] as usize].fetch_add(1);
+/// }
+///
+/// let bins = queue.zeros(2)?;
+/// queue.launch(count(&queue.upload(&[1, 0, 1])?, &bins).over(3))?;
+/// assert_eq!(queue.read(&bins)?, [1, 2]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Atomic<T>(Mutex<T>);
 
@@ -46,7 +61,7 @@ impl<T: Word> Element for Atomic<T> {
         T::ty()
     }
 
-    fn zeroed() -> Self {
+    fn __zeroed() -> Self {
         Self::default()
     }
 }

@@ -48,9 +48,27 @@ slices! {
 }
 
 /// `N` zeroed elements that the items of a group share. Rows of arrays make it two-dimensional.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// #[kernel]
+/// fn reverse(values: &mut [u32]) {
+///     let mut tile = shared::<u32, 4>();
+///     tile[local_id()] = values[global_id()];
+///     barrier();
+///     values[global_id()] = tile[3 - local_id()];
+/// }
+///
+/// let values = queue.upload(&[1, 2, 3, 4])?;
+/// queue.launch(reverse(&values).groups(1, 4))?;
+/// assert_eq!(queue.read(&values)?, [4, 3, 2, 1]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[builtin(Callee::Intrinsic(Intrinsic::Shared(T::ty, N)))]
 pub fn shared<T: Element, const N: usize>() -> Shared<T, N> {
-    Shared(Element::zeroed())
+    Shared(Element::__zeroed())
 }
 
 /// Orders this item's accesses to memory: every other item of the launch sees those before the fence

@@ -14,6 +14,17 @@ const MAX_SHARED_BINS: usize = 4096;
 ///
 /// A value's bin is `(value - start) / width`, which is exact for integers. Values outside the bins,
 /// and NaN, are not counted. `width` must be above zero.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # use anabranch::library;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let bins = queue.zeros(2)?;
+/// library::histogram(&queue, &queue.upload(&[0.1f32, 0.7, 0.9, 5.0])?, 0.0, 0.5, &bins)?;
+/// assert_eq!(queue.read(&bins)?, [1, 2]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[track_caller]
 pub fn histogram<'q, T: Number>(
     queue: impl Into<After<'q>>,
@@ -25,8 +36,10 @@ pub fn histogram<'q, T: Number>(
     if width.partial_cmp(&T::ZERO).is_none_or(|order| order.is_le()) {
         return Err(Error::invalid_argument("histogram", "width", "above zero"));
     }
-    if T::IS_FLOAT && ![start, width].iter().all(|it| it.cast::<f64>().is_finite()) {
-        return Err(Error::invalid_argument("histogram", "start", "finite, as must `width`"));
+    for (name, value) in [("start", start), ("width", width)] {
+        if !value.cast::<f64>().is_finite() {
+            return Err(Error::invalid_argument("histogram", name, "finite"));
+        }
     }
     let queue = queue.into();
     let (counts, groups) = (queue.scratch(bins.len())?, groups_for(values.len(), 64));

@@ -1,8 +1,9 @@
 //! Common kernels, for buffers of any length.
 //!
 //! Each function takes a `&Queue`, or `queue.after([..])` for a wait list. It enqueues its commands
-//! without blocking, and returns the event of the last, which alone writes the result. Results must
-//! not overlap inputs. Integers wrap. Floats are combined in an order that is the same in every run
+//! without waiting for them, and returns the event of the last, which alone writes the result. Results must
+//! not overlap inputs, and a buffer of the wrong length is `Error::Shape`.
+//! Integers wrap. Floats are combined in an order that is the same in every run
 //! on one device, but not on all devices.
 
 #![forbid(unsafe_code)]

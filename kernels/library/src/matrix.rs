@@ -32,6 +32,18 @@ pub fn transpose<'q, T: Number>(
 }
 
 /// Writes to `c` the product of `a`, which is `m` by `k`, and `b`, which is `k` by `n`.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # use anabranch::library;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let (a, b) = (queue.upload(&[1.0f32, 2.0, 3.0, 4.0])?, queue.upload(&[10.0, 1.0])?);
+/// let c = queue.zeros(2)?;
+/// library::matmul(&queue, &a, &b, [2, 2, 1], &c)?;
+/// assert_eq!(queue.read(&c)?, [12.0, 34.0]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[track_caller]
 pub fn matmul<'q, T: Number>(
     queue: impl Into<After<'q>>,

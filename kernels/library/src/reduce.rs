@@ -9,9 +9,20 @@ use anabranch_macros::kernel;
 use crate::{GROUP, check_shape, groups_for};
 
 /// The number of elements that an item loads at once.
-const LANES: usize = 4;
+const PER_ITEM: usize = 4;
 
 /// Writes the sum of `values` to `result`, which has one element.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # use anabranch::library;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let total = queue.zeros(1)?;
+/// library::sum(&queue, &queue.upload(&[3, 1, 4])?, &total)?;
+/// assert_eq!(queue.read(&total)?, [8]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[track_caller]
 pub fn sum<'q, T: Number>(
     queue: impl Into<After<'q>>,
@@ -79,7 +90,7 @@ fn in_two_passes<T: Number, const HOW: usize>(
     result: &Buffer<T>,
 ) -> Result<Event> {
     check_shape(name, "result", result, [1])?;
-    let partials = queue.scratch(groups_for(len, 4 * LANES))?;
+    let partials = queue.scratch(groups_for(len, 4 * PER_ITEM))?;
     let folded = queue.launch(first(&partials))?;
     queue.and([&folded]).launch(fold::<T, HOW>(&partials, result).groups(1, GROUP))
 }
@@ -87,13 +98,13 @@ fn in_two_passes<T: Number, const HOW: usize>(
 #[kernel]
 fn fold<T: Number, const HOW: usize>(values: &[T], result: &mut [T]) {
     let mut own = neutral::<T, HOW>();
-    let vectors = values.len() / LANES;
+    let vectors = values.len() / PER_ITEM;
     for i in (global_id()..vectors).step_by(global_size()) {
-        for value in load_vector::<T, LANES>(values, i * LANES) {
+        for value in load_vector::<T, PER_ITEM>(values, i * PER_ITEM) {
             own = combine::<T, HOW>(own, value);
         }
     }
-    if let Some(&value) = values.get(vectors * LANES + global_id()) {
+    if let Some(&value) = values.get(vectors * PER_ITEM + global_id()) {
         own = combine::<T, HOW>(own, value);
     }
     let all = match HOW {

@@ -14,12 +14,23 @@ use crate::check_shape;
 const GROUP: usize = 128;
 
 /// The number of neighbouring elements that an item scans at once.
-const LANES: usize = 8;
+const PER_ITEM: usize = 8;
 
 /// The number of elements that a group takes.
-const TILE: usize = GROUP * LANES;
+const TILE: usize = GROUP * PER_ITEM;
 
 /// Writes to each element of `sums` the sum of `values` up to and including that position.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # use anabranch::library;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// let sums = queue.zeros(3)?;
+/// library::scan(&queue, &queue.upload(&[3, 1, 4])?, &sums)?;
+/// assert_eq!(queue.read(&sums)?, [3, 4, 8]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[track_caller]
 pub fn scan<'q, T: Number>(
     queue: impl Into<After<'q>>,
@@ -63,22 +74,22 @@ fn run<T: Number>(
 
 /// The elements from `first` on, with zeros for any beyond the end.
 #[device]
-fn load<T: Number>(values: &[T], first: usize) -> [T; LANES] {
-    if first + LANES <= values.len() {
+fn load<T: Number>(values: &[T], first: usize) -> [T; PER_ITEM] {
+    if first + PER_ITEM <= values.len() {
         return load_vector(values, first);
     }
-    let mut lanes = [T::ZERO; LANES];
+    let mut parts = [T::ZERO; PER_ITEM];
     #[unroll]
-    for (i, lane) in lanes.iter_mut().enumerate() {
-        *lane = values.get(first + i).copied().unwrap_or(T::ZERO);
+    for (i, part) in parts.iter_mut().enumerate() {
+        *part = values.get(first + i).copied().unwrap_or(T::ZERO);
     }
-    lanes
+    parts
 }
 
 #[kernel]
 fn sum_tiles<T: Number>(values: &[T], totals: &mut [T]) {
     let mut own = T::ZERO;
-    for value in load(values, global_id() * LANES) {
+    for value in load(values, global_id() * PER_ITEM) {
         own += value;
     }
     let total = group_sum(own);
@@ -92,25 +103,25 @@ fn sum_tiles<T: Number>(values: &[T], totals: &mut [T]) {
 fn scan_tiles<T: Number>(inclusive: bool, values: &[T], starts: &[T], sums: &mut [T]) {
     // The last tiles first, which the cache may still hold.
     let tile = group_count() - 1 - group_id();
-    let first = tile * TILE + local_id() * LANES;
+    let first = tile * TILE + local_id() * PER_ITEM;
     let start = starts.get(tile).copied().unwrap_or(T::ZERO);
-    let (mut lanes, mut total) = (load(values, first), T::ZERO);
-    for lane in &mut lanes {
+    let (mut parts, mut total) = (load(values, first), T::ZERO);
+    for part in &mut parts {
         let before = total;
-        total += *lane;
-        *lane = if inclusive { total } else { before };
+        total += *part;
+        *part = if inclusive { total } else { before };
     }
     let offset = start + group_scan_exclusive(total);
-    for lane in &mut lanes {
-        *lane += offset;
+    for part in &mut parts {
+        *part += offset;
     }
-    if first + LANES <= sums.len() {
-        store_vector(sums, first, lanes);
+    if first + PER_ITEM <= sums.len() {
+        store_vector(sums, first, parts);
     } else {
         #[unroll]
-        for (i, lane) in lanes.into_iter().enumerate() {
+        for (i, part) in parts.into_iter().enumerate() {
             if first + i < sums.len() {
-                sums[first + i] = lane;
+                sums[first + i] = part;
             }
         }
     }

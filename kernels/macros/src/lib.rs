@@ -27,7 +27,7 @@ use tree::refuse;
 ///
 /// | The kernel's parameter | The caller passes | The kernel |
 /// |---|---|---|
-/// | A scalar, array, tuple or `#[device]` struct | The same | |
+/// | A scalar, array, tuple, `Option` or `#[device]` struct | The same | |
 /// | `&[T]` | `&Buffer<T>` | Reads it |
 /// | `&mut [T]`, `&[Atomic<T>]` | `&Buffer<T>` | Reads and writes it |
 /// | `SharedSlice<T>` | Its length | |
@@ -35,6 +35,24 @@ use tree::refuse;
 /// `#[kernel(cuda = SOURCE, opencl = SOURCE)] unsafe fn name(..);` declares a kernel that is written
 /// in CUDA C, OpenCL C or (with `hip`) HIP. `entry = NAME` names its entry point, if that is not
 /// the function's name. Each value is an expression for a string.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// #[kernel]
+/// fn add(amount: u32, values: &mut [u32]) {
+///     values[global_id()] += amount;
+/// }
+///
+/// let values = queue.zeros(3)?;
+/// queue.launch(add(7, &values).over(3))?;
+/// assert_eq!(queue.read(&values)?, [7; 3]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
+///
+/// Its output names the crate `anabranch`. If you have renamed that, put `extern crate new_name as anabranch;`
+/// in your crate's root.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     finish(syn::parse(item).and_then(|function| kernel::expand(arguments.into(), &function)))
@@ -43,6 +61,26 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Lets kernels call a function or use a struct, which stays an ordinary one on the host.
 ///
 /// A hidden struct of the function's name carries its source, so importing the function is enough.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// #[device]
+/// fn square(x: u32) -> u32 {
+///     x * x
+/// }
+///
+/// #[kernel]
+/// fn squares(values: &mut [u32]) {
+///     values[global_id()] = square(global_id() as u32);
+/// }
+///
+/// let values = queue.zeros(4)?;
+/// queue.launch(squares(&values).over(4))?;
+/// assert_eq!(queue.read(&values)?, [0, 1, 2, 3].map(square));
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let arguments = proc_macro2::TokenStream::from(arguments);

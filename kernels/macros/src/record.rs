@@ -27,7 +27,7 @@ pub(crate) fn expand(record: &ItemStruct) -> syn::Result<TokenStream> {
         let (p, label) = (private_at(ty.span()), field_name(member));
         let offset = quote!(::core::mem::offset_of!(Self, #member));
         described.push(quote_spanned!(ty.span()=> #p::Field { name: #label, offset: #offset, ty: <#ty as #p::Element>::ty() }));
-        zeroed.push(quote_spanned!(ty.span()=> #member: <#ty as #p::Element>::zeroed()));
+        zeroed.push(quote_spanned!(ty.span()=> #member: <#ty as #p::Element>::__zeroed()));
         flattened.push(quote_spanned!(ty.span()=> <#ty as #p::Data>::flatten));
     }
     let described = list(described);
@@ -65,7 +65,7 @@ pub(crate) fn expand(record: &ItemStruct) -> syn::Result<TokenStream> {
                 #p::Type::Record { fields: #described, size, align }
             }
 
-            fn zeroed() -> Self {
+            fn __zeroed() -> Self {
                 Self { #(#zeroed),* }
             }
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Graph;
+use super::recorded::Recorded;
 use super::recorder::Entry;
-use super::task::Task;
 use crate::allocation::{Access, Accesses};
 use crate::api::buffer::Storage;
 use crate::api::launch::Call;
@@ -15,6 +15,21 @@ use crate::error::{CallSite, Error, Result};
 use crate::order::{Mode, overlap};
 
 /// Changes to a graph, from [`Graph::change`]. All name what that graph has, and all apply at once.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let device = Device::best()?;
+/// # let queue = device.queue(Order::OutOfOrder)?;
+/// # #[kernel]
+/// # fn add(amount: u32, values: &mut [u32]) {
+/// #     values[global_id()] += amount;
+/// # }
+/// let (a, b) = (queue.zeros(4)?, queue.zeros(4)?);
+/// let graph = device.record(|queue| queue.launch(add(1, &a).over(4)).map(drop))?;
+/// queue.replay(&graph.change().scalars(add(5, &a)).buffer(&a, &b).build()?)?;
+/// assert_eq!((queue.read(&a)?, queue.read(&b)?), (vec![0; 4], vec![5; 4]));
+/// # Ok::<(), anabranch::Error>(())
+/// ```
 #[must_use = "call `build` to get the changed graph"]
 pub struct Change<'a> {
     graph: &'a Graph,
@@ -61,7 +76,7 @@ impl<'a> Change<'a> {
             let named = node.map(|node| old.entry_of_node.get(node..=node).unwrap_or_default());
             let mut found = false;
             for &index in named.unwrap_or(&old.entry_of_node) {
-                if let Task::Launch(launch) = &mut entries[index].task
+                if let Recorded::Launch(launch) = &mut entries[index].command
                     && is_same_but_for_scalars(&launch.call, call)
                 {
                     (launch.call, changed[index], found) = (call.clone(), true, true);
@@ -86,7 +101,7 @@ impl<'a> Change<'a> {
         }
         for (entry, changed) in entries.iter_mut().zip(changed) {
             if self.move_accesses(entry)? || changed {
-                entry.parts = entry.task.lower(old.context, entry.site)?;
+                entry.parts = entry.command.lower(old.context, entry.site)?;
             }
         }
         Ok(Graph::new(old.context, (entries, scratch), Some(&old.plan)))
@@ -109,7 +124,7 @@ impl<'a> Change<'a> {
     /// Says whether any of the entry's memory was replaced.
     fn move_accesses(&self, entry: &mut Entry) -> Result<bool> {
         let (mut accesses, mut moved): (Accesses, bool) =
-            (entry.task.accesses().cloned().unwrap_or_default(), false);
+            (entry.command.accesses().cloned().unwrap_or_default(), false);
         for access in &mut accesses {
             if let Some((site, [old, new])) =
                 self.buffers.iter().find(|(_, [old, _])| share_bytes(old, access))
@@ -123,7 +138,7 @@ impl<'a> Change<'a> {
                 moved = true;
             }
         }
-        entry.task.set_accesses(accesses);
+        entry.command.set_accesses(accesses);
         Ok(moved)
     }
 }

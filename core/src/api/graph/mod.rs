@@ -2,15 +2,15 @@
 
 mod change;
 mod infer;
+mod recorded;
 mod recorder;
-mod task;
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
 pub use change::Change;
+pub(super) use recorded::Recorded;
 pub(super) use recorder::Recorder;
-pub(super) use task::Task;
 
 use crate::allocation::{Access, Accesses, Owner};
 use crate::error::{CallSite, Result};

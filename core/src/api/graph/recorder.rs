@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::task::Task;
+use super::recorded::Recorded;
 use crate::allocation::Access;
 use crate::api::event::Event;
 use crate::error::{CallSite, Error, Limit, RecordingProblem, Result};
@@ -18,7 +18,7 @@ const MAX_COMMANDS: usize = 1 << 15;
 #[derive(Clone)]
 pub(super) struct Entry {
     pub(super) site: CallSite,
-    pub(super) task: Task,
+    pub(super) command: Recorded,
     pub(super) parts: Vec<Arc<Part>>,
     /// The earlier entries that the program has made it follow.
     pub(super) asked: Vec<(usize, Reason)>,
@@ -27,7 +27,7 @@ pub(super) struct Entry {
 impl Entry {
     /// What it touches, which is nothing if it does nothing.
     pub(super) fn touches(&self) -> impl Iterator<Item = &Access> {
-        let accesses = self.task.accesses().filter(|_| !self.parts.is_empty());
+        let accesses = self.command.accesses().filter(|_| !self.parts.is_empty());
         accesses.into_iter().flatten().filter(|access| !access.bytes.is_empty())
     }
 }
@@ -37,7 +37,7 @@ struct Recording {
     entries: Vec<Entry>,
     scratch: Vec<Access>,
     /// The latest `wait_for`, and the latest marker.
-    gate: Option<usize>,
+    wait_for: Option<usize>,
     marker: usize,
 }
 
@@ -69,27 +69,28 @@ impl Recorder {
         site: CallSite,
         role: Role,
         waits: &[Arc<Command>],
-        mut task: Task,
+        mut command: Recorded,
     ) -> Result<Event> {
         let mut recording = self.recording.lock();
-        let Recording { entries, gate, marker, .. } =
+        let Recording { entries, wait_for, marker, .. } =
             recording.as_mut().ok_or(Error::recording(site, RecordingProblem::Ended))?;
         if waits.iter().any(|event| event.stamp.queue() != Arc::as_ptr(&self.chain)) {
             return Err(Error::recording(site, RecordingProblem::OutsideEvent));
         }
         let index = entries.len();
         Limit::GraphSize.check(self.context.info.spec(), index as u128 + 1, MAX_COMMANDS)?;
-        let parts = task.lower(self.context, site)?;
+        let parts = command.lower(self.context, site)?;
 
         let since_marker =
             if role == Role::Marker { std::mem::replace(marker, index)..index } else { 0..0 };
         let listed = waits.iter().map(|event| (event.recorded_index(), Reason::WaitList));
-        let asked =
-            listed.chain(since_marker.chain(*gate).map(|it| (it, Reason::QueueOrder))).collect();
-        if role == Role::Gate {
-            *gate = Some(index);
+        let asked = listed
+            .chain(since_marker.chain(*wait_for).map(|it| (it, Reason::QueueOrder)))
+            .collect();
+        if role == Role::WaitFor {
+            *wait_for = Some(index);
         }
-        entries.push(Entry { site, task, parts, asked });
+        entries.push(Entry { site, command, parts, asked });
         Ok(Event(Command::recorded(site, &self.chain, index)))
     }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 pub(crate) use part::Part;
 
 use super::context::Context;
-use super::lanes::Lanes;
 use super::run::Run;
+use super::stream_set::StreamSet;
 use native::Instances;
 use schedule::Schedule;
 
@@ -59,13 +59,13 @@ impl Plan {
 
     /// # Safety
     /// The command has all the accesses of the parts.
-    pub(super) unsafe fn replay(self: &Arc<Self>, run: Run<'_>, lanes: &Lanes) {
+    pub(super) unsafe fn replay(self: &Arc<Self>, run: Run<'_>, streams: &StreamSet) {
         let Some(run) = run.among_devices() else { return };
         // SAFETY: passed on to the caller.
         unsafe {
             match self.structure.instances.borrow(self, &run) {
                 Some(loan) => loan.replay(run),
-                None => self.structure.schedule.replay(self, run, lanes),
+                None => self.structure.schedule.replay(self, run, streams),
             }
         }
     }

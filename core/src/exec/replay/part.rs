@@ -7,8 +7,8 @@ use crate::allocation::{Accesses, Location};
 use crate::backend::{Address, Arg, Finding, Grid, Op, Pattern};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::context::Context;
+use crate::exec::finding::explain;
 use crate::exec::kernels::Compiled;
-use crate::exec::stream::explain;
 use crate::exec::transfer::{native_copy, native_pattern, seed_and_double};
 use crate::pool::Lease;
 

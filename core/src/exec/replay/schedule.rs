@@ -6,35 +6,35 @@ use parking_lot::Mutex;
 
 use super::Plan;
 use crate::backend::{Finding, Op};
-use crate::exec::lanes::Lanes;
 use crate::exec::run::Run;
 use crate::exec::stream::{Extra, Hook, Step};
+use crate::exec::stream_set::StreamSet;
 use crate::order::{Command, Place};
 
-const MAX_LANES: usize = 8;
+const MAX_BRANCHES: usize = 8;
 
 pub(super) struct Schedule {
-    /// For each part, its lane, and whether another lane waits for it. Lane 0 is the command's own stream.
+    /// For each part, its branch, and whether another branch waits for it. Branch 0 is the command's own stream.
     turns: Vec<(usize, bool)>,
-    /// The last part of each lane.
+    /// The last part of each branch.
     ends: Vec<usize>,
 }
 
 impl Schedule {
-    /// A part continues a lane that ends with a predecessor, else takes a new one, else the longest unused.
+    /// A part continues a branch that ends with a predecessor, else takes a new one, else the longest unused.
     pub(super) fn new(after: &[Vec<usize>]) -> Self {
         let (mut turns, mut ends) = (Vec::<(usize, bool)>::new(), Vec::<usize>::new());
         for (part, earlier) in after.iter().enumerate() {
             let continued = ends.iter().position(|end| earlier.contains(end));
-            let unused = (ends.len() < MAX_LANES).then_some(ends.len());
-            let lane = continued
+            let unused = (ends.len() < MAX_BRANCHES).then_some(ends.len());
+            let branch = continued
                 .or(unused)
-                .or((0..ends.len()).min_by_key(|&lane| ends[lane]))
+                .or((0..ends.len()).min_by_key(|&branch| ends[branch]))
                 .unwrap_or(0);
-            ends.resize(ends.len().max(lane + 1), 0);
-            ends[lane] = part;
-            earlier.iter().for_each(|&it| turns[it].1 |= turns[it].0 != lane);
-            turns.push((lane, false));
+            ends.resize(ends.len().max(branch + 1), 0);
+            ends[branch] = part;
+            earlier.iter().for_each(|&it| turns[it].1 |= turns[it].0 != branch);
+            turns.push((branch, false));
         }
         ends.iter().skip(1).for_each(|&end| turns[end].1 = true);
         Self { turns, ends }
@@ -42,23 +42,23 @@ impl Schedule {
 
     /// # Safety
     /// As for [`Plan::replay`], for a plan with this schedule.
-    pub(super) unsafe fn replay(&self, plan: &Arc<Plan>, mut run: Run<'_>, lanes: &Lanes) {
-        let team = lanes.team(run.stream, self.ends.len().max(1));
-        let stream = |lane: usize| team[lane % team.len()];
+    pub(super) unsafe fn replay(&self, plan: &Arc<Plan>, mut run: Run<'_>, streams: &StreamSet) {
+        let team = streams.team(run.stream, self.ends.len().max(1));
+        let stream = |branch: usize| team[branch % team.len()];
         let command = Arc::clone(&run.job.command);
         let replay = Arc::new(Replay {
             plan: Arc::clone(plan),
             command,
             first_fault: Mutex::new(usize::MAX),
         });
-        // The other lanes start behind the command's predecessors too.
+        // The other branches start behind the command's predecessors too.
         let fork = (team.len() > 1).then(|| {
             // SAFETY: the operation touches nothing.
             let seq = unsafe { run.step(Op::Nothing, None) };
             Place { stream: run.stream.id, seq }
         });
         let mut places: Vec<Place> = Vec::with_capacity(plan.parts.len());
-        for (index, &(lane, signal)) in self.turns.iter().enumerate() {
+        for (index, &(branch, signal)) in self.turns.iter().enumerate() {
             let (earlier, op) = (&plan.structure.after[index], plan.parts[index].op(0));
             let extra = match op {
                 Op::Launch { .. } => {
@@ -71,7 +71,7 @@ impl Schedule {
             let (touches, step) =
                 (&plan.parts[index].accesses, Step { op, extra, signal, is_last: false });
             // SAFETY: the part follows all that conflict with it, and the command ends only after it.
-            let place = unsafe { run.step_on(stream(lane), waits, touches, step) };
+            let place = unsafe { run.step_on(stream(branch), waits, touches, step) };
             places.push(place);
         }
         let own = run.stream.id;

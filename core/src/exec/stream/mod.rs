@@ -16,7 +16,6 @@ use std::sync::atomic::Ordering::Acquire;
 use anabranch_ir::Kernel;
 use parking_lot::Mutex;
 
-pub(crate) use retire::explain;
 pub(crate) use submit::Step;
 
 use fences::Fences;
@@ -99,7 +98,7 @@ struct State {
     retired: u64,
     fences: Fences,
     /// The operations up to this one have had their fault slots read, into `faults`.
-    checked: u64,
+    faults_read: u64,
     faults: VecDeque<(u64, Finding)>,
     /// For other streams, the latest operation that this one has waited for, and which of its own did.
     awaited: Vec<(Place, u64)>,
@@ -144,7 +143,7 @@ impl Stream {
             in_flight,
             retired: 0,
             fences,
-            checked: 0,
+            faults_read: 0,
             faults,
             awaited,
             eager: 0,

@@ -3,12 +3,11 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Waker;
 
-use anabranch_ir::{FaultSite, Kernel};
 use smallvec::SmallVec;
 
 use super::{Covering, Entry, Extra, State, Stream, slot_of};
-use crate::backend::{DriverResult, FAULT_SLOTS, Finding};
-use crate::error::{CallSite, Error};
+use crate::backend::{DriverResult, FAULT_SLOTS};
+use crate::exec::finding::report;
 use crate::order::{Milestone, Place, wake};
 use crate::sequencer::Job;
 
@@ -102,7 +101,7 @@ impl Stream {
         let mut hooks = Vec::new();
         let state = &mut *self.state.lock();
         let finished = self.finished().min(state.submitted());
-        if state.checked < finished {
+        if state.faults_read < finished {
             self.read_faults(state, finished).unwrap_or_else(|cause| self.lose(cause));
         }
         let loss = self.health.loss();
@@ -116,11 +115,9 @@ impl Stream {
             }
             let finding = state.faults.pop_front_if(|(at, _)| *at == seq).map(|(_, it)| it);
             match (&mut *extra, &job, finding) {
-                (Extra::Hook(replay), _, finding) if loss.is_none() => replay.retire(finding),
+                (Extra::Hook(hook), _, finding) if loss.is_none() => hook.retire(finding),
                 (Extra::Faults(kernel), Some(Job { command, .. }), Some(finding)) => {
-                    explain(finding, kernel, command.site)
-                        .into_iter()
-                        .for_each(|it| command.fail(it));
+                    report(finding, kernel, command);
                 }
                 _ => {}
             }
@@ -147,12 +144,12 @@ impl Stream {
 
     /// Reads the fault slots of the operations up to `finished`.
     fn read_faults(&self, state: &mut State, finished: u64) -> DriverResult<()> {
-        while state.checked < finished && self.health.loss().is_none() {
-            let (first, slot) = (state.checked + 1, slot_of(state.checked + 1));
-            let count = ((finished - state.checked) as usize).min(FAULT_SLOTS - slot);
-            let entries = state.in_flight.range((state.checked - state.retired) as usize..);
+        while state.faults_read < finished && self.health.loss().is_none() {
+            let (first, slot) = (state.faults_read + 1, slot_of(state.faults_read + 1));
+            let count = ((finished - state.faults_read) as usize).min(FAULT_SLOTS - slot);
+            let entries = state.in_flight.range((state.faults_read - state.retired) as usize..);
             let uses_slot = |entry: &Entry| match &entry.extra {
-                Extra::Hook(replay) => replay.uses_slot(),
+                Extra::Hook(hook) => hook.uses_slot(),
                 other => matches!(other, Extra::Faults(_)),
             };
             if entries.take(count).any(uses_slot) {
@@ -161,7 +158,7 @@ impl Stream {
                     .faults
                     .extend(found.into_iter().map(|(at, site)| (first + (at - slot) as u64, site)));
             }
-            state.checked += count as u64;
+            state.faults_read += count as u64;
         }
         Ok(())
     }
@@ -171,25 +168,7 @@ impl Stream {
 #[inline]
 fn retires_first(job: Option<&Job>, extra: &Extra) -> Option<Place> {
     let unretired = |place: &&Place| Stream::get(place.stream).retired.load(Acquire) < place.seq;
-    let part = if let Extra::Hook(replay) = extra {
-        replay.follows().iter().find(unretired)
-    } else {
-        None
-    };
+    let part =
+        if let Extra::Hook(hook) = extra { hook.follows().iter().find(unretired) } else { None };
     part.copied().or_else(|| job?.edges.iter().find(|edge| !edge.from.is_done())?.from.place())
-}
-
-pub(crate) fn explain(finding: Finding, kernel: &Kernel, command: CallSite) -> Option<Error> {
-    Some(match finding {
-        Finding::Fault(site) => {
-            let FaultSite { kind, at, .. } = *kernel.site(site)?;
-            Error::KernelFault { command, kind, file: at.file, line: at.line }
-        }
-        Finding::Race { lines, conflict } => {
-            Error::KernelRace { command, lines, conflict: conflict.into() }
-        }
-        Finding::DivergentBarrier { barrier, reached, items } => {
-            Error::DivergentBarrier { command, barrier, reached, items }
-        }
-    })
 }

@@ -24,7 +24,7 @@ use crate::sort;
 const LEAST_LOSS: Duration = Duration::from_micros(20);
 
 /// A kind of advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Problem {
     /// A wait list or queue order that no data needs, and that lengthens the critical path.

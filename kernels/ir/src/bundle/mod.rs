@@ -5,9 +5,9 @@
 //! runs its items one by one, as they were written.
 
 mod checks;
-mod streams;
+mod elementwise;
 
-use streams::Stream;
+use elementwise::Elementwise;
 
 use crate::census::Census;
 use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
@@ -31,41 +31,42 @@ pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
     let mut kernel = original.clone();
     let census = Census::of(&mut kernel);
     let statements = count_if_simple(&mut kernel, &census)?;
-    let (streams, items) = match axis {
-        Axis::X => Stream::all(&mut kernel, &census)?,
+    let (buffers, items) = match axis {
+        Axis::X => Elementwise::all(&mut kernel, &census)?,
         _ => (Vec::new(), ROWS),
     };
     (statements * items <= MAX_STATEMENTS).then_some(())?;
     let item = std::mem::take(&mut kernel.body);
     let (checks, mut unchecked) = checks::hoist(&kernel, &item);
 
-    let [first, lane] = ["first", "lane"].map(|name| kernel.new_var(name, ScalarType::U64, true));
+    let [first, member] =
+        ["first", "member"].map(|name| kernel.new_var(name, ScalarType::U64, true));
     let [done, whole] = [kernel.new_label(), kernel.new_label()];
-    let lanes = Lanes { axis, first: kernel.read(first), lane };
+    let members = Members { axis, first: kernel.read(first), member };
     let (count, size) = (Expr::index(items), Expr::geometry(Geometry::GlobalSize(axis)));
-    let end = lanes.first.clone().binary(Add, count.clone());
+    let end = members.first.clone().binary(Add, count.clone());
     let leave_beyond = |limit: Expr| Stmt::when(end.clone().binary(Gt, limit), Stmt::Break(whole));
 
     let mut fast = vec![leave_beyond(size.clone())];
-    fast.extend(streams.iter().map(|stream| leave_beyond(kernel.read(stream.len))));
+    fast.extend(buffers.iter().map(|buffer| leave_beyond(kernel.read(buffer.len))));
     if let Some(mut checks) = checks {
         checks = relabelled(&mut kernel, checks);
         checks::jump_on_fault(&mut checks, whole);
-        fast.extend(lanes.each(&mut kernel, count.clone(), Unroll::Fully, checks));
+        fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, checks));
     }
-    streams.iter().for_each(|stream| stream.load(&mut kernel, &lanes.first, &mut fast));
-    streams::redirect(&mut unchecked, &streams, &kernel.read(lane));
+    buffers.iter().for_each(|buffer| buffer.load(&mut kernel, &members.first, &mut fast));
+    elementwise::redirect(&mut unchecked, &buffers, &kernel.read(member));
     let unchecked = relabelled(&mut kernel, unchecked);
-    fast.extend(lanes.each(&mut kernel, count.clone(), Unroll::Fully, unchecked));
-    fast.extend(streams.iter().filter_map(|stream| stream.store(&kernel, &lanes.first)));
+    fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, unchecked));
+    fast.extend(buffers.iter().filter_map(|buffer| buffer.store(&kernel, &members.first)));
     fast.push(Stmt::Break(done));
 
-    let there = size.clone().binary(Sub, lanes.first.clone()).binary(Min, count.clone());
+    let there = size.clone().binary(Sub, members.first.clone()).binary(Min, count.clone());
     let mut either = vec![
-        Stmt::when(lanes.first.clone().binary(Ge, size), Stmt::Break(done)),
+        Stmt::when(members.first.clone().binary(Ge, size), Stmt::Break(done)),
         Stmt::Block(whole, fast),
     ];
-    either.extend(lanes.each(&mut kernel, there, Unroll::By(1), item));
+    either.extend(members.each(&mut kernel, there, Unroll::By(1), item));
     let start = Expr::geometry(Geometry::GlobalId(axis)).binary(Mul, count);
     let body = vec![Stmt::Let(first, start), Stmt::Block(done, either)];
     Some(Kernel { body, bundle: Some(Bundle { axis, items }), ..kernel })
@@ -94,15 +95,15 @@ fn count_if_simple(kernel: &mut Kernel, census: &Census) -> Option<usize> {
 }
 
 /// The items of a bundle.
-struct Lanes {
+struct Members {
     axis: Axis,
     /// The id of the first.
     first: Expr,
     /// Which of them is running.
-    lane: VarId,
+    member: VarId,
 }
 
-impl Lanes {
+impl Members {
     /// Runs `item` for the first `count` of them.
     fn each(
         &self,
@@ -111,22 +112,22 @@ impl Lanes {
         unroll: Unroll,
         mut item: Vec<Stmt>,
     ) -> [Stmt; 2] {
-        let (label, lane) = (kernel.new_label(), kernel.read(self.lane));
+        let (label, member) = (kernel.new_label(), kernel.read(self.member));
         Stmt::retain_all(&mut item, &mut |statement| {
             statement.visit_exprs(&mut |expr| {
                 if matches!(expr.kind, ExprKind::Geometry(Geometry::GlobalId(axis)) if axis == self.axis) {
-                    *expr = self.first.clone().binary(Add, lane.clone());
+                    *expr = self.first.clone().binary(Add, member.clone());
                 }
             });
             true
         });
         let round = vec![
-            Stmt::when(lane.clone().binary(Ge, count), Stmt::Break(label)),
+            Stmt::when(member.clone().binary(Ge, count), Stmt::Break(label)),
             Stmt::Block(kernel.new_label(), item),
-            Stmt::Assign(self.lane, lane.binary(Add, Expr::index(1))),
+            Stmt::Assign(self.member, member.binary(Add, Expr::index(1))),
         ];
         [
-            Stmt::Assign(self.lane, Expr::index(0)),
+            Stmt::Assign(self.member, Expr::index(0)),
             Stmt::Loop(label, Repetition { counted: true, unroll }, round),
         ]
     }

@@ -10,11 +10,8 @@ use crate::fault::FaultKind;
 use crate::kernel::Space;
 use crate::ops::{AtomicOp, BinaryOp};
 use crate::scalar::ScalarType;
-use crate::stmt::{Scope, Stmt};
+use crate::stmt::{Scope, Stmt, WIDEST_ACCESS};
 use crate::syntax::{Callee, Function, Intrinsic};
-
-/// The most bytes that GPUs move in one access.
-const WIDEST_ACCESS: usize = 16;
 
 impl Lowering {
     pub(super) fn call(&mut self, callee: &Callee, arguments: Vec<Value>) -> Lowered<Value> {

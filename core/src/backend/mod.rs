@@ -4,14 +4,16 @@
 //! same [`Driver`] made or has adopted, with sizes above zero and ranges in bounds, and keeps
 //! all memory that an operation uses alive and free of conflicts until it has completed.
 
-use std::alloc::Layout;
+mod host;
+
 use std::any::Any;
 use std::ffi::c_void;
 use std::ops::Range;
 
 use anabranch_ir::{Kernel, Line, SiteId};
 
-pub use crate::cache::CacheEntry;
+pub use host::{host_cores, host_memory, take_host_faults};
+
 pub use crate::error::DriverError;
 pub use crate::info::Description;
 use crate::info::Priority;
@@ -21,6 +23,16 @@ pub type DriverResult<T> = Result<T, DriverError>;
 
 /// A backend's devices; or, if it has none, why not and what to install.
 pub type Discovery = Result<Vec<Box<dyn Driver>>, String>;
+
+/// The devices that opened. If none did, it says why not, or else gives `none`.
+pub fn usable(
+    opened: impl Iterator<Item = Result<Box<dyn Driver>, String>>,
+    none: &str,
+) -> Discovery {
+    let mut why_none = none.to_owned();
+    let devices = Vec::from_iter(opened.filter_map(|it| it.map_err(|why| why_none = why).ok()));
+    if devices.is_empty() { Err(why_none) } else { Ok(devices) }
+}
 
 /// The number of fault slots in a stream, and so the most operations that it has in flight.
 pub const FAULT_SLOTS: usize = 512;
@@ -69,40 +81,6 @@ pub struct Block {
     pub size: usize,
 }
 
-impl Block {
-    /// Allocates ordinary, zeroed memory, for a device that is the host's own processor.
-    pub fn on_heap(size: usize) -> DriverResult<Self> {
-        let address = Self::heap_layout(size).map_or(std::ptr::null_mut(), |layout| {
-            // SAFETY: the layout's size is not zero.
-            unsafe { std::alloc::alloc_zeroed(layout) }
-        });
-        if address.is_null() {
-            return Err(
-                DriverError::new("alloc", 0, "the host is out of memory").out_of_memory(true)
-            );
-        }
-        let handle = Handle(address.cast());
-        Ok(Self { handle, host: handle, size })
-    }
-
-    /// Frees memory from [`Block::on_heap`].
-    ///
-    /// # Safety
-    /// The block came from there, and nothing uses it again.
-    pub unsafe fn free_on_heap(self) {
-        if let Some(layout) = Self::heap_layout(self.size) {
-            // SAFETY: `on_heap` allocated the block with this layout.
-            unsafe { std::alloc::dealloc(self.host.0.cast(), layout) };
-        }
-    }
-
-    /// Whole pages are shared with nothing else, so another driver can lock them.
-    fn heap_layout(size: usize) -> Option<Layout> {
-        let align = if size.is_multiple_of(PAGE) { PAGE } else { ALIGNMENT };
-        Layout::from_size_align(size.max(1), align).ok()
-    }
-}
-
 /// A position in device memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Address {
@@ -110,6 +88,14 @@ pub struct Address {
     pub block: Handle,
     /// Bytes from its start.
     pub offset: usize,
+}
+
+impl Address {
+    /// The position as a pointer, on a device whose blocks are that.
+    #[inline]
+    pub fn pointer(self) -> Handle {
+        Handle(self.block.0.wrapping_byte_add(self.offset))
+    }
 }
 
 /// A point in a stream.
@@ -365,36 +351,4 @@ pub trait Stream: Send {
     /// Returns the fault slots in `slots` that are set, and clears them. It does not wait for
     /// operations that are in flight, none of which uses these slots.
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>>;
-}
-
-/// Implements [`Stream::take_faults`] for slots in host memory.
-///
-/// # Safety
-/// Those of the slots at `first` that are in `slots` are live, and no device is using them.
-pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, Finding)> {
-    let take = |slot: usize| {
-        // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
-        unsafe {
-            let site = first.add(slot).read_volatile();
-            (site != 0).then(|| {
-                first.add(slot).write_volatile(0);
-                (slot, Finding::Fault(SiteId(site)))
-            })
-        }
-    };
-    slots.filter_map(take).collect()
-}
-
-/// The host's physical memory in bytes, or a guess where that cannot be read.
-pub fn host_memory() -> usize {
-    cfg_if::cfg_if! {
-        if #[cfg(unix)] {
-            // SAFETY: `sysconf` has no preconditions.
-            let read = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
-            let known = read(libc::_SC_PHYS_PAGES).zip(read(libc::_SC_PAGESIZE));
-        } else {
-            let known: Option<(usize, usize)> = None;
-        }
-    }
-    known.map_or(16 << 30, |(pages, size)| pages.saturating_mul(size))
 }

@@ -8,12 +8,9 @@ use crate::fault::Line;
 use crate::kernel::{Kernel, Param, Space};
 use crate::ops::BinaryOp::{Add, BitAnd};
 use crate::scalar::ScalarType;
-use crate::stmt::Stmt;
+use crate::stmt::{Stmt, WIDEST_ACCESS};
 
-/// The widest access, in bytes.
-const VECTOR: usize = 16;
-
-pub(super) struct Stream {
+pub(super) struct Elementwise {
     array: ArrayId,
     pub(super) len: VarId,
     is_read: bool,
@@ -29,8 +26,8 @@ fn cell(array: ArrayId, index: Expr) -> Cell {
     Cell { array, index, at: Line::default() }
 }
 
-impl Stream {
-    /// The buffers that the kernel uses, and the number of items in a bundle, if all are streams.
+impl Elementwise {
+    /// The buffers that the kernel uses, and the number of items in a bundle, if all are elementwise.
     pub(super) fn all(kernel: &mut Kernel, census: &Census) -> Option<(Vec<Self>, usize)> {
         let mut buffers = Vec::new();
         for param in &kernel.params {
@@ -42,19 +39,19 @@ impl Stream {
         }
         let is_buffer = |cell: &Cell| buffers.iter().any(|(array, _)| *array == cell.array);
         touches_only_its_own(&mut kernel.body, census, is_buffer).then_some(())?;
-        let items =
-            VECTOR / buffers.iter().map(|(array, _)| kernel.arrays[array.0].ty.size()).max()?;
-        let stream = |(array, len): (ArrayId, VarId)| {
+        let items = WIDEST_ACCESS
+            / buffers.iter().map(|(array, _)| kernel.arrays[array.0].ty.size()).max()?;
+        let buffer = |(array, len): (ArrayId, VarId)| {
             let (uses, like) = (census.arrays[array.0], kernel.arrays[array.0].clone());
             let values = kernel.new_array(&like.name, like.ty, Space::Local(items));
             let stored = (uses.writes > 0)
                 .then(|| kernel.new_array("stored", ScalarType::Bool, Space::Local(items)));
             Self { array, len, is_read: uses.reads > 0, items, values, stored }
         };
-        Some((buffers.into_iter().map(stream).collect(), items))
+        Some((buffers.into_iter().map(buffer).collect(), items))
     }
 
-    fn lanes(&self) -> impl Iterator<Item = Expr> + use<> {
+    fn members(&self) -> impl Iterator<Item = Expr> + use<> {
         (0..self.items).map(Expr::index)
     }
 
@@ -62,32 +59,32 @@ impl Stream {
     pub(super) fn load(&self, kernel: &mut Kernel, first: &Expr, out: &mut Vec<Stmt>) {
         if let Some(stored) = self.stored {
             out.extend(
-                self.lanes().map(|lane| Stmt::Store(cell(stored, lane), Expr::truth(false))),
+                self.members().map(|member| Stmt::Store(cell(stored, member), Expr::truth(false))),
             );
         }
         if self.is_read {
             let ty = kernel.arrays[self.array.0].ty;
-            let parts = Vec::from_iter(self.lanes().map(|_| kernel.new_var("part", ty, true)));
+            let parts = Vec::from_iter(self.members().map(|_| kernel.new_var("part", ty, true)));
             out.push(Stmt::LoadVector(parts.clone(), cell(self.array, first.clone())));
-            let keep = |(lane, part): (Expr, VarId)| {
-                Stmt::Store(cell(self.values, lane), kernel.read(part))
+            let keep = |(member, part): (Expr, VarId)| {
+                Stmt::Store(cell(self.values, member), kernel.read(part))
             };
-            out.extend(self.lanes().zip(parts).map(keep));
+            out.extend(self.members().zip(parts).map(keep));
         }
     }
 
     /// Writes the elements that items have stored to.
     pub(super) fn store(&self, kernel: &Kernel, first: &Expr) -> Option<Stmt> {
         let [value, is_stored] =
-            [self.values, self.stored?].map(|of| move |lane: Expr| kernel.load(cell(of, lane)));
-        let all = self.lanes().map(is_stored).reduce(|a, b| a.binary(BitAnd, b))?;
+            [self.values, self.stored?].map(|of| move |member: Expr| kernel.load(cell(of, member)));
+        let all = self.members().map(is_stored).reduce(|a, b| a.binary(BitAnd, b))?;
         let whole =
-            Stmt::StoreVector(cell(self.array, first.clone()), self.lanes().map(value).collect());
-        let one = |lane: Expr| {
-            let to = cell(self.array, first.clone().binary(Add, lane.clone()));
-            Stmt::when(is_stored(lane.clone()), Stmt::Store(to, value(lane)))
+            Stmt::StoreVector(cell(self.array, first.clone()), self.members().map(value).collect());
+        let one = |member: Expr| {
+            let to = cell(self.array, first.clone().binary(Add, member.clone()));
+            Stmt::when(is_stored(member.clone()), Stmt::Store(to, value(member)))
         };
-        Some(Stmt::If(all, vec![whole], self.lanes().map(one).collect()))
+        Some(Stmt::If(all, vec![whole], self.members().map(one).collect()))
     }
 }
 
@@ -125,21 +122,22 @@ fn touches_only_its_own(
     all_own
 }
 
-/// Makes an item use the registers of its `lane`, in place of the buffers.
-pub(super) fn redirect(item: &mut Vec<Stmt>, streams: &[Stream], lane: &Expr) {
-    let stream_of = |cell: &Cell| streams.iter().find(|it| it.array == cell.array);
+/// Makes an item use the registers of its `member`, in place of the buffers.
+pub(super) fn redirect(item: &mut Vec<Stmt>, buffers: &[Elementwise], member: &Expr) {
+    let buffer_of = |cell: &Cell| buffers.iter().find(|it| it.array == cell.array);
     Stmt::retain_all(item, &mut |statement| {
         statement.visit_exprs(&mut |expr| {
             if let ExprKind::Load(from) = &mut expr.kind
-                && let Some(stream) = stream_of(from)
+                && let Some(buffer) = buffer_of(from)
             {
-                **from = cell(stream.values, lane.clone());
+                **from = cell(buffer.values, member.clone());
             }
         });
         if let Stmt::Store(to, value) = statement
-            && let Some(&Stream { values, stored: Some(stored), .. }) = stream_of(to)
+            && let Some(&Elementwise { values, stored: Some(stored), .. }) = buffer_of(to)
         {
-            let store = |array: ArrayId, value: Expr| Stmt::Store(cell(array, lane.clone()), value);
+            let store =
+                |array: ArrayId, value: Expr| Stmt::Store(cell(array, member.clone()), value);
             let both = vec![store(values, value.clone()), store(stored, Expr::truth(true))];
             *statement = Stmt::If(Expr::truth(true), both, Vec::new());
         }

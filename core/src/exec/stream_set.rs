@@ -35,7 +35,7 @@ impl Engine {
     }
 }
 
-pub(crate) struct Lanes {
+pub(crate) struct StreamSet {
     pub(crate) context: &'static Context,
     pub(super) order: Order,
     /// Whether a device may copy straight to and from the memory of another.
@@ -43,7 +43,7 @@ pub(crate) struct Lanes {
     /// The only stream of an in-order queue, and the last resort of an out-of-order one.
     first: &'static Stream,
     /// For each engine, least recently used first.
-    streams: Mutex<[Vec<&'static Stream>; 3]>,
+    by_engine: Mutex<[Vec<&'static Stream>; 3]>,
     /// The id of the stream that was chosen last, and its engine, as one number.
     latest: AtomicUsize,
     /// For each of those streams, the further ones over which its replays spread.
@@ -52,7 +52,7 @@ pub(crate) struct Lanes {
     pub(super) backlog: [AtomicUsize; 2],
 }
 
-impl Lanes {
+impl StreamSet {
     pub(crate) fn new(
         context: &'static Context,
         order: Order,
@@ -60,13 +60,13 @@ impl Lanes {
         peer_copies: bool,
     ) -> Result<Arc<Self>> {
         let first = context.take_stream(options)?;
-        let streams = Mutex::new([vec![first], Vec::new(), Vec::new()]);
+        let by_engine = Mutex::new([vec![first], Vec::new(), Vec::new()]);
         Ok(Arc::new(Self {
             context,
             order,
             peer_copies,
             first,
-            streams,
+            by_engine,
             latest: AtomicUsize::new(Engine::Compute.with(first.id)),
             helpers: Mutex::default(),
             backlog: Default::default(),
@@ -89,7 +89,7 @@ impl Lanes {
     }
 
     pub(super) fn has_full_stream(&self) -> bool {
-        self.streams.lock().iter().flatten().any(|stream| stream.is_full())
+        self.by_engine.lock().iter().flatten().any(|stream| stream.is_full())
     }
 
     /// The stream on which a command has to wait for the least that it does not depend on.
@@ -117,35 +117,35 @@ impl Lanes {
     /// predecessor has waited for, else a new one. Only then is the driver asked for one that is idle,
     /// which costs a third of a launch. Failing that, it is the least recently used.
     fn choose_among_all(&self, engine: Engine, edges: &[Edge]) -> &'static Stream {
-        let lanes = &mut self.streams.lock()[engine as usize];
+        let streams = &mut self.by_engine.lock()[engine as usize];
         let places = || edges.iter().filter_map(|edge| edge.from.place());
-        let ends_with_predecessor = |lane: &&Stream| {
-            places().any(|place| place.stream == lane.id && place.seq == lane.submitted())
+        let ends_with_predecessor = |stream: &&Stream| {
+            places().any(|place| place.stream == stream.id && place.seq == stream.submitted())
         };
         let ends_before =
-            |Place { stream, seq }| Stream::get(stream).first_that_precedes(seq, lanes);
-        let known = lanes
+            |Place { stream, seq }| Stream::get(stream).first_that_precedes(seq, streams);
+        let known = streams
             .iter()
             .rposition(ends_with_predecessor)
-            .or_else(|| lanes.iter().position(|lane| lane.finished() >= lane.submitted()))
+            .or_else(|| streams.iter().position(|stream| stream.finished() >= stream.submitted()))
             .or_else(|| places().take(4).find_map(ends_before));
         if known.is_none()
-            && lanes.len() < engine.max_streams()
+            && streams.len() < engine.max_streams()
             && let Ok(new) = self.context.take_stream(self.first.options)
         {
-            lanes.push(new);
-        } else if !lanes.is_empty() {
-            let chosen = known.or_else(|| lanes.iter().position(|lane| lane.is_idle()));
-            lanes[chosen.unwrap_or(0)..].rotate_left(1);
+            streams.push(new);
+        } else if !streams.is_empty() {
+            let chosen = known.or_else(|| streams.iter().position(|stream| stream.is_idle()));
+            streams[chosen.unwrap_or(0)..].rotate_left(1);
         }
-        lanes.last().copied().unwrap_or(self.first)
+        streams.last().copied().unwrap_or(self.first)
     }
 }
 
-impl Drop for Lanes {
+impl Drop for StreamSet {
     fn drop(&mut self) {
         let helpers = self.helpers.get_mut().iter().map(|(_, helper)| helper);
         self.context
-            .return_streams(self.streams.get_mut().iter().flatten().chain(helpers).copied());
+            .return_streams(self.by_engine.get_mut().iter().flatten().chain(helpers).copied());
     }
 }

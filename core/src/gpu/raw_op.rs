@@ -4,19 +4,19 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{null_mut, without_provenance_mut};
 
-use super::{Direction, Gpu, Task};
+use super::{Direction, Gpu, RawOp};
 use crate::backend::{
-    Address, Arg, DriverError, DriverResult, Grid, Handle, MAX_PARAMETER_BYTES, Op, Program,
+    Arg, DriverError, DriverResult, Grid, Handle, MAX_PARAMETER_BYTES, Op, Program,
 };
 
-/// Calls `with` on the task of a launch, a fill or a copy. A launch's fault slots start at `faults`.
+/// Calls `with` on the operation of a launch, a fill or a copy. A launch's fault slots start at `faults`.
 #[inline(always)]
-pub(super) fn with_task<G: Gpu, T>(
+pub(super) fn with_raw_op<G: Gpu, T>(
     op: Op<'_>,
     faults: Handle,
-    with: impl FnOnce(Task<'_>) -> DriverResult<T>,
+    with: impl FnOnce(RawOp<'_>) -> DriverResult<T>,
 ) -> DriverResult<T> {
-    let copy = |direction: Direction, from: Handle, to: Handle, size: usize| Task::Copy {
+    let copy = |direction: Direction, from: Handle, to: Handle, size: usize| RawOp::Copy {
         direction,
         from,
         to,
@@ -33,22 +33,20 @@ pub(super) fn with_task<G: Gpu, T>(
             let mut options: [*mut c_void; 5] =
                 [buffer_key, bytes.as_mut_ptr().cast(), size_key, (&raw mut size).cast(), end];
             let extra = if size == 0 { null_mut() } else { options.as_mut_ptr() };
-            with(Task::Launch { function: program.handle, grid, shared, extra })
+            with(RawOp::Launch { function: program.handle, grid, shared, extra })
         }
         Op::Fill { to, size, pattern } => {
-            with(Task::Fill { to: pointer(to), pattern, count: size / pattern.size() })
+            with(RawOp::Fill { to: to.pointer(), pattern, count: size / pattern.size() })
         }
         Op::Copy { from, to, size } => {
-            with(copy(Direction::Across, pointer(from), pointer(to), size))
+            with(copy(Direction::Across, from.pointer(), to.pointer(), size))
         }
-        Op::Upload { from, to, size } => with(copy(Direction::Upload, from, pointer(to), size)),
-        Op::Download { from, to, size } => with(copy(Direction::Download, pointer(from), to, size)),
+        Op::Upload { from, to, size } => with(copy(Direction::Upload, from, to.pointer(), size)),
+        Op::Download { from, to, size } => {
+            with(copy(Direction::Download, from.pointer(), to, size))
+        }
         _ => Err(DriverError::new("submit", 0, "the operation is no launch, fill or copy")),
     }
-}
-
-fn pointer(address: Address) -> Handle {
-    Handle(address.block.0.wrapping_byte_add(address.offset))
 }
 
 #[repr(align(8))]
@@ -73,7 +71,7 @@ impl Parameters<'_> {
                     continue;
                 }
                 Arg::Buffer { start, len } => {
-                    self.push(pointer(start).0.addr() as u64, 8);
+                    self.push(start.pointer().0.addr() as u64, 8);
                     len
                 }
                 Arg::Shared { len, size } => {

@@ -13,7 +13,7 @@ use crate::exec::{Context, Part};
 
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "most are launches")]
-pub(in crate::api) enum Task {
+pub(in crate::api) enum Recorded {
     Launch(Launch),
     /// From the first access to the second, which have one size.
     Copy(Accesses),
@@ -23,7 +23,7 @@ pub(in crate::api) enum Task {
     Nothing,
 }
 
-impl Task {
+impl Recorded {
     pub(super) fn accesses(&self) -> Option<&Accesses> {
         match self {
             Self::Launch(launch) => Some(&launch.call.accesses),

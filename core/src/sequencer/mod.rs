@@ -1,20 +1,26 @@
 //! Gives each command of a queue its number and its predecessors, or refuses it.
 
-use std::cell::LazyCell;
+mod hazard;
+mod job;
+mod locks;
+
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::allocation::{Access, Accesses, Allocation};
-use crate::error::{CallSite, Error, Result};
+use hazard::check_hazards;
+pub(crate) use job::Job;
+use locks::{Trackers, tracker_of};
+
+use crate::allocation::{Access, Accesses};
+use crate::error::{CallSite, Result};
 use crate::info::{DeviceSpec, Order};
-use crate::order::span::{self, HostWait, Kind, Links, QueueLabel, Span};
+use crate::order::log::{self, HostWait};
+use crate::order::span::{self, Kind, Links, QueueLabel, Span};
 use crate::order::{
-    Chain, Command, Conflict, Edge, Edges, Epoch, Health, History, Pending, Reach, Reason, Role,
-    Stamp, Tracker,
+    Chain, Command, Edge, Edges, Epoch, Health, History, Pending, Reason, Role, Stamp,
 };
 
 /// In a trace, a marker or `finish` has edges from up to this many commands that were done already.
@@ -28,44 +34,10 @@ pub(crate) struct Request<'a> {
     pub(crate) waits: &'a [Arc<Command>],
 }
 
-/// An accepted command, with what it needs until it is done.
-pub(crate) struct Job {
-    pub(crate) command: Arc<Command>,
-    pub(crate) edges: Edges,
-    pub(crate) accesses: Accesses,
-}
-
-impl Job {
-    /// Hands the job on, and leaves only its command here.
-    #[inline]
-    pub(crate) fn take(&mut self) -> Self {
-        Self {
-            command: Arc::clone(&self.command),
-            edges: std::mem::take(&mut self.edges),
-            accesses: std::mem::take(&mut self.accesses),
-        }
-    }
-
-    /// Fails if the command's device is lost, or one whose memory it uses.
-    pub(crate) fn check_devices(&self) -> Result<()> {
-        self.command.device.check()?;
-        self.accesses.iter().try_for_each(|access| access.allocation.check())
-    }
-
-    /// Lets go of its memory. If a device that it used is lost, see [`Access::strand`].
-    #[inline]
-    pub(crate) fn release(&mut self, loss: Option<&Error>) {
-        match loss {
-            None => self.accesses.clear(),
-            Some(loss) => self.accesses.drain(..).for_each(|access| access.strand(loss)),
-        }
-    }
-}
-
 struct State {
     /// The number of the latest command.
     seq: u64,
-    /// What the next command follows by queue order: in order the latest, else the latest gate.
+    /// What the next command follows by queue order: in order the latest, else the latest `wait_for`.
     leader: Option<Arc<Command>>,
     /// Out of order: the latest marker or timestamp, and all commands since.
     outstanding: Pending,
@@ -127,7 +99,7 @@ impl Sequencer {
         let in_order = self.order == Order::InOrder;
         let covers_queue = in_order || matches!(request.role, Role::Marker | Role::Timestamp);
         let mut state = self.state.lock();
-        let mut trackers = Trackers(SmallVec::new());
+        let mut trackers = Trackers::default();
         let list = accesses.as_slice();
         trackers.lock(list);
         let locked = trackers.0.as_mut_slice();
@@ -135,7 +107,7 @@ impl Sequencer {
         let inherited = if covers_queue {
             &state.history
         } else {
-            state.leader.as_ref().map_or(&None, |gate| &gate.stamp.history)
+            state.leader.as_ref().map_or(&None, |leader| &leader.stamp.history)
         };
         let history = match request.waits {
             [] => inherited.clone(),
@@ -146,11 +118,11 @@ impl Sequencer {
             let tracker = tracker_of(locked, index, access);
             tracker.check_guards(&access.bytes, access.mode, request.site)?;
             if self.strict {
-                check_hazards(tracker, access, request, &stamp)?;
+                check_hazards(tracker, access, request.site, request.waits, &stamp)?;
             }
         }
 
-        let mut found = Predecessors { edges: Edges::new(), traced: span::is_on().then(Vec::new) };
+        let mut found = Predecessors { edges: Edges::new(), traced: log::is_on().then(Vec::new) };
         for wait in request.waits {
             found.add(wait, Reason::WaitList);
         }
@@ -168,7 +140,7 @@ impl Sequencer {
             });
         }
         if !in_order {
-            state.leader.iter().for_each(|gate| found.add(gate, Reason::QueueOrder));
+            state.leader.iter().for_each(|leader| found.add(leader, Reason::QueueOrder));
             if covers_queue {
                 state.outstanding.iter().for_each(|earlier| found.add(earlier, Reason::QueueOrder));
             }
@@ -200,7 +172,7 @@ impl Sequencer {
                 History::join(state.history.iter().chain(history), [])
             };
         }
-        if in_order || request.role == Role::Gate {
+        if in_order || request.role == Role::WaitFor {
             state.leader = Some(Arc::clone(&command));
         }
         if !in_order {
@@ -293,98 +265,4 @@ impl Predecessors {
             traced.extend(from.span.get().map(|span| (span.id, reason)));
         }
     }
-}
-
-/// The locked trackers of a command's allocations: one for each access, or else in the order of their addresses.
-struct Trackers<'a>(SmallVec<[Locked<'a>; 4]>);
-
-type Locked<'a> = (*const Allocation, MutexGuard<'a, Tracker>);
-
-impl<'a> Trackers<'a> {
-    /// A lock that is free may be taken in any order. If one is not, as when two accesses share it, this
-    /// starts again in the order of addresses.
-    #[inline(always)]
-    fn lock(&mut self, accesses: &'a [Access]) {
-        for Access { allocation, .. } in accesses {
-            match allocation.tracker.try_lock() {
-                Some(tracker) => self.0.push((Arc::as_ptr(allocation), tracker)),
-                None => return self.lock_in_order(accesses),
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn lock_in_order(&mut self, accesses: &'a [Access]) {
-        self.0.clear();
-        let mut all =
-            SmallVec::<[&Allocation; 8]>::from_iter(accesses.iter().map(|it| &*it.allocation));
-        all.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
-        all.dedup_by_key(|it| std::ptr::from_ref(*it));
-        self.0.extend(all.into_iter().map(|it| (std::ptr::from_ref(it), it.tracker.lock())));
-    }
-}
-
-/// The tracker for access number `index`.
-#[inline(always)]
-fn tracker_of<'a>(
-    locked: &'a mut [Locked<'_>],
-    mut index: usize,
-    access: &Access,
-) -> &'a mut Tracker {
-    let wanted = Arc::as_ptr(&access.allocation);
-    if locked.get(index).is_none_or(|(address, _)| *address != wanted) {
-        index = locked.partition_point(|(address, _)| *address < wanted);
-    }
-    &mut locked[index].1
-}
-
-/// Refuses an access that only the data would order after an earlier one.
-#[inline(never)]
-fn check_hazards(
-    tracker: &Tracker,
-    access: &Access,
-    request: &Request<'_>,
-    stamp: &Stamp,
-) -> Result<()> {
-    let reach = LazyCell::new(|| Reach::of(stamp.history.as_deref()));
-    let is_ordered = |earlier: &Arc<Command>| {
-        earlier.role == Role::FirstContents
-            || stamp.follows_in_queue(&earlier.stamp)
-            || request.waits.iter().take(8).any(|wait| Arc::ptr_eq(wait, earlier))
-            || earlier.stamp.is_observed()
-            || reach.contains(&earlier.stamp)
-            // Another thread may have waited for it since, and so left it out of `reach`.
-            || earlier.stamp.is_observed()
-    };
-    let mut hazard: Option<Conflict<'_>> = None;
-    tracker.conflicts(&access.bytes, access.mode, |found| match &mut hazard {
-        Some(first) => {
-            let adjoins = found.bytes.end == first.bytes.start && found.reason == first.reason;
-            if adjoins && Arc::ptr_eq(found.command, first.command) {
-                first.bytes.start = found.bytes.start;
-            }
-        }
-        None => hazard = Some(found).filter(|found| found.remembered && !is_ordered(found.command)),
-    });
-    hazard.map_or(Ok(()), |hazard| Err(describe(hazard, access, request.site, stamp)))
-}
-
-fn describe(hazard: Conflict<'_>, access: &Access, command: CallSite, stamp: &Stamp) -> Error {
-    let Conflict { command: earlier, reason, bytes, .. } = hazard;
-    let verb = |writes: bool| if writes { "writes" } else { "reads" };
-    let queue = match earlier.stamp.ledger().and_then(|it| it.queue_name.as_ref()) {
-        _ if earlier.stamp.queue() == stamp.queue() => "the same out-of-order queue".to_owned(),
-        Some(name) => format!("another queue, {name:?}"),
-        None => "another queue".to_owned(),
-    };
-    let elements: Range<usize> =
-        bytes.start / access.element_size..bytes.end.div_ceil(access.element_size);
-    let conflict = format!(
-        "{} {}[{elements:?}], which {} {} on {queue}",
-        verb(access.mode.writes()),
-        access.name,
-        earlier.site,
-        verb(reason != Reason::WriteAfterRead),
-    );
-    Error::Hazard { command, earlier: earlier.site, bytes, conflict: conflict.into() }
 }

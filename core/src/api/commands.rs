@@ -1,49 +1,41 @@
 //! Validates and enqueues each kind of command.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::buffer::{Buffer, Storage};
 use super::checks::check_owner;
 use super::closure::Outcome;
+use super::enqueue::After;
 use super::event::Event;
 use super::future::Reading;
-use super::graph::{Graph, Recorder, Task};
+use super::graph::{Graph, Recorded};
 use super::host_task::{self, PinnedRanges};
 use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::allocation::Accesses;
 use crate::error::{CallSite, Error, Result};
-use crate::exec::{
-    Clock, End, Errand, Lanes, Route, Work, dispatch_read, refuse_within_task, wait,
-};
-use crate::info::{Capability, DeviceInfo, Order};
-use crate::order::span::{HostWait, Kind};
+use crate::exec::{Clock, End, Errand, Route, Work, dispatch_read, refuse_within_task, wait};
+use crate::info::{Capability, DeviceInfo, DeviceSpec, Order};
+use crate::order::log::HostWait;
+use crate::order::span::Kind;
 use crate::order::{Command, Mode, Role};
-use crate::sequencer::{Job, Sequencer};
-
-/// A queue with a wait list, from `Queue::after`.
-///
-/// Each method enqueues what the queue's method of that name does, to start after every event in
-/// the list. If one of those fails, so does the command.
-#[must_use = "a wait list applies only to a command that is enqueued through it"]
-pub struct After<'a> {
-    pub(super) sequencer: &'a Sequencer,
-    pub(super) lanes: &'a Arc<Lanes>,
-    pub(super) recorder: Option<&'a Recorder>,
-    pub(super) waits: SmallVec<[Arc<Command>; 2]>,
-}
+use crate::sequencer::Job;
 
 impl After<'_> {
     /// The queue's device.
-    pub fn device(&self) -> &DeviceInfo {
-        &self.lanes.context.info
+    pub fn device(&self) -> DeviceSpec {
+        self.device_info().spec()
+    }
+
+    /// That device's name and limits.
+    pub fn device_info(&self) -> &DeviceInfo {
+        &self.streams.context.info
     }
 
     /// The same queue, with `events` added to the wait list.
@@ -64,10 +56,10 @@ impl After<'_> {
     pub(super) fn launch_in_place(&self, launch: &mut Launch) -> Result<Event> {
         let site = CallSite::here(launch.call.source.name);
         if let Some(recorder) = self.recorder {
-            return recorder.add(site, Role::Plain, &self.waits, Task::Launch(launch.clone()));
+            return recorder.add(site, Role::Plain, &self.waits, Recorded::Launch(launch.clone()));
         }
         let ((compiled, grid), call) =
-            (&launch.prepare(self.lanes.context, site)?, &mut launch.call);
+            (&launch.prepare(self.streams.context, site)?, &mut launch.call);
         let Some(grid) = grid else {
             // SAFETY: the work touches no memory.
             return unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, Work::Nothing) };
@@ -88,12 +80,12 @@ impl After<'_> {
         &self,
         name: &'static str,
         accesses: [native::Access; N],
-        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> native::Outcome + Send + 'static,
+        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> Outcome + Send + 'static,
     ) -> Result<Event> {
-        Error::unless_supported(self.device(), Capability::NativeCode)?;
+        Error::unless_supported(self.device_info(), Capability::NativeCode)?;
         let (mut accesses, work) = native::prepare(accesses, enqueue);
         let site = CallSite::here(name);
-        check_owner(self.lanes.context, site, &accesses)?;
+        check_owner(self.streams.context, site, &accesses)?;
         // SAFETY: the caller vouches for what the closure enqueues.
         unsafe { self.enqueue(site, Role::Plain, &mut accesses, work) }
     }
@@ -131,12 +123,12 @@ impl After<'_> {
                 site,
                 Role::Plain,
                 &self.waits,
-                Task::Copy(std::mem::take(accesses)),
+                Recorded::Copy(std::mem::take(accesses)),
             );
         }
         let size = to.bytes.len();
         let route = Route { from: End::new(from), to: End::new(to), size };
-        if size == 0 || route.is_direct(self.lanes) {
+        if size == 0 || route.is_direct(self.streams) {
             let work = Work::Copy { from: from.location(), to: to.location(), size };
             // SAFETY: the work reads one access and writes the other, they have one size, and the
             // device reaches both.
@@ -144,7 +136,7 @@ impl After<'_> {
         }
         let job = self.accept(site, Role::Plain, Kind::Copy, accesses, &mut |_| {})?;
         // SAFETY: the ends of the route are the job's accesses.
-        Ok(self.send(job, unsafe { route.into_errand(self.lanes) }))
+        Ok(self.send(job, unsafe { route.into_errand(self.streams) }))
     }
 
     /// Sets every element of a buffer to `value`.
@@ -210,7 +202,7 @@ impl After<'_> {
         let _traced = HostWait::begin(site).of(&event.0);
         // SAFETY: the access is the whole of `buffer`, which has the size of `into`.
         unsafe {
-            dispatch_read(self.lanes, &mut job, buffer.address(), bytemuck::cast_slice_mut(into))
+            dispatch_read(self.streams, &mut job, buffer.address(), bytemuck::cast_slice_mut(into))
         };
         wait::block(&event.0)?;
         // As with a guard, the host has now seen what these did.
@@ -221,7 +213,7 @@ impl After<'_> {
     /// Runs a graph as one command.
     #[track_caller]
     pub fn replay(&self, graph: &Graph) -> Result<Event> {
-        let (command, context) = (CallSite::here("replay"), self.lanes.context);
+        let (command, context) = (CallSite::here("replay"), self.streams.context);
         if !std::ptr::eq(graph.0.context, context) {
             return Err(Error::WrongDevice {
                 command,
@@ -263,13 +255,13 @@ impl After<'_> {
                 Work::Timestamp(Arc::clone(&clock)),
             )
         }?;
-        Ok(Timestamp { event, clock, device: self.lanes.context.info.spec() })
+        Ok(Timestamp { event, clock, device: self.streams.context.info.spec() })
     }
 
     /// Makes all that is enqueued on the queue later wait for the wait list and for `events`.
     #[track_caller]
     pub fn wait_for<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Result<Event> {
-        self.and(events).empty(CallSite::here("wait_for"), Role::Gate)
+        self.and(events).empty(CallSite::here("wait_for"), Role::WaitFor)
     }
 
     /// Accepts a read of the whole buffer, and gives the commands whose results it reads.
@@ -280,7 +272,7 @@ impl After<'_> {
     ) -> Result<(Job, Vec<Arc<Command>>)> {
         let accesses: &mut Accesses =
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Read)];
-        check_owner(self.lanes.context, site, accesses)?;
+        check_owner(self.streams.context, site, accesses)?;
         let mut writers = Vec::new();
         let job = self.accept(site, Role::Plain, Kind::Pageable, accesses, &mut |writer| {
             writers.push(Arc::clone(writer))
@@ -290,14 +282,14 @@ impl After<'_> {
 
     fn empty(&self, site: CallSite, role: Role) -> Result<Event> {
         if let Some(recorder) = self.recorder {
-            return recorder.add(site, role, &self.waits, Task::Nothing);
+            return recorder.add(site, role, &self.waits, Recorded::Nothing);
         }
         // SAFETY: the work touches no memory.
         unsafe { self.enqueue(site, role, &mut Accesses::new(), Work::Nothing) }
     }
 
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let context = self.lanes.context;
+        let context = self.streams.context;
         context.allocate::<T>(&context.memory, len).map(Buffer::new)
     }
 
@@ -311,7 +303,7 @@ impl After<'_> {
     ) -> Result<Event> {
         if let Some(recorder) = self.recorder {
             let accesses = smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
-            return recorder.add(site, role, &self.waits, Task::Fill(accesses, element.into()));
+            return recorder.add(site, role, &self.waits, Recorded::Fill(accesses, element.into()));
         }
         let work = Work::Fill {
             to: buffer.address(),
@@ -346,15 +338,9 @@ impl After<'_> {
     ) -> Result<Event> {
         let accesses: &mut Accesses =
             &mut smallvec![buffer.region.access::<T>("buffer", Mode::Write)];
-        check_owner(self.lanes.context, site, accesses)?;
+        check_owner(self.streams.context, site, accesses)?;
         // SAFETY: passed on to the caller.
         unsafe { self.enqueue(site, role, accesses, unless(buffer.is_empty(), work)) }
-    }
-}
-
-impl fmt::Debug for After<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.waits.iter().map(|command| command.site)).finish()
     }
 }
 

@@ -1,0 +1,75 @@
+//! Retires a command that nobody is waiting for, on a thread of its stream.
+//!
+//! Drivers' callbacks are not used, because they come late and are skipped after a fault.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::task::{Wake, Waker};
+
+use parking_lot::Mutex;
+
+use super::gates::OpenGate;
+use super::stream::Stream;
+use crate::backend::DriverError;
+use crate::order::{Command, Health, Milestone, Place, StreamId};
+
+/// Sees to it that `command` becomes done without anybody asking.
+pub(crate) fn watch(command: &Arc<Command>) {
+    if command.is_done() {
+        return;
+    }
+    // Counted first, so that a thread that finds the gate watched also finds it counted.
+    let gate = command.device.is(Health::host()).then(OpenGate::new);
+    if command.start_watching() {
+        let waker = Waker::from(Arc::new(Watch { command: Arc::clone(command), _gate: gate }));
+        if !command.progress.notify(Milestone::Submitted, &waker) {
+            waker.wake();
+        }
+    }
+}
+
+/// Woken when a watched command has been submitted, or the host has completed it.
+struct Watch {
+    command: Arc<Command>,
+    _gate: Option<OpenGate>,
+}
+
+impl Wake for Watch {
+    fn wake(self: Arc<Self>) {
+        if let Some(place) = self.command.place() {
+            hand_to_waiter(place);
+        }
+    }
+}
+
+/// Has a stream's waiter thread retire it up to `place`, and starts that thread if need be.
+fn hand_to_waiter(place: Place) {
+    static WAITERS: Mutex<Vec<(StreamId, Sender<u64>)>> = Mutex::new(Vec::new());
+    let stream = Stream::get(place.stream);
+    // Recorded now, before more is put in front of it.
+    stream.fence(place.seq, false);
+    let mut waiters = WAITERS.lock();
+    if waiters.iter().any(|(id, waiter)| *id == stream.id && waiter.send(place.seq).is_ok()) {
+        return;
+    }
+    let (sender, wanted) = channel();
+    let thread = std::thread::Builder::new().name("anabranch waiter".to_owned());
+    let started = thread.spawn(move || serve(stream, place.seq, &wanted));
+    waiters.push((stream.id, sender));
+    drop(waiters);
+    if let Err(error) = started {
+        stream.lose(DriverError::no_thread(&error));
+        stream.retire();
+    }
+}
+
+fn serve(stream: &Stream, first: u64, wanted: &Receiver<u64>) {
+    for seq in std::iter::once(first).chain(wanted) {
+        // Fence by fence, since an earlier operation may be wanted in the meantime.
+        let mut next = 0;
+        while next < seq {
+            next = seq.min(next.max(stream.finished()) + 1);
+            stream.wait(next);
+        }
+    }
+}
