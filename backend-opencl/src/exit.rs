@@ -1,8 +1,9 @@
 //! Lets pending work finish when the process exits.
 //!
-//! PoCL compiles and runs kernels on threads of its own, which crash if the compiler's static
+//! A driver for CPUs compiles and runs kernels on threads of its own, which crash if the compiler's static
 //! objects are destroyed under them.
 
+use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -29,6 +30,7 @@ pub(crate) fn renew() {
 
 /// Parks a thread that would hand the driver more work while the process exits.
 pub(crate) fn stop_if_exiting() {
+    let _ = LAST_WORD.try_with(|_| {});
     while EXITING.load(SeqCst) && !IS_EXITING_THREAD.get() {
         std::thread::park();
     }
@@ -36,13 +38,31 @@ pub(crate) fn stop_if_exiting() {
 
 thread_local! {
     static IS_EXITING_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    static LAST_WORD: LastWord = const { LastWord };
+}
+
+/// The driver's threads register handlers whenever they compile. `exit` drops its caller's locals before it
+/// runs any, which is the last chance to get ahead of those.
+struct LastWord;
+
+impl Drop for LastWord {
+    fn drop(&mut self) {
+        if !QUEUES.lock().is_empty() {
+            renew();
+        }
+    }
 }
 
 extern "C" fn drain() {
     IS_EXITING_THREAD.set(true);
     EXITING.store(true, SeqCst);
-    for queue in QUEUES.lock().drain(..) {
+    let queues = std::mem::take(&mut *QUEUES.lock());
+    for queue in queues {
         // SAFETY: the queue is never released.
-        let _ = unsafe { cl!(clFinish(queue.0)) };
+        unsafe {
+            // Rusticl 22 does not wait for what has been flushed already, but does for this.
+            let _ = cl!(clEnqueueMarkerWithWaitList(queue.0, 0, null(), null_mut()));
+            let _ = cl!(clFinish(queue.0));
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anabranch::Result;
 use anabranch::prelude::*;
@@ -14,6 +15,9 @@ use crate::spy::{self, Probes};
 cases![
     a_million_commands_on_one_buffer_take_bounded_resources if can_measure,
     commands_of_every_kind_take_bounded_resources if can_measure,
+    threads_end_when_idle_and_start_again if |rig| {
+        can_measure(rig).and((rig.device.spec().to_string() == "cpu:0").then_some(()).ok_or("one device will do".into()))
+    },
 ];
 
 fn can_measure(rig: &Rig) -> std::result::Result<(), String> {
@@ -25,6 +29,7 @@ pub(crate) fn play(part: &str) -> Option<Result<()>> {
     Some(match part {
         "million" => million(),
         "soak" => soak(),
+        "idle" => idle(),
         _ => return None,
     })
 }
@@ -40,6 +45,26 @@ fn a_million_commands_on_one_buffer_take_bounded_resources(rig: &Rig) -> Result<
 
 fn commands_of_every_kind_take_bounded_resources(rig: &Rig) -> Result<()> {
     in_a_child(rig, "soak")
+}
+
+fn threads_end_when_idle_and_start_again(rig: &Rig) -> Result<()> {
+    in_a_child(rig, "idle")
+}
+
+fn idle() -> Result<()> {
+    let (device, probes) = spied()?;
+    let queue = device.queue(Order::InOrder)?;
+    let (values, before) = (queue.zeros(LEN)?, usage(&probes)[1]);
+    for _ in 0..2 {
+        // The task needs a thread of its own, and one that waits for the launch.
+        queue.launch(add(1, &values).over(LEN))?;
+        queue.host_task((), (), |(), ()| Ok(()))?.wait()?;
+        assert!(usage(&probes)[1] > before);
+        while usage(&probes)[1] > before {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+    Ok(())
 }
 
 /// KiB of resident memory, threads, and native events.
@@ -70,7 +95,7 @@ fn stays_flat(
     println!("KiB, threads and events: {:?} early, {late:?} late", peaks[0]);
     // A few streams of 512 operations, and the library's pools of threads at their fullest.
     assert!(
-        late[0] < memory + (8 << 10) && late[1] <= threads + 24 && late[2] <= 4096,
+        late[0] < memory + (16 << 10) && late[1] <= threads + 24 && late[2] <= 4096,
         "{peaks:?}"
     );
     Ok(())

@@ -10,8 +10,12 @@ use parking_lot::Mutex;
 
 use super::gates::OpenGate;
 use super::stream::Stream;
+use super::workers::IDLE_LIFE;
 use crate::backend::DriverError;
 use crate::order::{Command, Health, Milestone, Place, StreamId};
+
+/// The streams that have a waiter thread, and how to tell each of an operation.
+static WAITERS: Mutex<Vec<(StreamId, Sender<u64>)>> = Mutex::new(Vec::new());
 
 /// Sees to it that `command` becomes done without anybody asking.
 pub(crate) fn watch(command: &Arc<Command>) {
@@ -44,7 +48,6 @@ impl Wake for Watch {
 
 /// Has a stream's waiter thread retire it up to `place`, and starts that thread if need be.
 fn hand_to_waiter(place: Place) {
-    static WAITERS: Mutex<Vec<(StreamId, Sender<u64>)>> = Mutex::new(Vec::new());
     let stream = Stream::get(place.stream);
     // Recorded now, before more is put in front of it.
     stream.fence(place.seq, false);
@@ -55,7 +58,7 @@ fn hand_to_waiter(place: Place) {
     let (sender, wanted) = channel();
     let thread = std::thread::Builder::new().name("anabranch waiter".to_owned());
     let started = thread.spawn(move || serve(stream, place.seq, &wanted));
-    waiters.push((stream.id, sender));
+    waiters.extend(started.is_ok().then_some((stream.id, sender)));
     drop(waiters);
     if let Err(error) = started {
         stream.lose(DriverError::no_thread(&error));
@@ -63,8 +66,16 @@ fn hand_to_waiter(place: Place) {
     }
 }
 
+/// Ends once nothing has been wanted for a while.
 fn serve(stream: &Stream, first: u64, wanted: &Receiver<u64>) {
-    for seq in std::iter::once(first).chain(wanted) {
+    let resign = || {
+        // Under the lock nothing more can be sent.
+        let mut waiters = WAITERS.lock();
+        wanted.try_recv().inspect_err(|_| waiters.retain(|(id, _)| *id != stream.id)).ok()
+    };
+    for seq in std::iter::once(first)
+        .chain(std::iter::from_fn(|| wanted.recv_timeout(IDLE_LIFE).ok().or_else(resign)))
+    {
         // Fence by fence, since an earlier operation may be wanted in the meantime.
         let mut next = 0;
         while next < seq {

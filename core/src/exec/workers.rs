@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-const IDLE_LIFE: Duration = Duration::from_secs(10);
+/// How long a thread of the library waits for more work before it ends.
+pub(super) const IDLE_LIFE: Duration = Duration::from_secs(2);
 
 /// Is told why, if no thread could be started for it. It does not panic.
 type Chore = Box<dyn FnOnce(Result<(), &io::Error>) + Send>;

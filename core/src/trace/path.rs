@@ -27,6 +27,15 @@ pub(super) fn is_data(reason: Reason) -> bool {
 
 /// The path if only those edges into a span hold for which `holds` does, and host waits only if it holds for `None`.
 pub(super) fn longest(spans: &[Span], holds: impl Fn(&Span, Option<Reason>) -> bool) -> Path {
+    longest_among(spans, |_| true, holds)
+}
+
+/// The same, if only the spans for which `counts` holds take any time.
+pub(super) fn longest_among(
+    spans: &[Span],
+    counts: impl Fn(&Span) -> bool,
+    holds: impl Fn(&Span, Option<Reason>) -> bool,
+) -> Path {
     let (mut ends, mut causes) = (Vec::<Duration>::new(), Vec::new());
     let mut last_waits = FxHashMap::default();
     for (index, span) in spans.iter().enumerate() {
@@ -38,7 +47,7 @@ pub(super) fn longest(spans: &[Span], holds: impl Fn(&Span, Option<Reason>) -> b
         let cause: Option<Cause> = edges.max_by_key(|&(from, reason)| {
             (ends[from], reason.is_some_and(is_data), reason.is_none())
         });
-        let length = if span.is_work() { span.length() } else { Duration::ZERO };
+        let length = if span.is_work() && counts(span) { span.length() } else { Duration::ZERO };
         ends.push(cause.map_or(length, |(from, _)| ends[from] + length));
         causes.push(cause);
         if span.kind == Kind::HostWait {

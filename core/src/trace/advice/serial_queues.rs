@@ -58,12 +58,8 @@ fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
     let numbers = FxHashSet::from_iter(rivals.iter().map(|(queue, _)| queue.number));
     let is_theirs =
         |span: &Span| span.queue.as_ref().is_some_and(|queue| numbers.contains(&queue.number));
-    let only_theirs = Vec::from_iter(
-        spans
-            .iter()
-            .map(|it| Span { end: if is_theirs(it) { it.end } else { it.start }, ..it.clone() }),
-    );
-    let by_data = path::longest(&only_theirs, |_, reason| reason.is_some_and(is_data)).length;
+    let by_data =
+        path::longest_among(spans, is_theirs, |_, reason| reason.is_some_and(is_data)).length;
     let total: Duration = rivals.iter().map(busy).sum();
     let lost = total.saturating_sub(rivals.iter().map(busy).max()?.max(by_data));
 
