@@ -1,28 +1,19 @@
 //! Sets a kernel object's arguments.
 
-use std::ptr::{from_ref, null};
+use std::ptr::null;
 
 use anabranch_core::backend::{Address, Arg, DriverResult, Grid, Handle};
-use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, cl_buffer_region, create_sub_buffer};
 use smallvec::SmallVec;
 
 use crate::faults::Faults;
-use crate::library::{cl, failed};
+use crate::library::cl;
+use crate::sub_buffer::SubBuffer;
 
 /// The arguments of one launch. Keep it until that has been enqueued.
 pub(crate) struct Arguments {
     kernel: Handle,
     next: u32,
-    sub_buffers: Vec<Handle>,
-}
-
-impl Drop for Arguments {
-    fn drop(&mut self) {
-        for buffer in &self.sub_buffers {
-            // SAFETY: the reference is ours, and an enqueued launch keeps the buffer alive.
-            let _ = unsafe { cl!(clReleaseMemObject(buffer.0)) };
-        }
-    }
+    sub_buffers: Vec<SubBuffer>,
 }
 
 impl Arguments {
@@ -73,27 +64,16 @@ impl Arguments {
             Arg::Buffer { start: Address { block, offset: 0 }, .. } if uses(block) == 1 => {
                 self.buffer(block)
             }
-            Arg::Buffer { start, len } => {
-                self.sub_buffer(start, len as usize).and_then(|part| self.buffer(part))
-            }
+            Arg::Buffer { start, len } => self.sub_buffer(start, len as usize),
             Arg::Shared { size, .. } => self.shared(size),
         })
     }
 
     /// The core has checked that the address is aligned for one.
-    fn sub_buffer(
-        &mut self,
-        Address { block, offset }: Address,
-        size: usize,
-    ) -> DriverResult<Handle> {
-        let region = cl_buffer_region { origin: offset, size };
-        // SAFETY: the buffer is live, and the region is what this type of creation reads.
-        let part = unsafe {
-            create_sub_buffer(block.0, 0, CL_BUFFER_CREATE_TYPE_REGION, from_ref(&region).cast())
-        };
-        part.map(Handle)
-            .map_err(failed("clCreateSubBuffer"))
-            .inspect(|part| self.sub_buffers.push(*part))
+    fn sub_buffer(&mut self, start: Address, size: usize) -> DriverResult<()> {
+        // SAFETY: `new`'s caller vouches for the buffer.
+        let part = unsafe { SubBuffer::new(start, size) }?;
+        self.buffer(part.0).map(|()| self.sub_buffers.push(part))
     }
 
     fn buffer(&mut self, buffer: Handle) -> DriverResult<()> {

@@ -7,9 +7,11 @@ mod context;
 mod device;
 mod exit;
 mod faults;
+mod large;
 mod library;
 mod program;
 mod stream;
+mod sub_buffer;
 
 use anabranch_core::DeviceKind;
 use anabranch_core::backend::{Discovery, Driver};

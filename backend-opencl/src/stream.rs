@@ -17,6 +17,7 @@ use crate::arguments::Arguments;
 use crate::context::Context;
 use crate::exit;
 use crate::faults::Faults;
+use crate::large;
 use crate::library::{cl, failed};
 use crate::program::KernelObject;
 
@@ -169,6 +170,7 @@ impl OpenClStream {
                         Pattern::U16(value) => (from_ref(value).cast(), 2),
                         Pattern::U32(value) => (from_ref(value).cast(), 4),
                     };
+                    let (to, _part) = large::near(to, size)?;
                     let (buffer, at) = (to.block.0, to.offset);
                     cl!(clEnqueueFillBuffer(q, buffer, value, width, at, size, n, list, out))
                 }
@@ -223,6 +225,12 @@ impl Stream for OpenClStream {
         waits: &[NativeEvent],
         signal: bool,
     ) -> DriverResult<Option<NativeEvent>> {
+        if let Some([first, rest]) = large::split(op) {
+            // SAFETY: together they touch what `op` does.
+            return unsafe {
+                self.submit(first, waits, false).and_then(|_| self.submit(rest, &[], signal))
+            };
+        }
         exit::stop_if_exiting();
         self.choose_queue(op)?;
         if let Op::Launch { slot, .. } = op {

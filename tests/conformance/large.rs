@@ -5,7 +5,7 @@ use anabranch::{DeviceKind, Error, Limit, Result};
 
 use crate::rig::{Rig, noise};
 
-cases![buffer_may_exceed_four_gibibytes if is_large, launch_may_exceed_32_bits_of_items if is_large];
+cases![buffer_may_exceed_four_gibibytes if is_large, launch_may_exceed_32_bits_of_items if is_large, fills_and_copies_go_on_past_the_first_gibibyte if is_roomy];
 
 const LEN: usize = (1 << 32) + 4099;
 
@@ -17,6 +17,13 @@ fn is_large(rig: &Rig) -> std::result::Result<(), String> {
     suits.then_some(()).ok_or("it is no GPU with room for 8 GiB".to_owned())
 }
 
+fn is_roomy(rig: &Rig) -> std::result::Result<(), String> {
+    let info = rig.device.info();
+    let suits =
+        info.dialect().is_some() && info.max_allocation() >= 1 << 31 && info.memory() >= 1 << 32;
+    suits.then_some(()).ok_or("it has no driver with room for 4 GiB".to_owned())
+}
+
 fn buffer_may_exceed_four_gibibytes(rig: &Rig) -> Result<()> {
     let (queue, mut data) = (rig.queue(Order::OutOfOrder)?, noise(LEN, 1));
     let (from, to) = (queue.upload(&data)?, queue.zeros::<u8>(LEN)?);
@@ -24,8 +31,30 @@ fn buffer_may_exceed_four_gibibytes(rig: &Rig) -> Result<()> {
     queue.fill(&to.slice(LEN - 5000..LEN - 7)?, 9)?;
     data[LEN - 5000..LEN - 7].fill(9);
     assert!(queue.read(&to)? == data);
+    let pinned = rig.device.pinned(LEN)?;
+    queue.copy(&to, &pinned).and(queue.copy(&pinned, &from))?;
+    assert!(
+        *pinned.read()? == data && queue.read(&from.slice(LEN - 9000..)?)? == data[LEN - 9000..]
+    );
     queue.fill(&to, 3)?;
     assert_eq!(queue.read(&to.slice(LEN - 5000..)?)?, [3; 5000]);
+    drop((from, to, pinned));
+    rig.device.free_idle_memory();
+    Ok(())
+}
+
+fn fills_and_copies_go_on_past_the_first_gibibyte(rig: &Rig) -> Result<()> {
+    const EDGE: usize = 1 << 29;
+    let queue = rig.queue(Order::InOrder)?;
+    let (from, to) = (queue.zeros::<u16>(EDGE + 9)?, queue.zeros::<u16>(EDGE + 9)?);
+    queue.fill(&from.slice(1..EDGE + 3)?, 0x0102)?;
+    queue.fill(&from.slice(EDGE + 5..EDGE + 7)?, 0x0304)?;
+    queue.copy(&from.slice(..EDGE + 8)?, &to.slice(1..)?)?;
+    assert_eq!(queue.read(&to.slice(..3)?)?, [0, 0, 0x0102]);
+    assert_eq!(
+        queue.read(&to.slice(EDGE..)?)?,
+        [0x0102, 0x0102, 0x0102, 0x0102, 0, 0, 0x0304, 0x0304, 0]
+    );
     drop((from, to));
     rig.device.free_idle_memory();
     Ok(())

@@ -18,8 +18,8 @@ fn message(panic: Box<dyn Any + Send>) -> String {
     let text = panic.downcast::<String>().map(|text| *text);
     text.or_else(|panic| panic.downcast::<&str>().map(|text| (*text).to_owned())).unwrap_or_else(
         |panic| {
-            // Dropping a value of an unknown type could panic again.
-            std::mem::forget(panic);
+            // Dropping a value of an unknown type could panic again, and again.
+            catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(std::mem::forget);
             "with no message".to_owned()
         },
     )
