@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use anabranch_ir::Source;
-use sha2::{Digest, Sha256};
+use hmac_sha256::Hash as Sha256;
 
 use crate::env::{self, path};
 use crate::sort;
@@ -156,10 +156,12 @@ impl CacheEntry {
 
 /// Each part goes in with its length, so that no two lists of parts give the same bytes.
 fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    let add = |hasher: Sha256, part: &[u8]| {
-        hasher.chain_update(part.len().to_le_bytes()).chain_update(part)
-    };
-    parts.into_iter().fold(Sha256::new(), add).finalize().into()
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.len().to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize()
 }
 
 /// Entries are code that this user runs, so nobody else gets to write them.
