@@ -19,7 +19,8 @@
 //!
 //! # Lock order
 //!
-//! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are released before any driver call.
+//! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are
+//! released before any driver call.
 //! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. The locks
 //! of a command, a pool, a pool of threads and a device's health are leaves. No waker runs under any lock.
 

@@ -44,6 +44,14 @@ fn cast_that_does_not_fit(rig: &Rig) -> Result<()> {
         Error::Layout { problem: LayoutProblem::Size, .. },
         "u64"
     );
+    #[derive(Clone, Copy, anabranch::Pod, anabranch::Zeroable)]
+    #[repr(C, align(256))]
+    struct Wide([u8; 256]);
+    assert_error!(
+        rig.device.pinned::<Wide>(1),
+        Error::Layout { problem: LayoutProblem::OverAligned, .. },
+        128
+    );
     assert_error!(
         a.slice(1..3)?.cast::<u64>(),
         Error::Layout { problem: LayoutProblem::Alignment, .. }

@@ -16,6 +16,7 @@ cases![
     damaged_entry_is_rebuilt if compiles,
     cache_that_cannot_be_written_harms_nothing if compiles,
     source_is_dumped_on_request if by_spec,
+    variable_that_cannot_be_used_gives_one_warning if compiles,
 ];
 
 fn compiles(rig: &Rig) -> std::result::Result<(), String> {
@@ -126,6 +127,24 @@ fn cache_that_cannot_be_written_harms_nothing(rig: &Rig) -> Result<()> {
     fs::set_permissions(cache.path(), writable).unwrap();
     // Permissions do not stop root. A file in the folder's place stops everyone.
     assert_eq!(run(rig, "edited", &files(cache.path())[0]), "21");
+    Ok(())
+}
+
+fn variable_that_cannot_be_used_gives_one_warning(rig: &Rig) -> Result<()> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (variable, value, warning) in [
+        ("ANABRANCH_CACHE_MIB", "1G", Some("should be a whole number")),
+        ("ANABRANCH_CACHE_DIR", file.path().to_str().unwrap(), Some("cannot be written")),
+        ("ANABRANCH_NO_PEER_COPIES", "maybe", Some("should be 1 or 0")),
+        ("ANABRANCH_CHECK", "Yes", Some("checks nothing on")),
+        ("ANABRANCH_CHECK", "false", None),
+    ] {
+        let output = child::command(rig, "original").env(variable, value).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        let lines = Vec::from_iter(said.lines().filter(|line| line.contains(variable)));
+        assert!(output.stdout == b"14" && lines.len() == warning.iter().len(), "{output:?}");
+        assert!(lines.iter().zip(warning).all(|(line, warning)| line.contains(warning)), "{said}");
+    }
     Ok(())
 }
 
