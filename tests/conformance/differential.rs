@@ -6,6 +6,7 @@ use std::sync::Once;
 
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, Number, Pod, Result};
+use anabranch_corpus::generated::WORDS;
 use anabranch_corpus::{Table, floats, generated, integers, panics};
 
 use crate::rig::{Rig, interpreter};
@@ -24,9 +25,6 @@ cases![
     random_methods_enums_and_closures_behave_as_in_rust,
     random_group_operations_behave_as_in_the_interpreter,
 ];
-
-const WORDS: [u64; 8] =
-    [0, 1, 3, 150, 0x7fff_8003, 0x0123_4567_89ab_cdef, 0xf0e1_d2c3_b4a5_9687, !0];
 
 /// Runs a table for every pair of `inputs`, in groups of `group_size` or of the library's choice.
 fn results<T: Pod, R: Pod>(
@@ -253,11 +251,11 @@ fn long_matches_and_sums_run(rig: &Rig) -> Result<()> {
 }
 
 fn random_functions_behave_as_in_rust(rig: &Rig) -> Result<()> {
-    generated::PLAIN.iter().try_for_each(|table| check(rig, table, &WORDS, equal))
+    generated::PLAIN.iter().try_for_each(|table| check(rig, table, &WORDS[..8], equal))
 }
 
 fn random_methods_enums_and_closures_behave_as_in_rust(rig: &Rig) -> Result<()> {
-    generated::NATURAL.iter().try_for_each(|table| check(rig, table, &WORDS, equal))
+    generated::NATURAL.iter().try_for_each(|table| check(rig, table, &WORDS[..8], equal))
 }
 
 /// Groups of 50 have a subgroup that is cut short.
@@ -266,10 +264,10 @@ fn random_group_operations_behave_as_in_the_interpreter(rig: &Rig) -> Result<()>
         .queue_builder(Order::InOrder)
         .checked()
         .build()?;
-    let (queue, inputs) = (rig.queue(Order::InOrder)?, [&WORDS[..], &[77, 1 << 40]].concat());
+    let queue = rig.queue(Order::InOrder)?;
     for table in generated::COLLECTIVE {
         let [actual, expected] =
-            [&queue, &reference].map(|queue| results(queue, table, &inputs, Some(50)));
+            [&queue, &reference].map(|queue| results(queue, table, &WORDS, Some(50)));
         assert_eq!(actual?, expected?, "{}", table.labels[0]);
     }
     Ok(())

@@ -14,9 +14,11 @@ const STATE: &str = "
     let mut pair = (a as i16, b);
     let mut cell = Cell { tag: b as u8, counts: [a as i32, -3], weight: a as i8 as f32 };
     let (mut duos, mut token) = ([Duo(a as u32, 1), Duo(3, b as u32)], Token::of(a as u8, b as u32));
+    let mut point = vec3((a % 5) as f32, -3.0, (b % 7) as f32);
 ";
 const RESULT: &str = "digest([u8_ as u64, i8_ as u64, u16_ as u64, i16_ as u64, u32_ as u64, \
-    i32_ as u64, u64_, i64_ as u64], &row, pair, &cell) ^ u64::from((duos, token).mix())";
+    i32_ as u64, u64_, i64_ as u64], &row, pair, &cell) ^ u64::from((duos, token).mix()) \
+    ^ (point.dot(vec3(1.0, 16.0, 256.0)) as i64 as u64)";
 
 #[derive(Default)]
 pub(crate) struct Author {
@@ -25,12 +27,14 @@ pub(crate) struct Author {
     pub(crate) collective: bool,
     /// Whether it may use methods, operators, traits, enums, closures and iterators.
     pub(crate) natural: bool,
+    /// Whether it is a `#[device]` function that takes its kernel's buffers, and no closure of the host.
+    pub(crate) has_parameters: bool,
     /// The read-only variables in scope, with their types.
     pub(crate) locals: Vec<(String, &'static str)>,
     pub(crate) loops: Vec<String>,
     /// What a `return` gives inside a closure.
     pub(crate) closure_result: Option<String>,
-    /// Whether `duos` and `token` are borrowed, and so cannot be changed.
+    /// Whether `duos`, `token` or `point` may be borrowed, and so cannot be changed.
     pub(crate) is_borrowed: bool,
     pub(crate) names: usize,
 }

@@ -3,7 +3,9 @@
 //! `ANABRANCH_CORPUS_SEED` and `ANABRANCH_CORPUS_BATCHES` give other ones, and more.
 
 mod author;
+mod foreign;
 mod natural;
+mod surroundings;
 
 use std::fmt::Write;
 
@@ -37,20 +39,23 @@ fn main() {
         let (collective, mut tables) = (list == "COLLECTIVE", String::new());
         for batch in 0..batches {
             let natural = list == "NATURAL" || (collective && batch % 2 == 1);
-            let mut body = |statements: usize| {
-                Author { random: random.fork(), collective, natural, ..Author::default() }
+            let mut body = |statements: usize, has_parameters: bool| {
+                let random = random.fork();
+                Author { random, collective, natural, has_parameters, ..Author::default() }
                     .body(statements)
             };
             let mut calls = String::new();
             for function in 0..functions {
                 let name = format!("{}_{batch}_{function}", list.to_lowercase());
-                let body = body(if collective { 3 } else { 5 });
-                writeln!(text, "#[device] fn {name}(a: u64, b: u64) -> u64 {body}").unwrap();
-                write!(calls, "{name}(a, b),").unwrap();
+                let body = body(if collective { 3 } else { 5 }, true);
+                let params = "a: u64, b: u64, given: &Given, extra: Option<&[u64]>";
+                writeln!(text, "#[device] fn {name}({params}) -> u64 {body}").unwrap();
+                write!(calls, "{name},").unwrap();
             }
-            writeln!(tables, "table!(|a, b: u64| -> u64 {{ {calls} }}),").unwrap();
+            let [spare, extra] = [batch % 2 == 0, (batch + 1) % 4 > 1];
+            writeln!(tables, "functions!([{calls}], spare: {spare}, extra: {extra}),").unwrap();
             if list == "NATURAL" && batch % 4 == 0 {
-                writeln!(tables, "host_closure!(|a, b| {}),", body(3)).unwrap();
+                writeln!(tables, "host_closure!(|a, b| {}),", body(3, false)).unwrap();
             }
         }
         // A constant's closures would be compiled in the crate that uses it, with its overflow checks.

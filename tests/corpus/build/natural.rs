@@ -191,7 +191,7 @@ impl Author {
     /// An integer of any type, or a `bool`.
     pub(crate) fn natural_value(&mut self, depth: u32) -> String {
         let order = self.pick(&["==", "!=", "<", ">="]);
-        match self.random.u8(..14) {
+        match self.random.u8(..20) {
             0 => format!("{}.total()", self.duo(depth)),
             1 => format!("{}[{}]", self.duo(depth), self.borrowing(|it| it.value("u8", depth))),
             2 => format!("{} {order} {}", self.duo(depth), self.borrowing(|it| it.duo(depth))),
@@ -211,12 +211,16 @@ impl Author {
             7 => format!("{}.unwrap_or(5)", self.option(depth + 1)),
             8 => format!("[{}, u32_].map({}).mix()", self.word(depth), self.closure(depth)),
             9 | 10 => self.matched_token(depth),
+            11 | 12 => self.foreign_value(depth),
+            13 | 14 => self.configured_value(depth),
+            15 | 16 if self.has_parameters => self.given_value(depth),
             _ => self.consumed(depth),
         }
     }
 
     pub(crate) fn natural_statement(&mut self, depth: u32) -> String {
-        match self.random.u8(..11) {
+        match self.random.u8(..12) {
+            10 => self.foreign_statement(depth),
             9 => {
                 let (round, word) = (self.statement(depth), self.word(depth));
                 format!(

@@ -6,6 +6,48 @@ use anabranch::prelude::*;
 
 pub use written::{COLLECTIVE, LONG, NATURAL, PLAIN};
 
+/// The inputs of the tables. Group operations need a hundred pairs, and the others use the first eight words.
+pub const WORDS: [u64; 10] =
+    [0, 1, 3, 150, 0x7fff_8003, 0x0123_4567_89ab_cdef, 0xf0e1_d2c3_b4a5_9687, !0, 77, 1 << 40];
+
+#[device]
+struct Given<'a> {
+    words: &'a [u64],
+    spare: Option<&'a [u64]>,
+    shift: u8,
+}
+
+#[device]
+impl Given<'_> {
+    fn after(&self, skipped: usize) -> impl Iterator<Item = u64> {
+        self.words[skipped..].iter().map(|word| word >> self.shift)
+    }
+}
+
+/// The table of some random functions. Each optional buffer is there or not.
+macro_rules! functions {
+    ([$($name:ident,)*], spare: $spare:literal, extra: $extra:literal) => {{
+        const LABELS: &[&str] = &[$(stringify!($name)),*];
+        #[kernel]
+        fn table(inputs: &[u64], given: Given, extra: Option<&[u64]>, results: &mut [[u64; LABELS.len()]]) {
+            let (a, b) = (inputs[global_id() / inputs.len()], inputs[global_id() % inputs.len()]);
+            results[global_id()] = [$($name(a, b, &given, extra)),*];
+        }
+        Table {
+            labels: LABELS,
+            on_host: |a, b| {
+                let given = Given { words: &WORDS[..8], spare: $spare.then_some(&WORDS[4..8]), shift: 3 };
+                vec![$($name(a, b, &given, $extra.then_some(&WORDS[1..7]))),*]
+            },
+            kernel: |inputs, results| {
+                let [words, spare, extra] = [0..8, 4..8, 1..7].map(|part| inputs.slice(part).unwrap());
+                let given = GivenBuffers { words, spare: $spare.then_some(spare), shift: 3 };
+                table(inputs, &given, $extra.then_some(&extra), &results.cast().unwrap())
+            },
+        }
+    }};
+}
+
 #[device]
 #[derive(Clone, Copy)]
 pub struct Cell {
@@ -56,6 +98,9 @@ macro_rules! host_closure {
 
 #[allow(warnings, arithmetic_overflow, clippy::all, reason = "random code")]
 mod written {
+    use glam::{Mat3, Mat4, Vec2, Vec3, vec3};
+    use num_complex::Complex;
+
     use super::*;
     use crate::Table;
     use crate::types::*;
