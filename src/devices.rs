@@ -129,6 +129,12 @@ impl Device {
         self.0.pinned(len)
     }
 
+    /// The bytes of its memory that no program has allocated, or `None` if its driver does not tell, as NVIDIA's
+    /// OpenCL does not. What [`Device::free_idle_memory`] would give back counts as allocated.
+    pub fn free_memory(&self) -> Result<Option<usize>> {
+        self.0.free_memory()
+    }
+
     /// Gives the driver back the memory of dropped buffers, which is otherwise kept for reuse.
     ///
     /// This is for sharing the device with other code. Anabranch does it by itself before it runs out.

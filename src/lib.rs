@@ -44,7 +44,7 @@ mod backends;
 mod devices;
 
 pub use anabranch_core::{
-    After, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
+    After, Bounds, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
     DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
     Order, Outcome, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading,
     Reason, RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native, trace,

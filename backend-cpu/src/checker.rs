@@ -1,7 +1,7 @@
 //! Finds races between the items of a launch, and barriers that only some of them reach.
 //!
 //! Groups run one after another, and each access is compared with earlier ones to the same scalar.
-//! Two accesses by different items are in order if a barrier of their group lies between them, or if
+//! Two accesses by different items are in order if a barrier of their group or subgroup lies between them, or if
 //! the first one's group has since passed a fence and the second one's has used an atomic. That second
 //! rule asks less than a correct kernel has to do, so it can miss a race, but never invents one.
 
@@ -35,8 +35,9 @@ struct History {
 struct Record {
     id: [u64; 3],
     extent: [u64; 3],
-    /// When it last passed a barrier, passed a fence, and used an atomic.
+    /// When it last passed a barrier, one of its subgroups did, it passed a fence, and it used an atomic.
     barrier: u64,
+    subgroup_barrier: u64,
     fence: u64,
     atomic: u64,
 }
@@ -64,7 +65,14 @@ impl<'a> Checker<'a> {
     }
 
     pub(crate) fn start(&mut self, id: [u64; 3], extent: [u64; 3]) {
-        self.groups.push(Record { id, extent, barrier: 0, fence: 0, atomic: 0 });
+        self.groups.push(Record {
+            id,
+            extent,
+            barrier: 0,
+            subgroup_barrier: 0,
+            fence: 0,
+            atomic: 0,
+        });
         let shared =
             self.kernel.arrays.iter().zip(&mut self.histories).filter(|it| it.0.space.is_shared());
         shared.for_each(|(_, histories)| histories.clear());
@@ -76,6 +84,10 @@ impl<'a> Checker<'a> {
             self.finding.get_or_insert(Finding::DivergentBarrier { barrier, reached, items });
         }
         self.note(|group| &mut group.barrier);
+    }
+
+    pub(crate) fn subgroup_barrier(&mut self) {
+        self.note(|group| &mut group.subgroup_barrier);
     }
 
     pub(crate) fn fence(&mut self) {
@@ -143,11 +155,15 @@ impl<'a> Checker<'a> {
             return;
         }
         let (groups, group) = (&self.groups, self.groups.len() - 1);
+        let lanes = self.kernel.subgroup_size as u32;
         for (i, (&item, &index)) in items.iter().zip(indices.iter().cycle()).enumerate() {
             let now = Access { group, item, time: self.time, at: cell.at };
             let races = |earlier: &Access| {
                 let is_own = earlier.group == group
-                    && (earlier.item == item || earlier.time < groups[group].barrier);
+                    && (earlier.item == item
+                        || earlier.time < groups[group].barrier
+                        || earlier.item / lanes == item / lanes
+                            && earlier.time < groups[group].subgroup_barrier);
                 let is_published =
                     earlier.time < groups[earlier.group].fence.min(groups[group].atomic);
                 !is_own && !is_published

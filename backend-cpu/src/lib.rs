@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anabranch_core::backend::{
     Block, Description, Discovery, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program,
-    Stream, StreamOptions, host_memory,
+    Stream, StreamOptions, host_cores, host_free_memory, host_memory,
 };
 use anabranch_core::{Capability, DeviceKind, env};
 use anabranch_ir::{Kernel, MAX_GROUP_SIZE};
@@ -68,12 +68,14 @@ unsafe impl Driver for Cpu {
             name: "Anabranch's interpreter".to_owned(),
             driver: format!("built in, version {}", env!("CARGO_PKG_VERSION")),
             kind: DeviceKind::Cpu,
+            compute_units: host_cores(),
             memory: host_memory(),
             max_allocation: host_memory(),
             max_group_size: MAX_GROUP_SIZE,
             max_group_extent: [MAX_GROUP_SIZE, MAX_GROUP_SIZE, 64],
             max_items: usize::MAX,
-            shared_memory: 48 << 10,
+            // As much as the largest GPUs have, so that their kernels can be checked here.
+            shared_memory: 256 << 10,
             subgroup_size: self.lanes,
             dialect: None,
             native_alignment: 1,
@@ -91,6 +93,10 @@ unsafe impl Driver for Cpu {
         true
     }
 
+    fn free_memory(&self) -> DriverResult<Option<usize>> {
+        Ok(host_free_memory())
+    }
+
     fn allocate(&self, _: MemoryKind, size: usize) -> DriverResult<Block> {
         Block::on_heap(size)
     }
@@ -106,7 +112,7 @@ unsafe impl Driver for Cpu {
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
         let handle = Handle(Box::into_raw(Box::new(kernel.clone())).cast());
-        Ok(Program { handle, max_group_size: MAX_GROUP_SIZE, native: false })
+        Ok(Program { handle, max_group_size: MAX_GROUP_SIZE, shared_bytes: 0, native: false })
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {

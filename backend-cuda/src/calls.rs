@@ -55,6 +55,12 @@ unsafe impl Gpu for Cuda {
         unsafe { cuda!(cuCtxSetCurrent(context)) }
     }
 
+    unsafe fn free_memory(&self) -> DriverResult<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { cuda!(cuMemGetInfo_v2(&raw mut free, &raw mut total)) }.map(|()| free)
+    }
+
     unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle> {
         let (mut device, mut host) = (0, null_mut());
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
@@ -114,6 +120,21 @@ unsafe impl Gpu for Cuda {
                 cuda!(cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
                 cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
                 cuda!(cuFuncGetAttribute(&raw mut max_group_size, limit, function))?;
+                // A launch gets more than 48 KiB of shared memory only if its function has asked for that.
+                let mut declared = 0;
+                cuda!(cuFuncGetAttribute(
+                    &raw mut declared,
+                    CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                    function
+                ))?;
+                let dynamic = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                if description.shared_memory > 48 << 10 {
+                    cuda!(cuFuncSetAttribute(
+                        function,
+                        dynamic,
+                        description.shared_memory as i32 - declared
+                    ))?;
+                }
             }
             Ok((Handle(function.cast()), max_group_size as usize))
         })

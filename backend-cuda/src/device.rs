@@ -45,6 +45,7 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
             version % 1000 / 10
         ),
         kind: DeviceKind::Gpu,
+        compute_units: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory,
         max_allocation: memory,
         max_group_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
@@ -54,7 +55,8 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
             attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
         ],
         max_items: usize::MAX,
-        shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
+        shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
+            .max(attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?),
         subgroup_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         dialect: Some(Dialect::Cuda),
         native_alignment: 1,

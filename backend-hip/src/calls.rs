@@ -76,6 +76,12 @@ unsafe impl Gpu for Hip {
         unsafe { hip!(self.table, hipSetDevice(self.ordinal)) }
     }
 
+    unsafe fn free_memory(&self) -> DriverResult<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { hip!(self.table, hipMemGetInfo(&raw mut free, &raw mut total)) }.map(|()| free)
+    }
+
     unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle> {
         let mut address = null_mut();
         let flags =

@@ -71,6 +71,7 @@ fn describe(
         name: text(&name),
         driver: format!("HIP {major}.{minor}.{patch}, {architecture}"),
         kind: DeviceKind::Gpu,
+        compute_units: attribute(sys::hipDeviceAttributeMultiprocessorCount)?,
         memory,
         max_allocation: memory,
         max_group_size: attribute(sys::hipDeviceAttributeMaxThreadsPerBlock)?,

@@ -39,6 +39,7 @@ constants! {
     hipDeviceAttributeMaxBlockDimY = 27,
     hipDeviceAttributeMaxBlockDimZ = 28,
     hipDeviceAttributeMaxThreadsPerBlock = 56,
+    hipDeviceAttributeMultiprocessorCount = 63,
     hipDeviceAttributeMaxSharedMemoryPerBlock = 74,
     hipDeviceAttributeWarpSize = 87,
     HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
@@ -137,6 +138,7 @@ table! {
         fn hipDeviceGetName(*mut c_char, c_int, c_int) -> Status;
         fn hipDeviceTotalMem(*mut usize, c_int) -> Status;
         fn hipDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Status;
+        fn hipMemGetInfo(*mut usize, *mut usize) -> Status;
         fn hipMalloc(*mut Pointer, usize) -> Status;
         fn hipFree(Pointer) -> Status;
         fn hipHostMalloc(*mut Pointer, usize, c_uint) -> Status;

@@ -4,14 +4,14 @@ use std::sync::OnceLock;
 
 use anabranch_core::backend::{
     Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, NativeEvent,
-    Program, Stream, StreamOptions,
+    Program, Stream, StreamOptions, host_free_memory,
 };
 use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
 use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use cl3::device::{
     CL_DEVICE_ATOMIC_ORDER_SEQ_CST, CL_DEVICE_ATOMIC_SCOPE_DEVICE, CL_DEVICE_SVM_FINE_GRAIN_BUFFER,
-    CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+    CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, get_device_data,
 };
 use cl3::event::{
     CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, get_event_info,
@@ -37,11 +37,13 @@ const NVIDIA: &str = "NVIDIA CUDA";
 /// AMD's GPUs count a launch's items along an axis in 32 bits.
 const AMD_VENDOR_ID: u32 = 0x1002;
 
+const CL_DEVICE_SUB_GROUP_SIZES_INTEL: u32 = 0x4108;
+
 pub(crate) struct OpenClDevice {
     id: Handle,
     description: Description,
     options: &'static str,
-    /// The further options for a kernel with a fence.
+    /// The further options for a kernel with a fence or with subgroups.
     fence_options: &'static str,
     /// Whether the device is the host, and kernels can write to the host's memory as they run.
     shares_memory: bool,
@@ -115,6 +117,30 @@ fn fence_options(platform: Platform, device: Device) -> Option<&'static str> {
     (offered & WANTED == WANTED).then_some(" -cl-std=CL3.0")
 }
 
+/// The width of a GPU's subgroups, if a kernel can be sure of it. OpenCL does not fix which items are in one, but
+/// these makers' GPUs fill them in order. The extensions need a later OpenCL C, as a fence does.
+fn subgroup_size(
+    platform: &str,
+    device: Device,
+    has_later_c: bool,
+    has: &dyn Fn(&str) -> bool,
+) -> Option<usize> {
+    let has_shuffles =
+        has("cl_intel_subgroups") || has("cl_khr_subgroups") && has("cl_khr_subgroup_shuffle");
+    let lanes = match device.dev_type().ok()? & CL_DEVICE_TYPE_CPU == 0 {
+        true if platform == NVIDIA => device.wrap_size_nv().ok()? as usize,
+        true if has_shuffles && has_later_c && has("cl_intel_required_subgroup_size") => {
+            let sizes = get_device_data(device.id(), CL_DEVICE_SUB_GROUP_SIZES_INTEL).ok()?;
+            sizes.as_chunks().0.contains(&32usize.to_ne_bytes()).then_some(32)?
+        }
+        true if has_shuffles && has_later_c && has("cl_amd_device_attribute_query") => {
+            device.wavefront_width_amd().ok()? as usize
+        }
+        _ => return None,
+    };
+    [32, 64].contains(&lanes).then_some(lanes)
+}
+
 fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Description, ClError> {
     let platform = platform.name()?;
     let extents = device.max_work_item_sizes()?;
@@ -142,6 +168,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         } else {
             DeviceKind::Cpu
         },
+        compute_units: device.max_compute_units()? as usize,
         memory: device.global_mem_size()? as usize,
         max_allocation: device.max_mem_alloc_size()? as usize,
         max_group_size: device.max_work_group_size()?.min(MAX_GROUP_SIZE),
@@ -149,8 +176,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
             .map(|axis| extents.get(axis).map_or(1, |&n| n.min(MAX_GROUP_SIZE))),
         max_items: if counts_in_32_bits { u32::MAX as usize } else { usize::MAX },
         shared_memory: device.local_mem_size()? as usize,
-        // OpenCL 1.2 has no subgroups, and later versions do not fix which items are in one.
-        subgroup_size: 1,
+        subgroup_size: subgroup_size(&platform, device, has_fence, &has).unwrap_or(1),
         dialect: Some(Dialect::OpenCl),
         native_alignment: (device.mem_base_addr_align()? as usize / 8).max(1),
         capabilities: capabilities
@@ -165,6 +191,17 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
 unsafe impl Driver for OpenClDevice {
     fn describe(&self) -> Description {
         self.description.clone()
+    }
+
+    /// Only AMD's driver tells this for a GPU, in KiB.
+    fn free_memory(&self) -> DriverResult<Option<usize>> {
+        let on_gpu = || {
+            Device::new(self.id.0)
+                .global_free_memory_amd()
+                .ok()
+                .map(|free| free.saturating_mul(1024))
+        };
+        Ok(if self.is_host() { host_free_memory() } else { on_gpu() })
     }
 
     fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
@@ -191,7 +228,8 @@ unsafe impl Driver for OpenClDevice {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
-        let fence_options = if kernel.uses_fence { self.fence_options } else { "" };
+        let fence_options =
+            if kernel.uses_fence || kernel.uses_subgroups { self.fence_options } else { "" };
         program::compile(self.context()?, kernel, &[self.options, fence_options].concat())
     }
 

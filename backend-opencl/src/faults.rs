@@ -6,13 +6,13 @@ use std::ptr::from_ref;
 use anabranch_core::backend::{
     Address, DriverResult, FAULT_SLOTS, Finding, Handle, Op, Pattern, take_host_faults,
 };
-
+use anabranch_ir::FaultReport;
 use cl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER, svm_alloc};
 
 use crate::context::Context;
 use crate::library::{cl, failed};
 
-const SLOT: usize = size_of::<u32>();
+const SLOT: usize = size_of::<FaultReport>();
 /// With a spare one.
 const SIZE: usize = (FAULT_SLOTS + 1) * SLOT;
 

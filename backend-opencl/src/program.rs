@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 
 use anabranch_core::backend::{DriverError, DriverResult, Handle, Program};
 use anabranch_core::cache::CacheEntry;
-use anabranch_ir::{Dialect, Kernel, print};
+use anabranch_ir::{Dialect, Kernel, translate};
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_work_group_info};
 use cl3::program::{
     CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, build_program, create_program_with_binary,
@@ -18,6 +18,9 @@ use crate::library::{cl, failed};
 
 /// A driver for CPUs keeps a whole group's local arrays on one thread's stack.
 const HOST_STACK_ALLOWANCE: usize = 1 << 20;
+
+/// This driver copies all that follows a branch around a barrier, and can let one item decide a branch for all.
+const POCL: &str = "Portable Computing Language";
 
 /// This one crashes on some kernels with barriers once its front end has optimised them.
 const FRAGILE_DRIVER: &str = "Portable Computing Language 5.";
@@ -55,7 +58,12 @@ impl Owned {
 }
 
 pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
-    let source = print(kernel, Dialect::OpenCl).unwrap_or_default();
+    let cautious = context
+        .identity
+        .contains(POCL)
+        .then(|| Kernel { has_uniform_branches: false, ..kernel.clone() });
+    let source =
+        translate(cautious.as_ref().unwrap_or(kernel), Dialect::OpenCl).unwrap_or_default();
     let is_fragile = kernel.is_collective() && context.identity.contains(FRAGILE_DRIVER);
     let extras = [(context.is_host, " -D ON_CPU"), (is_fragile, " -cl-opt-disable -D UNOPTIMISED")];
     let extras = extras.into_iter().filter_map(|(wanted, option)| wanted.then_some(option));
@@ -86,5 +94,10 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
         exit::renew();
     }
     let object: *mut KernelObject = Box::into_raw(Box::new(Mutex::new(object)));
-    Ok(Program { handle: Handle(object.cast()), max_group_size, native: kernel.native.is_some() })
+    Ok(Program {
+        handle: Handle(object.cast()),
+        max_group_size,
+        shared_bytes: 0,
+        native: kernel.native.is_some(),
+    })
 }

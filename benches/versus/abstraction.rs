@@ -8,7 +8,7 @@ use std::f32::consts::TAU;
 use anabranch::Launch;
 use anabranch::prelude::*;
 
-use crate::kernels::{REPEATS, digits};
+use crate::kernels::{REPEATS, digits, repeatedly};
 use crate::table::{Figures, race};
 use crate::{Result, scaled};
 use light::scene::{BOUNCES, ENOUGH, EYE, FLOOR, Scene, SceneBuffers, render, still_life};
@@ -16,12 +16,7 @@ use light::shapes::{NEAREST, Sphere};
 use light::vector::Vec3;
 
 fn compare(queue: &Queue, launches: [Launch; 2]) -> Result<Figures> {
-    let [mut natural, mut by_hand] = launches.map(|launch| {
-        move || {
-            (0..REPEATS).try_for_each(|_| queue.launch(launch.clone()).map(drop))?;
-            Ok(queue.finish()?)
-        }
-    });
+    let [mut natural, mut by_hand] = launches.map(|launch| repeatedly(queue, vec![launch]));
     Ok(race(&mut natural, &mut by_hand)?.per(REPEATS))
 }
 

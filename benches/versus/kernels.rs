@@ -29,17 +29,23 @@ pub(crate) fn digits(len: usize) -> Vec<f32> {
     (0..len).map(|_| random.u8(..10).into()).collect()
 }
 
+/// A round that goes through some launches [`REPEATS`] times.
+pub(crate) fn repeatedly(queue: &Queue, launches: Vec<Launch>) -> impl FnMut() -> Result {
+    move || {
+        (0..REPEATS)
+            .flat_map(|_| &launches)
+            .try_for_each(|launch| queue.launch(launch.clone()).map(drop))?;
+        Ok(queue.finish()?)
+    }
+}
+
 /// # Safety
 /// As for [`Raw::launch`].
 unsafe fn compare<R: Raw>(
     (queue, ours): (&Queue, Launch),
     (raw, stream, theirs): (&R, R::Stream, &R::Launch),
 ) -> Result<Seconds> {
-    let our_round = &mut || {
-        (0..REPEATS).try_for_each(|_| queue.launch(ours.clone()).map(drop))?;
-        Ok(queue.finish()?)
-    };
-    race(our_round, &mut || {
+    race(&mut repeatedly(queue, vec![ours]), &mut || {
         // SAFETY: passed on to the caller.
         (0..REPEATS).try_for_each(|_| unsafe { raw.launch(stream, theirs, &[], None) })?;
         raw.finish(stream)

@@ -5,6 +5,7 @@ mod cameras;
 mod cub;
 mod kernels;
 mod launch;
+mod ordinary;
 mod raw;
 mod scaling;
 mod startup;
@@ -62,7 +63,10 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             table.row("cameras_replay", || cameras::replayed(device, cuda))?;
             table.row("sum", || cub::sum(device, cuda))?;
             table.row("scan", || cub::scan(device, cuda))?;
-            if let Some(twin) = &same_gpu_in_opencl(device) {
+            for (name, setup) in ordinary::ROWS {
+                table.row(name, || ordinary::against_cuda_c(device, cuda, setup))?;
+            }
+            if let Some(twin) = &same_gpu_in("opencl", device) {
                 let opencl = &OpenCl::open(twin)?;
                 table.row("independent", || cameras::independent(twin, opencl))?;
                 table.row("cross_device", || transfers::across((device, cuda), (twin, opencl)))?;
@@ -72,6 +76,11 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             let opencl = &OpenCl::open(device)?;
             against(table, device, opencl)?;
             table.row("independent", || cameras::independent(device, opencl))?;
+            if let Some(twin) = &same_gpu_in("cuda", device) {
+                for (name, setup) in ordinary::ROWS {
+                    table.row(name, || ordinary::against_twin(device, twin, setup))?;
+                }
+            }
         }
         _ => {}
     }
@@ -101,9 +110,9 @@ fn against(table: &mut Table, device: &Device, raw: &impl Raw) -> Result {
     table.row("warm_start", || startup::warm_start(device, raw))
 }
 
-fn same_gpu_in_opencl(gpu: &Device) -> Option<Device> {
+fn same_gpu_in(backend: &str, gpu: &Device) -> Option<Device> {
     let is_same =
-        |it: &Device| it.spec().backend() == "opencl" && it.info().name() == gpu.info().name();
+        |it: &Device| it.spec().backend() == backend && it.info().name() == gpu.info().name();
     Device::all().into_iter().find(is_same)
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 25] = [
+pub(crate) const NAMES: [&str; 37] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
@@ -24,6 +24,18 @@ pub(crate) const NAMES: [&str; 25] = [
     "nbody",
     "sum",
     "scan",
+    "csr",
+    "matrix_vector",
+    "alignment",
+    "lu",
+    "product",
+    "breadth_first",
+    "attention",
+    "convolution",
+    "particles",
+    "fft",
+    "k_means",
+    "layer_norm",
     "allocate",
     "warm_start",
     "tracer",

@@ -174,7 +174,7 @@ pub enum Error {
         bytes: Range<usize>,
     },
     /// An item of a kernel did something for which Rust would panic.
-    #[error("{command} faulted at {file}:{line}: {kind}")]
+    #[error("{command} faulted at {file}:{line}: {kind}{}", fault_details(item, bounds))]
     #[non_exhaustive]
     KernelFault {
         /// The launch.
@@ -185,6 +185,10 @@ pub enum Error {
         file: &'static str,
         /// The line in that file.
         line: u32,
+        /// The item's global id along x, y and z. If several fault, it is one of the first.
+        item: [usize; 3],
+        /// For an index or the end of a range that is out of bounds, that and the length.
+        bounds: Option<Bounds>,
     },
     /// A checked queue found two items that touch the same memory in no certain order.
     #[error("{command} has a race: {conflict}; put a barrier between them, or use an atomic")]
@@ -272,6 +276,21 @@ pub enum Error {
         device: DeviceSpec,
         /// What it lacks.
         capability: Capability,
+    },
+    /// A kernel with `subgroup = N` was launched on a device whose subgroups have another width.
+    #[error(
+        "kernel {kernel} needs subgroups of {needed} lanes, and those of {device} have {lanes}; use `subgroup_size()` in it, or another device"
+    )]
+    #[non_exhaustive]
+    SubgroupSize {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The device.
+        device: DeviceSpec,
+        /// The width that the kernel names.
+        needed: usize,
+        /// The device's.
+        lanes: usize,
     },
     /// A native kernel has no source in the device's language.
     #[error("kernel {kernel} has no source in {dialect}, which {device} needs")]
@@ -379,6 +398,27 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// An index, and the length of the slice or array that it lies outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The index, or the end of a range.
+    pub index: usize,
+    /// The length.
+    pub len: usize,
+}
+
+fn fault_details(item: &[usize; 3], bounds: &Option<Bounds>) -> String {
+    let item = match item {
+        [x, 0, 0] => x.to_string(),
+        [x, y, 0] => format!("{:?}", [x, y]),
+        _ => format!("{item:?}"),
+    };
+    let bounds = bounds
+        .map(|Bounds { index, len }| format!(": the index is {index} and the length is {len}"));
+    format!(" in item {item}{}", bounds.unwrap_or_default())
 }
 
 /// A command, and where the program asked for it.

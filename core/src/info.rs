@@ -81,6 +81,7 @@ pub struct Description {
     pub name: String,
     pub driver: String,
     pub kind: DeviceKind,
+    pub compute_units: usize,
     pub memory: usize,
     pub max_allocation: usize,
     pub max_group_size: usize,
@@ -120,6 +121,11 @@ impl DeviceInfo {
     /// What runs its kernels.
     pub fn kind(&self) -> DeviceKind {
         self.description.kind
+    }
+
+    /// The number of processors that each run groups: a GPU's multiprocessors, or a CPU's threads.
+    pub fn compute_units(&self) -> usize {
+        self.description.compute_units
     }
 
     /// Its memory, in bytes.

@@ -47,7 +47,9 @@ pub use api::{
     Outcome, Pinned, PinnedRanges, Queue, QueueBuilder, ReadGuard, Reading, Storage, Timestamp,
     UserEvent, WriteGuard, native,
 };
-pub use error::{CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result};
+pub use error::{
+    Bounds, CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result,
+};
 pub use info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};
 pub use order::Reason;
 

@@ -5,10 +5,11 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use anabranch_ir::syntax::{Entry, Specialisation};
-use anabranch_ir::{Axis, Dialect, Kernel, LowerError, bundle, lower, print};
+use anabranch_ir::{Dialect, Kernel, LowerError, lower, translate};
 use rustc_hash::FxBuildHasher;
 
 use crate::env;
+use crate::info::DeviceInfo;
 
 /// Names a folder into which the text of each kernel is written as it is compiled.
 const DUMP: &str = "ANABRANCH_DUMP";
@@ -25,57 +26,70 @@ pub(crate) struct KernelSource {
 /// What tells one source from all others.
 pub(crate) type SourceId = (TypeId, u64);
 
+/// Makes the variant of a lowered kernel that is to be shown.
+type Optimise<'a> = &'a dyn Fn(&Kernel) -> Option<Kernel>;
+
 impl KernelSource {
     #[inline]
     pub(crate) fn id(&self) -> SourceId {
         (self.function, self.specialisation.presence)
     }
 
-    pub(crate) fn lower(&self, subgroup_size: usize) -> Result<Kernel, LowerError> {
-        lower((self.entry)(), &self.specialisation, subgroup_size)
+    /// For a device with `lanes` in a subgroup, unless the kernel asks for another number. Only a device without
+    /// a dialect checks what `unsafe` code has promised.
+    pub(crate) fn lower(
+        &self,
+        lanes: usize,
+        dialect: Option<Dialect>,
+    ) -> Result<Kernel, LowerError> {
+        let entry = (self.entry)();
+        let lanes = entry.subgroup_size.unwrap_or(lanes);
+        let mut kernel = lower(entry, &self.specialisation, lanes)?;
+        if dialect.is_some() {
+            kernel.remove_trusted_checks();
+        }
+        Ok(kernel)
     }
 
-    pub(crate) fn text(&self, dialect: Dialect) -> Option<String> {
-        self.text_for(dialect, dialect.usual_subgroup_size(), None)
-    }
-
-    fn text_for(
+    pub(crate) fn text(
         &self,
         dialect: Dialect,
-        subgroup_size: usize,
-        bundled: Option<Axis>,
+        lanes: usize,
+        optimise: Optimise<'_>,
     ) -> Option<String> {
-        let kernel = self.lower(subgroup_size).ok()?;
-        let kernel = match bundled {
-            Some(axis) => bundle(&kernel, axis)?,
-            None => kernel,
-        };
-        print(&kernel, dialect).map(|source| source.text)
+        let kernel = optimise(&self.lower(lanes, Some(dialect)).ok()?)?;
+        translate(&kernel, dialect).map(|source| source.text)
     }
 
     /// A folder that cannot be written gives a warning, and does not harm the program.
-    pub(crate) fn dump_if_asked(&self, bundled: Option<Axis>) {
+    pub(crate) fn dump_if_asked(&self, info: &DeviceInfo, optimise: Optimise<'_>) {
         if let Some(folder) = env::path_unless_off(DUMP)
-            && let Err(error) = self.dump(&folder, bundled)
+            && let Err(error) = self.dump(&folder, info, optimise)
         {
             env::warn(DUMP, &format!("names {folder:?}, which cannot be written: {error}"));
         }
     }
 
-    /// The hash keeps kernels of one name, and the instantiations of one kernel, apart.
-    fn dump(&self, folder: &Path, bundled: Option<Axis>) -> std::io::Result<()> {
+    /// The hash keeps kernels of one name, and the instantiations and variants of one kernel, apart.
+    fn dump(
+        &self,
+        folder: &Path,
+        info: &DeviceInfo,
+        optimise: Optimise<'_>,
+    ) -> std::io::Result<()> {
         std::fs::create_dir_all(folder)?;
         for (dialect, extension) in
             [(Dialect::Cuda, "cu"), (Dialect::Hip, "hip"), (Dialect::OpenCl, "cl")]
         {
-            if let Some(text) = self.text_for(dialect, dialect.usual_subgroup_size(), bundled) {
+            let is_own = dialect == Dialect::OpenCl && info.dialect() == Some(dialect);
+            let lanes = if is_own { info.subgroup_size() } else { dialect.usual_subgroup_size() };
+            if let Some(text) = self.text(dialect, lanes, optimise) {
                 let hash = FxBuildHasher.hash_one(&text) as u32;
                 let file =
                     |extension: &str| folder.join(format!("{}-{hash:08x}.{extension}", self.name));
                 // Many AMD GPUs have 32 lanes, and not the usual 64.
-                let narrow = (dialect == Dialect::Hip)
-                    .then(|| self.text_for(dialect, 32, bundled))
-                    .flatten();
+                let narrow =
+                    (dialect == Dialect::Hip).then(|| self.text(dialect, 32, optimise)).flatten();
                 if let Some(narrow) = narrow.filter(|narrow| *narrow != text) {
                     std::fs::write(file("wave32.hip"), narrow)?;
                 }

@@ -114,7 +114,10 @@ fn native_entry(compiler: &Compiler) -> Result<(), Failed> {
     let text = "namespace mine { template <int N> __global__ void fill(int *to) { *to = N; } }
                 extern \"C\" __global__ void plain() {}";
     let compile = |entry: &str| {
-        compiler.compile(&Source { entry: entry.to_owned(), text: text.to_owned() }, true)
+        compiler.compile(
+            &Source { entry: entry.to_owned(), text: text.to_owned(), shared_bytes: 0 },
+            true,
+        )
     };
     assert_eq!(compile("mine::fill<7>")?.entry, c"_ZN4mine4fillILi7EEEvPi");
     assert_eq!(compile("plain")?.entry, c"plain");

@@ -5,7 +5,7 @@
 mod eval;
 
 use anabranch_core::backend::{Finding, Grid};
-use anabranch_ir::{AtomicOp, Cell, Expr, Kernel, Label, Stmt, VarId};
+use anabranch_ir::{AtomicOp, Cell, Expr, FaultReport, Kernel, Label, Param, Stmt, VarId};
 
 use crate::arithmetic::Values;
 use crate::checker::Checker;
@@ -97,13 +97,13 @@ impl<'a> Group<'a> {
                     self.set(*var, values, items, matches!(statement, Stmt::Let(..)));
                 }
                 Stmt::Store(cell, value) => self.store(cell, 0, value, items),
-                Stmt::LoadVector(vars, cell) => {
+                Stmt::LoadVector(vars, cell, _) => {
                     for (lane, var) in (0..).zip(vars) {
                         let values = self.load(cell, lane, items);
                         self.set(*var, values, items, false);
                     }
                 }
-                Stmt::StoreVector(cell, values) => {
+                Stmt::StoreVector(cell, values, _) => {
                     (0..)
                         .zip(values)
                         .for_each(|(lane, value)| self.store(cell, lane, value, items));
@@ -133,7 +133,20 @@ impl<'a> Group<'a> {
                 }
                 Stmt::Break(label) => merge(&mut self.jumped[label.0 as usize][0], items),
                 Stmt::Continue(label) => merge(&mut self.jumped[label.0 as usize][1], items),
-                Stmt::Fault(site) => return Err(Finding::Fault(*site)),
+                Stmt::Call(results, function, arguments) => {
+                    self.call(results, function, arguments, items)?
+                }
+                Stmt::Fault(fault) => {
+                    let mut of_first = |expr: &Expr| self.eval(expr, &items[..1])[0];
+                    let (item, bounds) = (
+                        fault.item.each_ref().map(&mut of_first),
+                        fault.bounds.each_ref().map(of_first),
+                    );
+                    return Err(Finding::Fault(FaultReport { site: fault.site.0, item, bounds }));
+                }
+                Stmt::SubgroupBarrier => self.check(Checker::subgroup_barrier),
+                // The optimiser leaves none of the first, and only printed kernels have the second.
+                Stmt::Clear(..) | Stmt::Vote(..) => {}
                 Stmt::Barrier(at) => self.check(|checker| checker.barrier(*at, items.len())),
                 Stmt::Together(_, present, body) => {
                     self.vars[present.0] = vec![0];
@@ -141,6 +154,32 @@ impl<'a> Group<'a> {
                     self.list(body, &mut self.everyone())?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Runs a function as a group of its own, which has only `items`.
+    fn call(
+        &mut self,
+        results: &[VarId],
+        function: &Kernel,
+        arguments: &[Expr],
+        items: &[u32],
+    ) -> Result<(), Finding> {
+        let grid = Grid {
+            groups: [1; 3],
+            group_size: [items.len() as u32, 1, 1],
+            items: [items.len() as u64, 1, 1],
+        };
+        let mut callee = Group::new(function, grid, false);
+        for (param, argument) in function.params.iter().zip(arguments) {
+            if let Param::Scalar(var) = param {
+                callee.vars[var.0] = self.eval(argument, items);
+            }
+        }
+        callee.run([0; 3])?;
+        for (var, result) in results.iter().zip(&function.results) {
+            self.set(*var, std::mem::take(&mut callee.vars[result.0]), items, false);
         }
         Ok(())
     }

@@ -58,16 +58,16 @@ impl After<'_> {
         if let Some(recorder) = self.recorder {
             return recorder.add(site, Role::Plain, &self.waits, Recorded::Launch(launch.clone()));
         }
-        let ((compiled, grid), call) =
-            (&launch.prepare(self.streams.context, site)?, &mut launch.call);
-        let Some(grid) = grid else {
+        let (prepared, call) = (&launch.prepare(self.streams.context, site)?, &mut launch.call);
+        let Some((compiled, grid)) = prepared else {
             // SAFETY: the work touches no memory.
             return unsafe { self.enqueue(site, Role::Plain, &mut call.accesses, Work::Nothing) };
         };
         let work =
             Work::Launch { compiled, grid: Cow::Borrowed(grid), args: Cow::Borrowed(&call.args) };
         // SAFETY: `prepare` has checked the limits, and matched the arguments and accesses to the
-        // kernel, which checks every index or has been vouched for by `unsafe` code.
+        // kernel. Its variant checks every index that these arguments could put out of bounds, unless
+        // `unsafe` code has vouched for it.
         unsafe { self.enqueue_launch(site, &mut call.accesses, work) }
     }
 

@@ -42,6 +42,11 @@ impl Device {
         Pinned::zeroed(self.0, len)
     }
 
+    /// The bytes that no program has allocated, if the driver tells.
+    pub fn free_memory(self) -> Result<Option<usize>> {
+        self.0.free_memory()
+    }
+
     /// Gives the memory that its pools keep for reuse back to the driver.
     pub fn free_idle_memory(self) {
         self.0.free_idle_memory();

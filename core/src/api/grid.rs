@@ -4,7 +4,6 @@ use anabranch_ir::{Axis, Bundle, Kernel};
 
 use crate::backend::Grid;
 use crate::error::{CallSite, Error, Limit, Result};
-use crate::exec::Compiled;
 use crate::info::DeviceInfo;
 
 mod sealed {
@@ -65,18 +64,19 @@ impl Shape {
         }
     }
 
-    /// The grid to launch, or `None` if it has no items.
+    /// The grid to launch, in groups of `max_size` items at most, or `None` if it has no items.
     #[inline(always)]
     pub(super) fn grid(
         self,
-        compiled: &Compiled,
+        kernel: &Kernel,
+        max_size: usize,
         info: &DeviceInfo,
         command: CallSite,
     ) -> Result<Option<Grid>> {
-        let max_size = compiled.program.max_group_size.min(info.max_group_size());
+        let max_size = max_size.min(info.max_group_size());
         // The commonest launch is far from every limit.
         if let Self::Items([items @ 1..MIN_BUNDLED_ITEMS, 1, 1]) = self
-            && !compiled.kernel.uses_groups
+            && !kernel.uses_groups
             && max_size.min(info.max_group_extent()[0]) >= PICKED_GROUP
         {
             return Ok(Some(Grid {
@@ -85,7 +85,7 @@ impl Shape {
                 items: [items as u64, 1, 1],
             }));
         }
-        self.any_grid(&compiled.kernel, max_size, info, command)
+        self.any_grid(kernel, max_size, info, command)
     }
 
     fn any_grid(

@@ -10,7 +10,7 @@ use super::grid::{Extent, Shape};
 use crate::allocation::Accesses;
 use crate::backend::{Arg, Grid};
 use crate::error::{CallSite, Error, Limit, Result};
-use crate::exec::{Compiled, Context};
+use crate::exec::{Compiled, Context, Lowered, Target, Variants, for_any_launch};
 use crate::info::DeviceInfo;
 use crate::order::Mode;
 use crate::source::KernelSource;
@@ -41,17 +41,18 @@ impl Call {
 
     /// The kernel's source in one of the drivers' languages, for people to read. No such driver need be there.
     ///
-    /// Subgroups have 32 lanes in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only
+    /// It is the variant that is safe for any launch. Subgroups have 32 lanes in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only
     /// the sources that it was declared with.
     pub fn source(&self, dialect: Dialect) -> Option<String> {
-        self.source.text(dialect)
+        self.source
+            .text(dialect, dialect.usual_subgroup_size(), &|kernel| Some(for_any_launch(kernel)))
     }
 
     /// Completes each argument from the kernel's parameter. The macro's arguments always match those,
     /// but safe code can call what the macro calls.
     #[inline(always)]
-    fn bind(&mut self, compiled: &Compiled, info: &DeviceInfo, command: CallSite) -> Result<()> {
-        let (kernel, device) = (&compiled.kernel, info.spec());
+    fn bind(&mut self, lowered: &Lowered, info: &DeviceInfo, command: CallSite) -> Result<()> {
+        let (kernel, device) = (&lowered.plain.kernel, info.spec());
         let mismatch = || {
             let log = "its arguments do not match its parameters".into();
             Error::Compile { kernel: command.name, device, log }
@@ -73,7 +74,7 @@ impl Call {
                     access.name = slice.name;
                     access.mode =
                         if matches!(param, Param::Input(_)) { Mode::Read } else { Mode::ReadWrite };
-                    if compiled.program.native {
+                    if kernel.native.is_some() {
                         check_native_start(start.offset, slice.name, info, command)?;
                         *len = access.bytes.len() as u64;
                     }
@@ -82,7 +83,7 @@ impl Call {
                     let bytes =
                         (u128::from(*len) * slice.element_size as u128).max(1).next_multiple_of(16);
                     shared += bytes;
-                    let total = shared + compiled.shared_bytes as u128;
+                    let total = shared + lowered.shared_bytes as u128;
                     Limit::SharedMemory.check(device, total, info.max_shared_memory())?;
                     *size = bytes as usize;
                 }
@@ -125,24 +126,44 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Compiles and checks it for a device. There is no grid if it has no items.
+    /// Checks it for a device, and compiles it unless it has no items.
     #[inline(always)]
     pub(super) fn prepare(
         &mut self,
         context: &'static Context,
         site: CallSite,
-    ) -> Result<(&'static Compiled, Option<Grid>)> {
-        let compiled = context.kernel(&self.call.source)?;
-        self.call.bind(compiled, &context.info, site)?;
+    ) -> Result<Option<(&'static Compiled, Grid)>> {
+        let lowered = context.kernel(&self.call.source)?;
+        self.call.bind(lowered, &context.info, site)?;
         check_owner(context, site, &self.call.accesses)?;
-        // The limits are those of the kernel as it was written, so that they are the same for all.
-        let grid = self.shape.grid(compiled, &context.info, site)?;
+        // Bundles are only an optimisation. The limits are those of the kernel as it was written, so that they are the same for all.
         if let Some(axis) = self.shape.bundle_axis()
-            && let Some(bundled) = context.bundled(&self.call.source, compiled, axis)
-            && let Ok(grid) = self.shape.grid(bundled, &context.info, site)
+            && let Some(bundled) = lowered.bundled(axis, &context.info)
+            && self.shape.grid(&lowered.plain.kernel, usize::MAX, &context.info, site).is_ok()
+            && let Ok(prepared) = self.variant(bundled, context, site)
         {
-            return Ok((bundled, grid));
+            return Ok(prepared);
         }
-        Ok((compiled, grid))
+        self.variant(&lowered.plain, context, site)
+    }
+
+    #[inline(always)]
+    fn variant(
+        &self,
+        variants: &'static Variants,
+        context: &'static Context,
+        site: CallSite,
+    ) -> Result<Option<(&'static Compiled, Grid)>> {
+        let (info, mut max_size) = (&context.info, usize::MAX);
+        let target = Target { source: &self.call.source, driver: context.driver, info };
+        // Only a compiled kernel tells how large its groups can be.
+        while let Some(grid) = self.shape.grid(&variants.kernel, max_size, info, site)? {
+            let compiled = variants.get(target, &grid, &self.call.args)?;
+            max_size = compiled.program.max_group_size;
+            if grid.group_size.iter().product::<u32>() as usize <= max_size {
+                return Ok(Some((compiled, grid)));
+            }
+        }
+        Ok(None)
     }
 }

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use anabranch_ir::SiteId;
+use anabranch_ir::FaultReport;
 
 use super::{ALIGNMENT, Block, DriverError, DriverResult, Finding, Handle, PAGE};
 
@@ -46,14 +46,18 @@ impl Block {
 ///
 /// # Safety
 /// Those of the slots at `first` that are in `slots` are live, and no device is using them.
-pub unsafe fn take_host_faults(first: *mut u32, slots: Range<usize>) -> Vec<(usize, Finding)> {
+pub unsafe fn take_host_faults(
+    first: *mut FaultReport,
+    slots: Range<usize>,
+) -> Vec<(usize, Finding)> {
     let take = |slot: usize| {
         // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
         unsafe {
-            let site = first.add(slot).read_volatile();
-            (site != 0).then(|| {
-                first.add(slot).write_volatile(0);
-                (slot, Finding::Fault(SiteId(site)))
+            let (report, site) = (first.add(slot), &raw mut (*first.add(slot)).site);
+            (site.read_volatile() != 0).then(|| {
+                let report = report.read_volatile();
+                site.write_volatile(0);
+                (slot, Finding::Fault(report))
             })
         }
     };
@@ -72,6 +76,13 @@ pub fn host_memory() -> usize {
         }
     }
     known.map_or(16 << 30, |(pages, size)| pages.saturating_mul(size))
+}
+
+/// The bytes that the host can give to programs without swapping, where Linux tells that.
+pub fn host_free_memory() -> Option<usize> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    line.trim().strip_suffix(" kB")?.parse::<usize>().ok()?.checked_mul(1024)
 }
 
 /// The number of threads that the process can run at once.

@@ -10,9 +10,9 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::ops::Range;
 
-use anabranch_ir::{Kernel, Line, SiteId};
+use anabranch_ir::{FaultReport, Kernel, Line};
 
-pub use host::{host_cores, host_memory, take_host_faults};
+pub use host::{host_cores, host_free_memory, host_memory, take_host_faults};
 
 pub use crate::error::DriverError;
 pub use crate::info::Description;
@@ -107,6 +107,8 @@ pub struct Program {
     pub handle: Handle,
     /// The most items in one of its groups.
     pub max_group_size: usize,
+    /// The dynamic shared memory that each launch gives it, besides that of its arguments.
+    pub shared_bytes: u32,
     /// Whether it is a native kernel. That takes each buffer as a plain pointer, in OpenCL each
     /// slice of shared memory as one too, and nothing but its own arguments.
     pub native: bool,
@@ -228,7 +230,7 @@ pub struct StreamOptions {
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are those of the errors that these become")]
 pub enum Finding {
-    Fault(SiteId),
+    Fault(FaultReport),
     Race { lines: [Line; 2], conflict: String },
     DivergentBarrier { barrier: Line, reached: usize, items: usize },
 }
@@ -246,6 +248,11 @@ pub unsafe trait Driver: Any + Send + Sync {
     /// Whether a child can use the device, if `fork` made the child before the device had any stream.
     fn survives_fork(&self) -> bool {
         false
+    }
+
+    /// The bytes of the device's memory that no program has allocated, if the driver tells.
+    fn free_memory(&self) -> DriverResult<Option<usize>> {
+        Ok(None)
     }
 
     /// Allocates memory, with any contents.

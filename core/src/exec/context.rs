@@ -2,17 +2,16 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use anabranch_ir::Axis;
 use parking_lot::{Mutex, RwLock};
 
 use super::away;
-use super::kernels::{Compiled, Kernels};
+use super::kernels::{Kernels, Lowered};
 use super::stream::Stream;
 use super::timer::DeviceClock;
 use crate::allocation::{Allocation, Region, check_layout};
 use crate::backend::{Driver, MemoryKind, StreamOptions};
 use crate::error::{Error, Limit, Result};
-use crate::info::{Capability, DeviceInfo, DeviceKind, DeviceSpec};
+use crate::info::{Capability, DeviceInfo, DeviceSpec};
 use crate::order::Health;
 use crate::pool::{DeviceId, Lease, Pool};
 use crate::sequencer::Job;
@@ -34,7 +33,7 @@ static CONTEXTS: RwLock<Vec<&'static Context>> = RwLock::new(Vec::new());
 
 /// Lives until the process ends, so that no handle's drop has to tear down a driver.
 pub(crate) struct Context {
-    pub(super) driver: &'static dyn Driver,
+    pub(crate) driver: &'static dyn Driver,
     pub(crate) info: DeviceInfo,
     pub(crate) health: &'static Health,
     pub(crate) memory: Pool,
@@ -87,21 +86,14 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn kernel(&'static self, source: &KernelSource) -> Result<&'static Compiled> {
+    pub(crate) fn kernel(&'static self, source: &KernelSource) -> Result<&'static Lowered> {
         self.health.check()?;
-        self.kernels.get(source, self.driver, &self.info)
+        self.kernels.get(source, &self.info)
     }
 
-    /// The form of a kernel that runs several items along `axis` in each thread, if it has one.
-    pub(crate) fn bundled(
-        &self,
-        source: &KernelSource,
-        compiled: &'static Compiled,
-        axis: Axis,
-    ) -> Option<&'static Compiled> {
-        // A driver for CPUs runs a group's items in a loop of its own, and is slower with bundles.
-        (self.info.kind() == DeviceKind::Gpu)
-            .then(|| compiled.bundled(source, axis, self.driver))?
+    pub(crate) fn free_memory(&self) -> Result<Option<usize>> {
+        self.health.check()?;
+        self.driver.free_memory().map_err(|cause| Error::Driver { device: self.info.spec(), cause })
     }
 
     /// Room for `len` elements in one of this device's pools, idle and with any contents.

@@ -1,15 +1,15 @@
-//! Compiles each kernel once for a device.
+//! Lowers each kernel once for a device, and checks it against the limits.
 
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 use anabranch_ir::{Axis, Kernel, LowerError, Param, bundle};
-use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use crate::backend::{Driver, MAX_PARAMETER_BYTES, Program};
+use super::variants::{IS_OFF, Variants};
+use crate::backend::MAX_PARAMETER_BYTES;
 use crate::error::{Error, Limit, Result};
-use crate::info::{Capability, DeviceInfo};
+use crate::info::{Capability, DeviceInfo, DeviceKind};
 use crate::source::{KernelSource, SourceId};
 
 /// The most bytes of local arrays that an item may have. Beyond it, stacks overflow on CPUs.
@@ -24,30 +24,23 @@ const ADDED_PARAMETER_BYTES: usize = 40;
 /// The number of lists over which a device's kernels are spread.
 const LISTS: usize = 256;
 
-pub(crate) struct Compiled {
-    pub(crate) kernel: Kernel,
-    pub(crate) program: Program,
+/// A kernel that suits its device.
+pub(crate) struct Lowered {
+    /// With a thread for each item.
+    pub(crate) plain: Variants,
     /// The shared memory that it declares, without what a launch adds.
     pub(crate) shared_bytes: usize,
     /// Its bundled form for each axis, once a launch has asked.
-    bundles: [OnceLock<Option<Box<Self>>>; 3],
+    bundles: [OnceLock<Option<Box<Variants>>>; 3],
 }
 
-impl Compiled {
-    /// It is only an optimisation, so a driver that refuses it does no harm.
-    pub(super) fn bundled(
-        &self,
-        source: &KernelSource,
-        axis: Axis,
-        driver: &dyn Driver,
-    ) -> Option<&Self> {
-        let compile = || {
-            let kernel = bundle(&self.kernel, axis)?;
-            source.dump_if_asked(Some(axis));
-            let program = driver.compile(&kernel).ok()?;
-            Some(Box::new(Self { kernel, program, shared_bytes: 0, bundles: Default::default() }))
-        };
-        self.bundles[axis as usize].get_or_init(compile).as_deref()
+impl Lowered {
+    /// The form that runs several items along `axis` in each thread, if there is one.
+    pub(crate) fn bundled(&self, axis: Axis, info: &DeviceInfo) -> Option<&Variants> {
+        // A driver for CPUs runs a group's items in a loop of its own, and is slower with bundles.
+        (info.kind() == DeviceKind::Gpu && !*IS_OFF).then_some(())?;
+        let new = || bundle(&self.plain.kernel, axis).map(|kernel| Box::new(Variants::new(kernel)));
+        self.bundles[axis as usize].get_or_init(new).as_deref()
     }
 }
 
@@ -56,9 +49,7 @@ type List = OnceLock<Box<Slot>>;
 
 struct Slot {
     id: SourceId,
-    compiled: OnceLock<Compiled>,
-    /// Held while compiling, so that only launches of the same kernel wait.
-    compiling: Mutex<()>,
+    lowered: OnceLock<Result<Lowered>>,
     rest: List,
 }
 
@@ -72,27 +63,20 @@ impl Default for Kernels {
 
 impl Kernels {
     #[inline]
-    pub(super) fn get(
-        &self,
-        source: &KernelSource,
-        driver: &dyn Driver,
-        info: &DeviceInfo,
-    ) -> Result<&Compiled> {
-        let slot = self.slot(source.id());
-        match slot.compiled.get() {
-            Some(compiled) => Ok(compiled),
-            None => slot.fill(|| compile(source, driver, info)),
-        }
+    pub(super) fn get(&self, source: &KernelSource, info: &DeviceInfo) -> Result<&Lowered> {
+        self.slot(source.id())
+            .lowered
+            .get_or_init(|| lower(source, info))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     #[inline]
     fn slot(&self, id: SourceId) -> &Slot {
         let mut list = &self.0[FxBuildHasher.hash_one(id) as usize % LISTS];
         loop {
-            let slot = list.get_or_init(|| {
-                let (compiled, compiling, rest) = Default::default();
-                Box::new(Slot { id, compiled, compiling, rest })
-            });
+            let slot = list
+                .get_or_init(|| Box::new(Slot { id, lowered: OnceLock::new(), rest: List::new() }));
             if slot.id == id {
                 return slot;
             }
@@ -101,29 +85,24 @@ impl Kernels {
     }
 }
 
-impl Slot {
-    #[cold]
-    fn fill(&self, compile: impl FnOnce() -> Result<Compiled>) -> Result<&Compiled> {
-        let _compiling = self.compiling.lock();
-        match self.compiled.get() {
-            Some(compiled) => Ok(compiled),
-            None => compile().map(|compiled| self.compiled.get_or_init(|| compiled)),
-        }
-    }
-}
-
-fn compile(source: &KernelSource, driver: &dyn Driver, info: &DeviceInfo) -> Result<Compiled> {
+fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
     let device = info.spec();
     let refused = |log: String| Error::Compile { kernel: source.name, device, log: log.into() };
-    let kernel = source.lower(info.subgroup_size()).map_err(|error| match error {
-        LowerError::Unsupported { .. } | LowerError::Unmarked(_) => refused(error.to_string()),
-        LowerError::HugeConstant(bytes) => Error::LimitExceeded {
-            device,
-            limit: Limit::Tables,
-            requested: bytes as u128,
-            max: MAX_TABLE_BYTES,
-        },
-    })?;
+    let kernel =
+        source.lower(info.subgroup_size(), info.dialect()).map_err(|error| match error {
+            LowerError::Unsupported { .. } | LowerError::Unmarked(_) => refused(error.to_string()),
+            LowerError::HugeConstant(bytes) => Error::LimitExceeded {
+                device,
+                limit: Limit::Tables,
+                requested: bytes as u128,
+                max: MAX_TABLE_BYTES,
+            },
+        })?;
+    // A subgroup of one lane needs nothing of a device, and the interpreter has any number.
+    if ![1, info.subgroup_size()].contains(&kernel.subgroup_size) && info.dialect().is_some() {
+        let (needed, lanes) = (kernel.subgroup_size, info.subgroup_size());
+        return Err(Error::SubgroupSize { kernel: source.name, device, needed, lanes });
+    }
     let needs = [
         (Capability::F64, kernel.uses_f64),
         (Capability::Atomic64, kernel.uses_wide_atomics),
@@ -147,9 +126,7 @@ fn compile(source: &KernelSource, driver: &dyn Driver, info: &DeviceInfo) -> Res
         parameter_bytes(&kernel) as u128,
         MAX_PARAMETER_BYTES - ADDED_PARAMETER_BYTES,
     )?;
-    source.dump_if_asked(None);
-    let program = driver.compile(&kernel).map_err(|error| refused(error.to_string()))?;
-    Ok(Compiled { kernel, program, shared_bytes, bundles: Default::default() })
+    Ok(Lowered { plain: Variants::new(kernel), shared_bytes, bundles: Default::default() })
 }
 
 /// A slice is at most a pointer, an offset and a length.

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::fence::Clock;
-use super::kernels::Compiled;
 use super::replay::Plan;
 use super::run::Run;
 use super::stream::Extra;
 use super::stream_set::{Engine, StreamSet};
 use super::transfer;
+use super::variants::Compiled;
 use crate::allocation::Location;
 use crate::backend::{Address, Arg, Grid, Handle, Op};
 use crate::error::Error;
@@ -148,7 +148,7 @@ fn launch<'a>(
     grid: &'a Grid,
     args: &'a [Arg],
 ) -> (Op<'a>, Extra) {
-    let Compiled { kernel, program, .. } = compiled;
+    let Compiled { kernel, program } = compiled;
     let can_fail = !kernel.sites.is_empty() || run.stream.options.checked;
     (
         Op::Launch { program, grid, args, slot: 0 },

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
-use anabranch_ir::{Kernel, Source, print};
+use anabranch_ir::{Kernel, Source, translate};
 use libloading::Library;
 
 use crate::backend::{self, Description, DriverError, DriverResult, Handle};
@@ -141,7 +141,7 @@ impl Compiler {
         Description { name, driver, dialect, .. }: &Description,
         load: impl Fn(&Binary) -> DriverResult<(Handle, usize)>,
     ) -> DriverResult<backend::Program> {
-        let source = dialect.and_then(|dialect| print(kernel, dialect)).unwrap_or_default();
+        let source = dialect.and_then(|dialect| translate(kernel, dialect)).unwrap_or_default();
         let native = kernel.native.is_some();
         let cached = CacheEntry::new(&source, &[&self.identity(native), name, driver]);
         let (handle, max_group_size) = cached.load_or_build(
@@ -151,7 +151,12 @@ impl Compiler {
                 Ok((load(&binary)?, Some(binary.to_bytes())))
             },
         )?;
-        Ok(backend::Program { handle, max_group_size, native })
+        Ok(backend::Program {
+            handle,
+            max_group_size,
+            shared_bytes: source.shared_bytes as u32,
+            native,
+        })
     }
 
     /// Compiles `source`. If that is `native`, its entry is a C++ name, which may need mangling.

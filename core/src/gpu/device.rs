@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 
-use anabranch_ir::Kernel;
+use anabranch_ir::{FaultReport, Kernel};
 use parking_lot::Mutex;
 
 use super::Gpu;
@@ -43,7 +43,7 @@ impl<G: Gpu> Device<G> {
 
     /// A stream's zeroed fault slots.
     fn fault_slots(&self) -> DriverResult<Handle> {
-        const SIZE: usize = FAULT_SLOTS * size_of::<u32>();
+        const SIZE: usize = FAULT_SLOTS * size_of::<FaultReport>();
         let mut spare = self.fault_slots.lock();
         if let Some(slots) = spare.pop() {
             return Ok(slots);
@@ -65,6 +65,11 @@ impl<G: Gpu> Device<G> {
 unsafe impl<G: Gpu> Driver for Device<G> {
     fn describe(&self) -> Description {
         self.description.clone()
+    }
+
+    fn free_memory(&self) -> DriverResult<Option<usize>> {
+        // SAFETY: the GPU is current.
+        unsafe { self.enter()?.free_memory() }.map(Some)
     }
 
     fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {

@@ -67,6 +67,9 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// Makes this the thread's current GPU. Other libraries may have changed that at any time.
     fn enter(&self) -> DriverResult<()>;
 
+    /// The bytes of its memory that no program has allocated.
+    unsafe fn free_memory(&self) -> DriverResult<usize>;
+
     /// Allocates memory, and returns its address.
     unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle>;
 

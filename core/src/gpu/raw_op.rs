@@ -25,7 +25,7 @@ pub(super) fn with_raw_op<G: Gpu, T>(
     match op {
         Op::Launch { program, grid, args, slot } => {
             let Aligned(bytes) = &mut Aligned([const { MaybeUninit::uninit() }; _]);
-            let mut parameters = Parameters { bytes, size: 0, shared: 0 };
+            let mut parameters = Parameters { bytes, size: 0, shared: program.shared_bytes };
             parameters.set(program, grid, args, faults, slot);
             let Parameters { mut size, shared, .. } = parameters;
             // The keys of the parameters' buffer and of its size.

@@ -26,48 +26,27 @@ pub(crate) struct Census {
 }
 
 impl Census {
-    pub(crate) fn of(kernel: &mut Kernel) -> Self {
-        let mut body = std::mem::take(&mut kernel.body);
+    pub(crate) fn of(kernel: &Kernel) -> Self {
         let none = |len: usize| vec![Uses::default(); len];
         let mut census = Self { vars: none(kernel.vars.len()), arrays: none(kernel.arrays.len()) };
-        Stmt::retain_all(&mut body, &mut |statement| {
-            census.count(kernel, statement);
-            true
-        });
-        kernel.body = body;
+        Stmt::for_each(&kernel.body, &mut |statement| census.count(kernel, statement));
+        kernel.results.iter().for_each(|var| census.vars[var.0].reads += 1);
         census
     }
 
-    fn count(&mut self, kernel: &Kernel, statement: &mut Stmt) {
-        statement.visit_exprs(&mut |Expr { kind, .. }| match kind {
-            ExprKind::Var(var) => self.vars[var.0].reads += 1,
-            ExprKind::Load(cell) => self.array(kernel, cell).reads += 1,
-            _ => {}
-        });
-        match statement {
-            Stmt::Let(var, _) => {
-                self.vars[var.0].writes += 1;
-                self.vars[var.0].declared = true;
-            }
-            Stmt::Assign(var, _) => self.vars[var.0].writes += 1,
-            Stmt::Together(_, present, body) => {
-                // An item that has left a loop still runs this, and so sets these once more.
-                let results = body.iter().filter_map(|step| {
-                    if let Stmt::Assign(var, _) = step { Some(var) } else { None }
-                });
-                results.chain([&*present]).for_each(|var| self.vars[var.0].writes += 1);
-            }
-            Stmt::Store(cell, _) | Stmt::StoreVector(cell, _) => {
-                self.array(kernel, cell).writes += 1
-            }
-            Stmt::LoadVector(vars, cell) => {
-                vars.iter().for_each(|var| self.vars[var.0].writes += 1);
-                self.array(kernel, cell).reads += 1;
-            }
-            Stmt::Atomic(var, _, cell, _) => {
-                self.vars[var.0].writes += 1;
-                self.array(kernel, cell).writes += 1;
-            }
+    fn count(&mut self, kernel: &Kernel, statement: &Stmt) {
+        for expr in statement.exprs() {
+            expr.for_each(&mut |Expr { kind, .. }| match kind {
+                ExprKind::Var(var) => self.vars[var.0].reads += 1,
+                ExprKind::Load(cell) => self.array(kernel, cell).reads += 1,
+                _ => {}
+            });
+        }
+        statement.targets().iter().for_each(|var| self.vars[var.0].writes += 1);
+        match (statement, statement.cell()) {
+            (Stmt::Let(var, _), _) => self.vars[var.0].declared = true,
+            (Stmt::LoadVector(..), Some(cell)) => self.array(kernel, cell).reads += 1,
+            (_, Some(cell)) => self.array(kernel, cell).writes += 1,
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use crate::ops::{BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 
 /// An index into a kernel's variables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VarId(pub usize);
 
 /// An index into a kernel's arrays.
@@ -13,7 +13,7 @@ pub struct VarId(pub usize);
 pub struct ArrayId(pub usize);
 
 /// `array[index]`, for an index that has been checked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cell {
     /// The array.
     pub array: ArrayId,
@@ -23,8 +23,15 @@ pub struct Cell {
     pub at: Line,
 }
 
+impl Cell {
+    /// A cell that no line of the source accesses.
+    pub(crate) fn new(array: ArrayId, index: Expr) -> Self {
+        Self { array, index, at: Line::default() }
+    }
+}
+
 /// A pure computation of one scalar.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
     /// The result's type.
     pub ty: ScalarType,
@@ -33,7 +40,7 @@ pub struct Expr {
 }
 
 /// How a scalar is computed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ExprKind {
     /// An encoded value.
     Constant(u64),
@@ -99,6 +106,19 @@ impl Expr {
         if let ExprKind::Constant(bits) = self.kind { Some(bits) } else { None }
     }
 
+    pub(crate) fn as_integer(&self) -> Option<i128> {
+        self.as_constant().filter(|_| self.ty.is_whole()).map(|bits| self.ty.integer(bits))
+    }
+
+    pub(crate) fn as_var(&self) -> Option<VarId> {
+        if let ExprKind::Var(var) = self.kind { Some(var) } else { None }
+    }
+
+    pub(crate) fn as_binary(&self) -> Option<(BinaryOp, &Self, &Self)> {
+        let ExprKind::Binary(op, operands) = &self.kind else { return None };
+        Some((*op, &operands[0], &operands[1]))
+    }
+
     pub(crate) fn unary(self, op: UnaryOp) -> Self {
         Self { ty: self.ty, kind: ExprKind::Unary(op, Box::new(self)) }
     }
@@ -123,8 +143,14 @@ impl Expr {
 
     /// Folds what is known about indices and conditions, so that needless checks are not printed.
     pub(crate) fn binary(self, op: BinaryOp, right: Self) -> Self {
-        use BinaryOp::{Add, BitAnd, BitOr, Div, Eq, Ge, Gt, Le, Lt, Mul, Ne, Rem, Sub};
-        use ScalarType::{Bool, U32, U64};
+        use BinaryOp::{Add, BitAnd, BitOr, Div, Mul, Rem, Sub};
+        use ScalarType::{Bool, U64};
+        let ty = if op.is_comparison() { Bool } else { self.ty };
+        if let Some((a, b)) = self.as_integer().zip(right.as_integer())
+            && let Some(result) = op.on_integers(self.ty, a, b)
+        {
+            return Self::constant(ty, result as u64);
+        }
         match (self.ty, self.as_constant(), op, right.as_constant()) {
             (U64, _, Add | Sub, Some(0)) | (U64, _, Mul | Div, Some(1)) => self,
             (U64, Some(0), Add, _) | (U64, Some(1), Mul, _) => right,
@@ -134,32 +160,14 @@ impl Expr {
             (Bool, _, BitAnd | BitOr, Some(_)) => right,
             (Bool, Some(_), BitAnd | BitOr, _) => self,
             (U64, Some(0), Mul, _) => self,
-            (ty @ (U32 | U64), Some(a), Add | Sub | Mul | Div, Some(b)) if b != 0 || op != Div => {
-                let bits = match op {
-                    Add => a.wrapping_add(b),
-                    Sub => a.wrapping_sub(b),
-                    Mul => a.wrapping_mul(b),
-                    _ => a / b,
-                };
-                Self::constant(ty, bits)
-            }
-            (U32 | U64, Some(a), Eq | Ne | Lt | Le | Gt | Ge, Some(b)) => Self::truth(match op {
-                Eq | Ne => (a == b) == (op == Eq),
-                Lt | Ge => (a < b) == (op == Lt),
-                _ => (a > b) == (op == Gt),
-            }),
-            (ty, ..) => Self {
-                ty: if op.is_comparison() { Bool } else { ty },
-                kind: ExprKind::Binary(op, Box::new([self, right])),
-            },
+            _ => Self { ty, kind: ExprKind::Binary(op, Box::new([self, right])) },
         }
     }
 
     pub(crate) fn cast(self, ty: ScalarType) -> Self {
-        let is_whole = |ty: ScalarType| !ty.is_float() && !ty.is_half();
         match self.as_constant() {
             _ if self.ty == ty => self,
-            Some(bits) if is_whole(self.ty) && is_whole(ty) => Self::constant(ty, bits),
+            Some(bits) if self.ty.is_whole() && ty.is_whole() => Self::constant(ty, bits),
             _ if (self.ty.is_half() || ty.is_half())
                 && ![self.ty, ty].contains(&ScalarType::F32) =>
             {
@@ -187,7 +195,7 @@ impl Expr {
         visit(self);
     }
 
-    fn parts(&self) -> &[Self] {
+    pub(crate) fn parts(&self) -> &[Self] {
         use ExprKind as K;
         match &self.kind {
             K::Constant(_) | K::Var(_) | K::Geometry(_) => &[],
@@ -198,19 +206,40 @@ impl Expr {
         }
     }
 
+    /// Shows this expression and each of its parts to `look`.
+    pub(crate) fn for_each(&self, look: &mut dyn FnMut(&Self)) {
+        self.parts().iter().for_each(|part| part.for_each(look));
+        look(self);
+    }
+
+    /// Whether `test` holds for this expression or for any of its parts.
+    pub(crate) fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.any(test))
+    }
+
     /// Whether evaluating this reads memory, which must not happen before its time.
     pub(crate) fn loads(&self) -> bool {
-        matches!(self.kind, ExprKind::Load(_)) || self.parts().iter().any(Self::loads)
+        self.any(&|part| matches!(part.kind, ExprKind::Load(_)))
+    }
+
+    /// Whether this has a division of integers that is defined only once its checks have passed.
+    pub(crate) fn may_divide_badly(&self) -> bool {
+        self.any(&|part| {
+            matches!(part.as_binary(), Some((BinaryOp::Div | BinaryOp::Rem, _, divisor))
+                if part.ty.is_whole() && divisor.as_integer().is_none_or(|known| known <= 0))
+        })
     }
 
     /// Whether evaluating this takes so long that a branch around it pays.
     pub(crate) fn is_slow(&self) -> bool {
         use BinaryOp::{Atan2, Div, Hypot, Powf, Rem};
-        matches!(
-            self.kind,
-            ExprKind::Unary(UnaryOp::Maths(_), _)
-                | ExprKind::Binary(Div | Rem | Powf | Atan2 | Hypot, _)
-        ) || self.parts().iter().any(Self::is_slow)
+        self.any(&|part| {
+            matches!(
+                part.kind,
+                ExprKind::Unary(UnaryOp::Maths(_), _)
+                    | ExprKind::Binary(Div | Rem | Powf | Atan2 | Hypot, _)
+            )
+        })
     }
 
     pub(crate) fn is_deeper_than(&self, depth: usize) -> bool {
@@ -222,20 +251,33 @@ impl Expr {
         if self.parts().iter().all(|part| part.as_constant().is_none()) {
             return;
         }
-        *self = match (&self.kind, self.parts()) {
-            (ExprKind::Binary(op, _), [a, b]) => a.clone().binary(*op, b.clone()),
-            (ExprKind::Select(_), [a, b, c]) => Self::select(a.clone(), b.clone(), c.clone()),
-            (ExprKind::Cast(_), [a]) => a.clone().cast(self.ty),
-            (ExprKind::Unary(UnaryOp::Not, _), [a]) if self.ty == ScalarType::Bool => {
-                a.clone().not()
+        let Self { ty, kind } = std::mem::replace(self, Self::truth(false));
+        *self = match kind {
+            ExprKind::Binary(op, operands) => {
+                let [a, b] = *operands;
+                a.binary(op, b)
             }
-            _ => return,
+            ExprKind::Select(operands) => {
+                let [condition, a, b] = *operands;
+                Self::select(condition, a, b)
+            }
+            ExprKind::Cast(a) => a.cast(ty),
+            ExprKind::Unary(UnaryOp::Not, a) if ty == ScalarType::Bool => a.not(),
+            ExprKind::Unary(op, a) => match (op, a.as_integer()) {
+                (UnaryOp::Not, Some(a)) => Self::constant(ty, !a as u64),
+                (UnaryOp::Neg, Some(a)) => Self::constant(ty, -a as u64),
+                (UnaryOp::CountOnes, Some(a)) => {
+                    Self::constant(ty, ty.unsigned().wrap(a as u64).count_ones().into())
+                }
+                _ => a.unary(op),
+            },
+            kind => Self { ty, kind },
         };
     }
 }
 
 /// A coordinate or extent of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the others are the language's functions of those names")]
 pub enum Geometry {
     GlobalId(Axis),
@@ -251,7 +293,7 @@ pub enum Geometry {
 }
 
 /// An axis of a launch; `as usize` gives its index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Axis {
     X,

@@ -22,6 +22,18 @@ impl fmt::Display for Line {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SiteId(pub u32);
 
+/// What the first item to fault leaves in its launch's slot. The slot is clear while the site is zero.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct FaultReport {
+    /// The number in a [`SiteId`].
+    pub site: u32,
+    /// The item's global id along each axis.
+    pub item: [u64; 3],
+    /// An index and the length that it is out of, if the site has those.
+    pub bounds: [u64; 2],
+}
+
 /// A place at which an item can fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FaultSite {
@@ -31,6 +43,8 @@ pub struct FaultSite {
     pub at: Line,
     /// Whether `unsafe` code has promised that it cannot. Only an interpreter checks that.
     pub trusted: bool,
+    /// Whether its report has an index and a length.
+    pub has_bounds: bool,
 }
 
 /// What stopped a kernel's item: something for which Rust would panic.

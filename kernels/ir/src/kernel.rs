@@ -1,18 +1,27 @@
 //! A kernel in the typed IR: one function of structured statements over scalars and flat arrays.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
 use crate::dialect::Native;
 use crate::expr::{ArrayId, Axis, Cell, Expr, ExprKind, VarId};
 use crate::fault::{FaultSite, SiteId};
+use crate::ops::BinaryOp::Mul;
 use crate::scalar::ScalarType;
 use crate::stmt::{Label, Stmt};
 
-/// A kernel with its calls inlined and its checks spelt out.
+/// A kernel, or a function that was not inlined, with its checks spelt out.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
     /// The Rust function's name.
     pub name: &'static str,
     /// The parameters, in order. A struct, tuple or array is one for each of its scalars.
     pub params: Vec<Param>,
+    /// For a function, the variables that hold its results at its end.
+    pub results: Vec<VarId>,
+    /// The functions that it calls, directly or not, each after those that it calls itself.
+    pub functions: Vec<Arc<Self>>,
     /// Every scalar variable.
     pub vars: Vec<Var>,
     /// Every array.
@@ -29,10 +38,16 @@ pub struct Kernel {
     pub uses_wide_atomics: bool,
     /// Whether it orders its accesses for the whole device.
     pub uses_fence: bool,
+    /// Whether the lanes of a subgroup exchange anything.
+    pub uses_subgroups: bool,
     /// Whether only whole groups can run.
     pub uses_groups: bool,
     /// The items that each thread runs, if that is more than one.
     pub bundle: Option<Bundle>,
+    /// The only size of group in which it can run, if it was optimised for one.
+    pub group_size: Option<[u32; 3]>,
+    /// Whether a driver may be given branches and loops around barriers, where the whole group goes one way.
+    pub has_uniform_branches: bool,
     /// What each item runs.
     pub body: Vec<Stmt>,
     /// What stands in for the body, if the kernel was not written in Rust.
@@ -47,7 +62,11 @@ impl Kernel {
 
     /// The bytes of local arrays that an item declares.
     pub fn local_bytes(&self) -> usize {
-        self.bytes_in(|space| matches!(space, Space::Local(_)))
+        let own = self.bytes_in(|space| matches!(space, Space::Local(_)));
+        self.functions
+            .iter()
+            .map(|function| function.local_bytes())
+            .fold(own, usize::saturating_add)
     }
 
     /// The bytes of its constant tables.
@@ -82,6 +101,64 @@ impl Kernel {
     /// Whether its items take some steps together, such as a barrier.
     pub fn is_collective(&self) -> bool {
         self.body.iter().any(|statement| statement.scope().is_some())
+    }
+
+    /// Gives each loop and block among some statements a new label, so that a copy of them can stand beside them.
+    pub(crate) fn relabel(&mut self, statements: &mut Vec<Stmt>) {
+        let mut renamed = FxHashMap::default();
+        Stmt::retain_all(statements, &mut |statement| {
+            match statement {
+                Stmt::Loop(label, ..) | Stmt::Block(label, _) => {
+                    *label = *renamed.entry(*label).or_insert(self.new_label());
+                }
+                Stmt::Break(label) | Stmt::Continue(label) => {
+                    *label = renamed.get(label).copied().unwrap_or(*label);
+                }
+                _ => {}
+            }
+            true
+        });
+    }
+
+    /// The variables that have their values before the body starts.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = VarId> {
+        self.params.iter().map(|param| match param {
+            Param::Scalar(var) => *var,
+            Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => slice.len,
+        })
+    }
+
+    /// The position and the slice of the parameter that supplies an array.
+    pub(crate) fn slice_of(&self, array: ArrayId) -> Option<(usize, &Slice)> {
+        self.params.iter().enumerate().find_map(|(position, param)| match param {
+            Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => {
+                slice.views.contains(&array).then_some((position, slice))
+            }
+            Param::Scalar(_) => None,
+        })
+    }
+
+    /// The number of scalars in an array.
+    pub(crate) fn scalars_in(&self, id: ArrayId) -> Expr {
+        let array = &self.arrays[id.0];
+        match self.slice_of(id) {
+            Some((_, slice)) => {
+                self.read(slice.len).binary(Mul, Expr::index(slice.element_size / array.ty.size()))
+            }
+            None => Expr::index(array.space.len().unwrap_or(0)),
+        }
+    }
+
+    pub(crate) fn is_local(&self, array: ArrayId) -> bool {
+        matches!(self.arrays[array.0].space, Space::Local(_))
+    }
+
+    /// Removes the checks that `unsafe` code has made needless.
+    pub fn remove_trusted_checks(&mut self) {
+        Stmt::retain_all(&mut self.body, &mut |statement| {
+            !matches!(statement.as_when(), Some((_, Stmt::Fault(fault)))
+                if self.sites[fault.site.0 as usize - 1].trusted)
+        });
     }
 
     pub(crate) fn new_label(&mut self) -> Label {

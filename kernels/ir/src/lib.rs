@@ -1,8 +1,8 @@
 //! Anabranch's kernels, from syntax tree to C source.
 //!
 //! `#[kernel]` turns a Rust function into a [`syntax`] tree. [`lower()`] inlines its calls and makes
-//! every check explicit, which gives a [`Kernel`]. A backend interprets that, or has [`print()`]
-//! write it as C.
+//! every check explicit, which gives a [`Kernel`]. A [`Plan`] optimises that for a kind of launch. A backend
+//! interprets the result, or has [`translate()`] converge it and print it as C.
 //!
 //! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
@@ -10,29 +10,49 @@
 
 mod bundle;
 mod census;
+mod converge;
 mod dialect;
 mod expr;
 mod fault;
+mod flow;
 mod kernel;
 mod lower;
 mod ops;
+mod optimise;
 mod print;
 mod scalar;
 mod stmt;
 pub mod syntax;
+mod tidy;
+mod trail;
 mod types;
 
 pub use bundle::bundle;
 pub use dialect::{Dialect, Native};
 pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
-pub use fault::{FaultKind, FaultSite, Line, SiteId};
+pub use fault::{FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
-pub use print::{Source, print};
+pub use optimise::{Argument, Facts, Launch, Plan, unoptimised};
+pub use print::Source;
 pub use scalar::{Encode, ScalarType};
-pub use stmt::{Label, Repetition, Scope, Stmt, Unroll};
+pub use stmt::{Alignment, Fault, Label, Repetition, Scope, Stmt, Unroll};
 pub use types::{Field, OPTION, POSITIONS, RESULT, Type, Variant, tag_type};
 
 /// The most items in a group, on any device.
 pub const MAX_GROUP_SIZE: usize = 1024;
+
+/// A kernel in `dialect`. A native kernel has only the sources that it came with.
+pub fn translate(kernel: &Kernel, dialect: Dialect) -> Option<Source> {
+    if let Some(native) = &kernel.native {
+        let (_, text) = native.sources.iter().find(|(known, _)| *known == dialect)?;
+        return Some(Source { entry: native.entry.clone(), text: text.clone(), shared_bytes: 0 });
+    }
+    if !kernel.is_collective() {
+        return Some(print::print(kernel, dialect, print::Faults::End));
+    }
+    let mut converged = kernel.clone();
+    converge::converge(&mut converged, dialect);
+    Some(print::print(&converged, dialect, print::Faults::OnlyReport))
+}

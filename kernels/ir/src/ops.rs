@@ -1,5 +1,7 @@
 //! The operations on scalars.
 
+use crate::scalar::ScalarType;
+
 /// An operation on one operand, whose type the result has. Integer results wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant is Rust's operation of that name")]
@@ -77,7 +79,7 @@ maths! {
 }
 
 /// An operation on two operands. Integer arithmetic wraps, and so does the amount of a shift.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each variant is Rust's operation of that name")]
 pub enum BinaryOp {
     Add,
@@ -110,6 +112,33 @@ impl BinaryOp {
     /// Whether the result is a `bool`, whatever the operands are.
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
+    }
+
+    /// The result for two integers, before it is cut to their type. A division by zero has none.
+    pub(crate) fn on_integers(self, ty: ScalarType, a: i128, b: i128) -> Option<i128> {
+        let amount = b as u32 & (ty.width() - 1);
+        Some(match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a.wrapping_mul(b),
+            Self::MulHigh => a.wrapping_mul(b) >> ty.width(),
+            Self::Div => a.checked_div(b)?,
+            Self::Rem => a.checked_rem(b)?,
+            Self::BitAnd => a & b,
+            Self::BitOr => a | b,
+            Self::BitXor => a ^ b,
+            Self::Shl => a << amount,
+            Self::Shr => a >> amount,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            Self::Eq => (a == b).into(),
+            Self::Ne => (a != b).into(),
+            Self::Lt => (a < b).into(),
+            Self::Le => (a <= b).into(),
+            Self::Gt => (a > b).into(),
+            Self::Ge => (a >= b).into(),
+            Self::Powf | Self::Atan2 | Self::Hypot | Self::Copysign => return None,
+        })
     }
 }
 

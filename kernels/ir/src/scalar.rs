@@ -76,6 +76,22 @@ impl ScalarType {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// Whether this is an integer type or `bool`.
+    pub(crate) fn is_whole(self) -> bool {
+        !self.is_float() && !self.is_half()
+    }
+
+    /// The integer that some bits of this type stand for.
+    pub(crate) fn integer(self, bits: u64) -> i128 {
+        if self.is_signed() { self.wrap(bits).cast_signed().into() } else { self.wrap(bits).into() }
+    }
+
+    /// Of the integers that wrap to these bits, the one with the least magnitude.
+    pub(crate) fn nearest_zero(self, bits: u64) -> i128 {
+        let spare = 64 - self.width();
+        ((bits << spare).cast_signed() >> spare).into()
+    }
+
     /// Whether this is a signed integer type.
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)

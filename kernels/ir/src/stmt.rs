@@ -3,8 +3,11 @@
 //! Whatever can go wrong is an explicit [`Stmt::Fault`] before the operation, so neither a printer
 //! nor an interpreter knows Rust's rules for panics.
 
-use crate::expr::{Cell, Expr, VarId};
+use std::sync::Arc;
+
+use crate::expr::{ArrayId, Cell, Expr, VarId};
 use crate::fault::{Line, SiteId};
+use crate::kernel::Kernel;
 use crate::ops::AtomicOp;
 
 /// The most bytes that GPUs move in one access.
@@ -41,23 +44,53 @@ pub struct Repetition {
     pub counted: bool,
     /// The source's hint.
     pub unroll: Unroll,
+    /// Whether it has so few rounds that a group may go through them all after a fault.
+    pub is_short: bool,
+}
+
+impl Repetition {
+    pub(crate) fn counted(unroll: Unroll) -> Self {
+        Self { counted: true, unroll, is_short: false }
+    }
+}
+
+/// What is known about the address of a wide access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alignment {
+    /// Nothing, so it is tested there.
+    Unknown,
+    /// It is a multiple of the access's size.
+    Aligned,
+}
+
+/// What a faulting item reports.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// Where it is in the source, and what it did.
+    pub site: SiteId,
+    /// Its global id along each axis.
+    pub item: [Expr; 3],
+    /// An index and the length that it is out of, or two zeros.
+    pub bounds: [Expr; 2],
 }
 
 /// A step of an item.
 #[derive(Clone, Debug)]
 pub enum Stmt {
-    /// Declares a variable for the rest of the enclosing list.
+    /// Declares a variable for the rest of the enclosing list. Only the last pass makes these.
     Let(VarId, Expr),
     /// Changes a variable.
     Assign(VarId, Expr),
     /// Writes a cell.
     Store(Cell, Expr),
     /// Reads the cells from this one on into variables: 2 to 16 bytes, a power of two.
-    LoadVector(Vec<VarId>, Cell),
+    LoadVector(Vec<VarId>, Cell, Alignment),
     /// Writes the cells from this one on, likewise. The values read no memory that others share.
-    StoreVector(Cell, Vec<Expr>),
+    StoreVector(Cell, Vec<Expr>, Alignment),
     /// Applies an operation with its operands to a cell, and assigns what was there to a variable.
     Atomic(VarId, AtomicOp, Cell, Vec<Expr>),
+    /// Assigns the results of a function for some arguments. It only computes, and cannot fault.
+    Call(Vec<VarId>, Arc<Kernel>, Vec<Expr>),
     /// Every other item sees this one's earlier writes before its later ones.
     Fence,
     /// A condition, what runs if it holds, and what runs if not.
@@ -71,19 +104,46 @@ pub enum Stmt {
     /// Starts the next round of an enclosing loop.
     Continue(Label),
     /// Reports a fault and ends the item.
-    Fault(SiteId),
+    Fault(Box<Fault>),
     /// Waits for the rest of the group, and makes its writes visible.
     Barrier(Line),
+    /// The same for a subgroup. It stands in a [`Stmt::Together`].
+    SubgroupBarrier,
+    /// The group zeroes this many scalars of shared memory. Optimising removes or expands each of these.
+    Clear(ArrayId, Expr, Line),
+    /// The whole group leaves a loop, unless a condition holds for one item. Only converging makes these.
+    Vote(Label, Expr),
     /// Is run by all items of a scope, also by those that have gone another way, for which the
     /// variable is false. They all reach each barrier, ballot and shuffle in it, and none faults.
     Together(Scope, VarId, Vec<Stmt>),
+}
+
+/// A statement's own expressions as two slices, which `$one` and `$borrow` make shared or mutable.
+macro_rules! expressions {
+    ($statement:expr, $one:ident, $($borrow:tt)*) => {
+        match $statement {
+            Self::Let(_, only)
+            | Self::Assign(_, only)
+            | Self::If(only, ..)
+            | Self::Clear(_, only, _)
+            | Self::Vote(_, only) => ($one(only), $($borrow)* []),
+            Self::LoadVector(_, cell, _) => ($one($($borrow)* cell.index), $($borrow)* []),
+            Self::Store(cell, value) => ($one($($borrow)* cell.index), $one(value)),
+            Self::StoreVector(cell, values, _) | Self::Atomic(_, _, cell, values) => {
+                ($one($($borrow)* cell.index), values)
+            }
+            Self::Call(.., arguments) => (arguments, $($borrow)* []),
+            Self::Fault(fault) => ($($borrow)* fault.item, $($borrow)* fault.bounds),
+            _ => ($($borrow)* [], $($borrow)* []),
+        }
+    };
 }
 
 impl Stmt {
     /// The widest scope that takes this step, or one inside it, together.
     pub(crate) fn scope(&self) -> Option<Scope> {
         match self {
-            Self::Barrier(_) => Some(Scope::Group),
+            Self::Barrier(_) | Self::Clear(..) | Self::Vote(..) => Some(Scope::Group),
             Self::Together(scope, ..) => Some(*scope),
             _ => self.children().filter_map(Self::scope).max(),
         }
@@ -116,26 +176,109 @@ impl Stmt {
         });
     }
 
-    /// Visits this statement's own expressions, and their parts.
-    pub(crate) fn visit_exprs(&mut self, visit: &mut dyn FnMut(&mut Expr)) {
-        let (first, rest): (&mut Expr, &mut [Expr]) = match self {
-            Self::Let(_, only) | Self::Assign(_, only) | Self::If(only, ..) => (only, &mut []),
-            Self::LoadVector(_, cell) => (&mut cell.index, &mut []),
-            Self::Store(cell, value) => (&mut cell.index, std::slice::from_mut(value)),
-            Self::StoreVector(cell, values) | Self::Atomic(_, _, cell, values) => {
-                (&mut cell.index, values)
-            }
-            _ => return,
-        };
-        std::iter::once(first).chain(rest).for_each(|expr| expr.visit(visit));
+    /// Shows every statement to `look`, in the same order.
+    pub(crate) fn for_each<'a>(statements: &'a [Self], look: &mut dyn FnMut(&'a Self)) {
+        for statement in statements {
+            look(statement);
+            statement
+                .children()
+                .for_each(|child| Self::for_each(std::slice::from_ref(child), look));
+        }
     }
 
-    /// The same step, with a variable that it declares left in scope everywhere.
-    pub(crate) fn hoisted(self) -> Self {
-        if let Self::Let(var, value) = self { Self::Assign(var, value) } else { self }
+    /// Whether `test` holds for this statement, or for one inside it.
+    pub(crate) fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
+    /// The number of these statements, with those inside them.
+    pub(crate) fn count(statements: &[Self]) -> usize {
+        let mut count = 0;
+        Self::for_each(statements, &mut |_| count += 1);
+        count
+    }
+
+    /// This statement's own expressions.
+    pub(crate) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        use std::slice::from_ref;
+        let (first, rest): (&[Expr], &[Expr]) = expressions!(self, from_ref, &);
+        first.iter().chain(rest)
+    }
+
+    /// Visits this statement's own expressions, and their parts.
+    pub(crate) fn visit_exprs(&mut self, visit: &mut dyn FnMut(&mut Expr)) {
+        use std::slice::from_mut;
+        let (first, rest): (&mut [Expr], &mut [Expr]) = expressions!(self, from_mut, &mut);
+        first.iter_mut().chain(rest).for_each(|expr| expr.visit(visit));
+    }
+
+    /// Visits all the expressions in some statements, and their parts.
+    pub(crate) fn visit_all_exprs(statements: &mut Vec<Self>, visit: &mut dyn FnMut(&mut Expr)) {
+        Self::retain_all(statements, &mut |statement| {
+            statement.visit_exprs(visit);
+            true
+        });
+    }
+
+    /// The variables that this statement itself sets.
+    pub(crate) fn targets(&self) -> &[VarId] {
+        match self {
+            Self::Let(var, _)
+            | Self::Assign(var, _)
+            | Self::Atomic(var, ..)
+            | Self::Together(_, var, _) => std::slice::from_ref(var),
+            Self::LoadVector(vars, ..) | Self::Call(vars, ..) => vars,
+            _ => &[],
+        }
+    }
+
+    /// The variables that some statements may set, each as often as a statement names it.
+    pub(crate) fn assigned(statements: &[Self]) -> Vec<VarId> {
+        let mut vars = Vec::new();
+        Self::for_each(statements, &mut |statement| vars.extend(statement.targets()));
+        vars
+    }
+
+    /// The cell that this statement itself accesses, apart from the loads in its expressions.
+    pub(crate) fn cell(&self) -> Option<&Cell> {
+        match self {
+            Self::Store(cell, _)
+            | Self::LoadVector(_, cell, _)
+            | Self::StoreVector(cell, ..)
+            | Self::Atomic(_, _, cell, _) => Some(cell),
+            _ => None,
+        }
+    }
+
+    /// The condition and the statement, if this is a [`Stmt::when`].
+    pub(crate) fn as_when(&self) -> Option<(&Expr, &Self)> {
+        let Self::If(condition, then, otherwise) = self else { return None };
+        if let ([only], []) = (&**then, &**otherwise) { Some((condition, only)) } else { None }
+    }
+
+    /// The condition under which this faults, if it does nothing else.
+    pub(crate) fn as_check(&self) -> Option<&Expr> {
+        self.as_when().filter(|(_, then)| matches!(then, Self::Fault(_))).map(|it| it.0)
+    }
+
+    /// The condition under which this leaves `label`, if it does nothing else.
+    pub(crate) fn as_exit(&self, label: Label) -> Option<&Expr> {
+        self.as_when()
+            .filter(|(_, then)| matches!(then, Self::Break(it) if *it == label))
+            .map(|it| it.0)
+    }
+
+    /// Whether this statement, or one inside it, is a [`Stmt::Break`] out of `label`.
+    pub(crate) fn leaves(&self, label: Label) -> bool {
+        self.any(&|it| matches!(it, Self::Break(target) if *target == label))
     }
 
     pub(crate) fn when(condition: Expr, then: Self) -> Self {
         Self::If(condition, vec![then], Vec::new())
+    }
+
+    /// Several statements in the place of one, until the kernel is tidied.
+    pub(crate) fn all(statements: Vec<Self>) -> Self {
+        Self::If(Expr::truth(true), statements, Vec::new())
     }
 }

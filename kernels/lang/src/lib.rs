@@ -44,14 +44,16 @@ pub mod lang {
 
     pub use crate::atomic::Atomic;
     pub use crate::group::{
-        barrier, group_max, group_min, group_scan, group_scan_exclusive, group_sum,
+        barrier, group_max, group_min, group_reduce, group_scan, group_scan_exclusive,
+        group_scan_with, group_sum,
     };
     pub use crate::memory::{Shared, SharedSlice, fence, load_vector, shared, store_vector};
     pub use crate::methods::{erf, fast_exp, fast_ln, mul_high, rsqrt};
     pub use crate::position::public::*;
     pub use crate::subgroup::{
-        subgroup_all, subgroup_any, subgroup_ballot, subgroup_max, subgroup_min, subgroup_shuffle,
-        subgroup_shuffle_down, subgroup_shuffle_up, subgroup_shuffle_xor, subgroup_sum,
+        subgroup_all, subgroup_any, subgroup_ballot, subgroup_barrier, subgroup_max, subgroup_min,
+        subgroup_reduce, subgroup_scan_with, subgroup_shuffle, subgroup_shuffle_down,
+        subgroup_shuffle_up, subgroup_shuffle_xor, subgroup_sum,
     };
 }
 

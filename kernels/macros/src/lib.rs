@@ -53,6 +53,9 @@ use tokens::{private, refuse};
 /// # Ok::<(), anabranch::Error>(())
 /// ```
 ///
+/// `#[kernel(subgroup = 32)]` says that the kernel needs that many lanes in a subgroup. A device that cannot give them
+/// refuses the launch.
+///
 /// If you have renamed the crate, or reach it through another, give its path: `#[kernel(crate = "gpu")]`.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {

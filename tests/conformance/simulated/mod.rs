@@ -136,6 +136,10 @@ unsafe impl Gpu for Simulated {
         self.misuse.get().cloned().map_or(Ok(()), Err)
     }
 
+    unsafe fn free_memory(&self) -> DriverResult<usize> {
+        Ok(anabranch_core::backend::host_free_memory().unwrap_or(1))
+    }
+
     unsafe fn allocate(&self, _: MemoryKind, size: usize) -> DriverResult<Handle> {
         let block = Block::on_heap(size.next_multiple_of(4096))?;
         // A GPU's memory does not start as zeros.

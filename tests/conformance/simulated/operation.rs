@@ -8,7 +8,7 @@ use anabranch_core::backend::{
     StreamOptions,
 };
 use anabranch_core::gpu::RawOp;
-use anabranch_ir::{Kernel, Param};
+use anabranch_ir::{FaultReport, Kernel, Param};
 
 /// Neither CUDA's nor HIP's, so that the core has to ask for it.
 pub(super) const END_OF_OPTIONS: usize = 7;
@@ -78,7 +78,7 @@ impl Operation {
         let (slot, slots) = (parameters.next(4) as usize, parameters.pointer());
         assert_eq!(parameters.read, parameters.size, "there are too many parameters");
         assert!(shared_needed <= shared as usize, "the launch has too little shared memory");
-        let fault = Handle(slots.0.wrapping_byte_add(slot * size_of::<u32>()));
+        let fault = Handle(slots.0.wrapping_byte_add(slot * size_of::<FaultReport>()));
         Self::Launch { program: *program, grid: Grid { items, ..*grid }, args, fault }
     }
 }
@@ -153,10 +153,10 @@ impl Engine {
             self.cpu.wait(done).unwrap();
             self.cpu.release(done);
             let findings = self.stream.take_faults(0..1).unwrap();
-            if let (Operation::Launch { fault, .. }, [(_, Finding::Fault(site))]) =
+            if let (Operation::Launch { fault, .. }, [(_, Finding::Fault(report))]) =
                 (operation, &*findings)
             {
-                fault.0.cast::<u32>().write_volatile(site.0);
+                fault.0.cast::<FaultReport>().write_volatile(*report);
             }
         }
     }

@@ -100,6 +100,10 @@ export! {
         exists(device).and_then(|()| cuda(sys::cuDeviceTotalMem_v2(bytes, 0)))
     }
 
+    fn hipMemGetInfo(free: *mut usize, total: *mut usize) {
+        cuda(sys::cuMemGetInfo_v2(free, total))
+    }
+
     fn hipDeviceGetAttribute(value: *mut c_int, attribute: hipDeviceAttribute_t, device: c_int) {
         use hipDeviceAttribute_t::*;
         exists(device)?;
@@ -109,6 +113,7 @@ export! {
             hipDeviceAttributeMaxBlockDimZ => Cuda::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
             hipDeviceAttributeMaxThreadsPerBlock => Cuda::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
             hipDeviceAttributeMaxSharedMemoryPerBlock => Cuda::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
+            hipDeviceAttributeMultiprocessorCount => Cuda::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
             hipDeviceAttributeWarpSize => Cuda::CU_DEVICE_ATTRIBUTE_WARP_SIZE,
             _ => return Err(Failure::Refused("this attribute is not forwarded")),
         })?);

@@ -56,6 +56,7 @@ fn every_function_has_the_signature_in_the_headers() {
         hipDeviceGetName(_ _ _)
         hipDeviceTotalMem(_ _)
         hipDeviceGetAttribute(_ _ _)
+        hipMemGetInfo(_ _)
         hipMalloc(_ _)
         hipFree(_)
         hipHostMalloc(_ _ _)
@@ -138,6 +139,7 @@ fn every_constant_has_the_value_in_the_headers() {
         hipDeviceAttribute_t::[hipDeviceAttributeMaxBlockDimY] hipDeviceAttribute_t_hipDeviceAttributeMaxBlockDimY,
         hipDeviceAttribute_t::[hipDeviceAttributeMaxBlockDimZ] hipDeviceAttribute_t_hipDeviceAttributeMaxBlockDimZ,
         hipDeviceAttribute_t::[hipDeviceAttributeMaxThreadsPerBlock] hipDeviceAttribute_t_hipDeviceAttributeMaxThreadsPerBlock,
+        hipDeviceAttribute_t::[hipDeviceAttributeMultiprocessorCount] hipDeviceAttribute_t_hipDeviceAttributeMultiprocessorCount,
         hipDeviceAttribute_t::[hipDeviceAttributeMaxSharedMemoryPerBlock] hipDeviceAttribute_t_hipDeviceAttributeMaxSharedMemoryPerBlock,
         hipDeviceAttribute_t::[hipDeviceAttributeWarpSize] hipDeviceAttribute_t_hipDeviceAttributeWarpSize,
         hipFunction_attribute::[HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] hipFunction_attribute_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,

@@ -58,10 +58,10 @@ impl Recorded {
         context.health.check()?;
         match self {
             Self::Launch(launch) => {
-                let (compiled, grid) = launch.prepare(context, site)?;
+                let prepared = launch.prepare(context, site)?;
                 let (accesses, args) = (&launch.call.accesses, &launch.call.args);
                 check_accesses(site, accesses)?;
-                Ok(grid.map_or_else(Vec::new, |grid| {
+                Ok(prepared.map_or_else(Vec::new, |(compiled, grid)| {
                     Part::launch(site, accesses, compiled, grid, args)
                 }))
             }

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
+use anabranch_ir::FaultReport;
 use parking_lot::Mutex;
 
 use super::{Part, Plan};
@@ -114,7 +115,7 @@ impl Instances {
 
     /// Builds the first, and so finds out whether the driver takes the graph.
     pub(super) fn prepare(&self, plan: &Arc<Plan>) {
-        let size = plan.parts.len() * size_of::<u32>();
+        let size = plan.parts.len() * size_of::<FaultReport>();
         let Some(lease) =
             (size > 0).then(|| self.context.pinned.take(self.limit * size).ok()).flatten()
         else {

@@ -8,8 +8,8 @@ use crate::backend::{Address, Arg, Finding, Grid, Op, Pattern};
 use crate::error::{CallSite, Error, Result};
 use crate::exec::context::Context;
 use crate::exec::finding::explain;
-use crate::exec::kernels::Compiled;
 use crate::exec::transfer::{native_copy, native_pattern, seed_and_double};
+use crate::exec::variants::Compiled;
 use crate::pool::Lease;
 
 enum Action {

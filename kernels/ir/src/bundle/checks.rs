@@ -1,8 +1,9 @@
 //! Separates an item's checks from its work, where nothing that it reads from memory decides them.
 
-use std::collections::HashSet;
+use rustc_hash::FxHashSet;
 
-use crate::expr::{Expr, ExprKind, VarId};
+use crate::expr::{Expr, ExprKind};
+use crate::flow::{Flow, Holder};
 use crate::kernel::Kernel;
 use crate::stmt::{Label, Stmt};
 
@@ -10,10 +11,10 @@ use crate::stmt::{Label, Stmt};
 /// may run once those have passed. If its way depends on what is unknown in advance, it keeps its checks.
 pub(super) fn hoist(kernel: &Kernel, item: &[Stmt]) -> (Option<Vec<Stmt>>, Vec<Stmt>) {
     let (mut checks, mut work) = (item.to_vec(), item.to_vec());
-    let (unknown, mut is_foreseeable) = (unknown_variables(&mut work), true);
-    let is_real = |statement: &Stmt| matches!(statement, Stmt::Fault(id) if kernel.site(*id).is_none_or(|site| !site.trusted));
+    let (unknown, mut is_foreseeable) = (unknown_variables(item), true);
+    let is_real = |statement: &Stmt| matches!(statement, Stmt::Fault(fault) if kernel.site(fault.site).is_none_or(|site| !site.trusted));
     Stmt::retain_all(&mut checks, &mut |statement| match statement {
-        Stmt::Let(var, _) | Stmt::Assign(var, _) => !unknown.contains(var),
+        Stmt::Assign(var, _) => !unknown.contains(&Holder::Var(*var)),
         Stmt::If(condition, ..) => {
             is_foreseeable &= !is_unknown(condition, &unknown);
             true
@@ -43,36 +44,22 @@ pub(super) fn jump_on_fault(checks: &mut Vec<Stmt>, block: Label) {
 }
 
 /// Floats count as unknown: a compiler may round two copies of one expression differently.
-fn is_unknown(expr: &mut Expr, unknown: &HashSet<VarId>) -> bool {
-    let mut found = false;
-    expr.visit(&mut |part| {
-        found |= match part.kind {
-            ExprKind::Load(_) => true,
-            ExprKind::Var(var) if unknown.contains(&var) => true,
-            _ => part.ty.is_float(),
-        };
-    });
-    found
+fn is_unknown(expr: &Expr, unknown: &FxHashSet<Holder>) -> bool {
+    expr.any(&|part| match part.kind {
+        ExprKind::Load(_) => true,
+        ExprKind::Var(var) if unknown.contains(&Holder::Var(var)) => true,
+        _ => part.ty.is_float(),
+    })
 }
 
 /// Those that are ever given an unknown value.
-fn unknown_variables(item: &mut Vec<Stmt>) -> HashSet<VarId> {
-    let mut unknown = HashSet::new();
-    loop {
-        let before = unknown.len();
-        Stmt::retain_all(item, &mut |statement| {
-            match statement {
-                Stmt::Let(var, value) | Stmt::Assign(var, value) => {
-                    unknown.extend(is_unknown(value, &unknown).then_some(*var));
-                }
-                Stmt::LoadVector(vars, _) => unknown.extend(&*vars),
-                Stmt::Atomic(var, ..) => unknown.extend([*var]),
-                _ => {}
-            }
-            true
-        });
-        if unknown.len() == before {
-            return unknown;
+fn unknown_variables(item: &[Stmt]) -> FxHashSet<Holder> {
+    let mut seeds = Vec::new();
+    Stmt::for_each(item, &mut |statement| {
+        if !matches!(statement, Stmt::Assign(_, value) if !is_unknown(value, &FxHashSet::default()))
+        {
+            seeds.extend(statement.targets().iter().map(|var| Holder::Var(*var)));
         }
-    }
+    });
+    Flow::of(item).dependents(seeds)
 }

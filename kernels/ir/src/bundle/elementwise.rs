@@ -4,11 +4,10 @@ use std::collections::HashSet;
 
 use crate::census::Census;
 use crate::expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
-use crate::fault::Line;
 use crate::kernel::{Kernel, Param, Space};
 use crate::ops::BinaryOp::{Add, BitAnd};
 use crate::scalar::ScalarType;
-use crate::stmt::{Stmt, WIDEST_ACCESS};
+use crate::stmt::{Alignment, Stmt, WIDEST_ACCESS};
 
 pub(super) struct Elementwise {
     array: ArrayId,
@@ -20,10 +19,6 @@ pub(super) struct Elementwise {
     values: ArrayId,
     /// Which of those have been stored to, if any can be.
     stored: Option<ArrayId>,
-}
-
-fn cell(array: ArrayId, index: Expr) -> Cell {
-    Cell { array, index, at: Line::default() }
 }
 
 impl Elementwise {
@@ -59,15 +54,20 @@ impl Elementwise {
     pub(super) fn load(&self, kernel: &mut Kernel, first: &Expr, out: &mut Vec<Stmt>) {
         if let Some(stored) = self.stored {
             out.extend(
-                self.members().map(|member| Stmt::Store(cell(stored, member), Expr::truth(false))),
+                self.members()
+                    .map(|member| Stmt::Store(Cell::new(stored, member), Expr::truth(false))),
             );
         }
         if self.is_read {
             let ty = kernel.arrays[self.array.0].ty;
             let parts = Vec::from_iter(self.members().map(|_| kernel.new_var("part", ty, true)));
-            out.push(Stmt::LoadVector(parts.clone(), cell(self.array, first.clone())));
+            out.push(Stmt::LoadVector(
+                parts.clone(),
+                Cell::new(self.array, first.clone()),
+                Alignment::Unknown,
+            ));
             let keep = |(member, part): (Expr, VarId)| {
-                Stmt::Store(cell(self.values, member), kernel.read(part))
+                Stmt::Store(Cell::new(self.values, member), kernel.read(part))
             };
             out.extend(self.members().zip(parts).map(keep));
         }
@@ -75,13 +75,16 @@ impl Elementwise {
 
     /// Writes the elements that items have stored to.
     pub(super) fn store(&self, kernel: &Kernel, first: &Expr) -> Option<Stmt> {
-        let [value, is_stored] =
-            [self.values, self.stored?].map(|of| move |member: Expr| kernel.load(cell(of, member)));
+        let [value, is_stored] = [self.values, self.stored?]
+            .map(|of| move |member: Expr| kernel.load(Cell::new(of, member)));
         let all = self.members().map(is_stored).reduce(|a, b| a.binary(BitAnd, b))?;
-        let whole =
-            Stmt::StoreVector(cell(self.array, first.clone()), self.members().map(value).collect());
+        let whole = Stmt::StoreVector(
+            Cell::new(self.array, first.clone()),
+            self.members().map(value).collect(),
+            Alignment::Unknown,
+        );
         let one = |member: Expr| {
-            let to = cell(self.array, first.clone().binary(Add, member.clone()));
+            let to = Cell::new(self.array, first.clone().binary(Add, member.clone()));
             Stmt::when(is_stored(member.clone()), Stmt::Store(to, value(member)))
         };
         Some(Stmt::If(all, vec![whole], self.members().map(one).collect()))
@@ -106,16 +109,11 @@ fn touches_only_its_own(
             all_own &= !matches!(&expr.kind, ExprKind::Load(cell) if is_foreign(cell));
         });
         match statement {
-            Stmt::Let(var, value) if census.vars[var.0].writes == 1 && is_id(value) => {
+            Stmt::Assign(var, value) if census.vars[var.0].writes == 1 && is_id(value) => {
                 ids.insert(*var);
             }
             Stmt::Store(cell, _) => all_own &= !is_foreign(cell),
-            Stmt::LoadVector(_, cell)
-            | Stmt::StoreVector(cell, _)
-            | Stmt::Atomic(_, _, cell, _) => {
-                all_own &= !is_buffer(cell);
-            }
-            _ => {}
+            _ => all_own &= !statement.cell().is_some_and(&is_buffer),
         }
         true
     });
@@ -130,16 +128,16 @@ pub(super) fn redirect(item: &mut Vec<Stmt>, buffers: &[Elementwise], member: &E
             if let ExprKind::Load(from) = &mut expr.kind
                 && let Some(buffer) = buffer_of(from)
             {
-                **from = cell(buffer.values, member.clone());
+                **from = Cell::new(buffer.values, member.clone());
             }
         });
         if let Stmt::Store(to, value) = statement
             && let Some(&Elementwise { values, stored: Some(stored), .. }) = buffer_of(to)
         {
             let store =
-                |array: ArrayId, value: Expr| Stmt::Store(cell(array, member.clone()), value);
+                |array: ArrayId, value: Expr| Stmt::Store(Cell::new(array, member.clone()), value);
             let both = vec![store(values, value.clone()), store(stored, Expr::truth(true))];
-            *statement = Stmt::If(Expr::truth(true), both, Vec::new());
+            *statement = Stmt::all(both);
         }
         true
     });

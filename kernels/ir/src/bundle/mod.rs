@@ -14,7 +14,7 @@ use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
 use crate::kernel::{Bundle, Kernel, Param};
 use crate::ops::BinaryOp::{Add, Ge, Gt, Min, Mul, Sub};
 use crate::scalar::ScalarType;
-use crate::stmt::{Label, Repetition, Stmt, Unroll};
+use crate::stmt::{Repetition, Stmt, Unroll};
 
 /// The items in a bundle along y.
 const ROWS: usize = 4;
@@ -29,7 +29,7 @@ const MAX_STATEMENTS: usize = 512;
 /// whole bundle.
 pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
     let mut kernel = original.clone();
-    let census = Census::of(&mut kernel);
+    let census = Census::of(&kernel);
     let statements = count_if_simple(&mut kernel, &census)?;
     let (buffers, items) = match axis {
         Axis::X => Elementwise::all(&mut kernel, &census)?,
@@ -50,13 +50,13 @@ pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
     let mut fast = vec![leave_beyond(size.clone())];
     fast.extend(buffers.iter().map(|buffer| leave_beyond(kernel.read(buffer.len))));
     if let Some(mut checks) = checks {
-        checks = relabelled(&mut kernel, checks);
+        kernel.relabel(&mut checks);
         checks::jump_on_fault(&mut checks, whole);
         fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, checks));
     }
     buffers.iter().for_each(|buffer| buffer.load(&mut kernel, &members.first, &mut fast));
     elementwise::redirect(&mut unchecked, &buffers, &kernel.read(member));
-    let unchecked = relabelled(&mut kernel, unchecked);
+    kernel.relabel(&mut unchecked);
     fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, unchecked));
     fast.extend(buffers.iter().filter_map(|buffer| buffer.store(&kernel, &members.first)));
     fast.push(Stmt::Break(done));
@@ -68,7 +68,7 @@ pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
     ];
     either.extend(members.each(&mut kernel, there, Unroll::By(1), item));
     let start = Expr::geometry(Geometry::GlobalId(axis)).binary(Mul, count);
-    let body = vec![Stmt::Let(first, start), Stmt::Block(done, either)];
+    let body = vec![Stmt::Assign(first, start), Stmt::Block(done, either)];
     Some(Kernel { body, bundle: Some(Bundle { axis, items }), ..kernel })
 }
 
@@ -113,13 +113,10 @@ impl Members {
         mut item: Vec<Stmt>,
     ) -> [Stmt; 2] {
         let (label, member) = (kernel.new_label(), kernel.read(self.member));
-        Stmt::retain_all(&mut item, &mut |statement| {
-            statement.visit_exprs(&mut |expr| {
-                if matches!(expr.kind, ExprKind::Geometry(Geometry::GlobalId(axis)) if axis == self.axis) {
-                    *expr = self.first.clone().binary(Add, member.clone());
-                }
-            });
-            true
+        Stmt::visit_all_exprs(&mut item, &mut |expr| {
+            if expr.kind == ExprKind::Geometry(Geometry::GlobalId(self.axis)) {
+                *expr = self.first.clone().binary(Add, member.clone());
+            }
         });
         let round = vec![
             Stmt::when(member.clone().binary(Ge, count), Stmt::Break(label)),
@@ -128,20 +125,7 @@ impl Members {
         ];
         [
             Stmt::Assign(self.member, Expr::index(0)),
-            Stmt::Loop(label, Repetition { counted: true, unroll }, round),
+            Stmt::Loop(label, Repetition::counted(unroll), round),
         ]
     }
-}
-
-/// The same statements, which have no loops, with labels of their own.
-fn relabelled(kernel: &mut Kernel, mut statements: Vec<Stmt>) -> Vec<Stmt> {
-    let taken = kernel.labels;
-    kernel.labels *= 2;
-    Stmt::retain_all(&mut statements, &mut |statement| {
-        if let Stmt::Block(Label(label), _) | Stmt::Break(Label(label)) = statement {
-            *label += taken;
-        }
-        true
-    });
-    statements
 }

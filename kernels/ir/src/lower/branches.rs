@@ -159,7 +159,7 @@ impl Lowering {
             return Ok(self.shallow(both));
         }
         let var = self.define("holds", a, true);
-        let steps = steps.into_iter().map(Stmt::hoisted).chain(b.map(|b| Stmt::Assign(var, b)));
+        let steps = steps.into_iter().chain(b.map(|b| Stmt::Assign(var, b)));
         let result = self.kernel.read(var);
         let go_on = if go_on_if { result.clone() } else { result.clone().not() };
         self.statements.push(Stmt::If(go_on, steps.collect(), Vec::new()));

@@ -9,17 +9,14 @@ use super::{Lowering, UNNAMED};
 use crate::expr::Expr;
 use crate::scalar::ScalarType;
 use crate::stmt::{Scope, Stmt};
-use crate::syntax::{Callee, CalleeId, Expr as E, Intrinsic, Pattern};
+use crate::syntax::{Callee, CalleeId, Expr as E, Function, Intrinsic, Pattern};
 
 impl Lowering {
     pub(super) fn call(&mut self, callee: Callee, arguments: Vec<Value>) -> Lowered<Value> {
         match callee {
-            Callee::Function(function) => {
-                let (instance, code) = (self.instance(function)?, function.code);
-                self.in_new_frame(instance, HashMap::new(), |lowering| {
-                    lowering.run(code.params, arguments, &code.body)
-                })
-            }
+            Callee::Function(function) => self
+                .real_call(function, &arguments)?
+                .map_or_else(|| self.inline(function, arguments), Ok),
             Callee::Intrinsic(intrinsic) => self.intrinsic(intrinsic, arguments),
             Callee::Together(scope, callee) => {
                 let mut arguments = Vec::from_iter(arguments.into_iter().map(|it| self.settle(it)));
@@ -34,6 +31,17 @@ impl Lowering {
             Callee::Named { callee, .. } => self.call(*callee, arguments),
             Callee::Missing => malformed(),
         }
+    }
+
+    pub(super) fn inline(
+        &mut self,
+        function: &'static Function,
+        arguments: Vec<Value>,
+    ) -> Lowered<Value> {
+        let (instance, code) = (self.instance(function)?, function.code);
+        self.in_new_frame(instance, HashMap::new(), |lowering| {
+            lowering.run(code.params, arguments, &code.body)
+        })
     }
 
     /// Binds the parameters of a function or closure in its frame, and lowers its body.
@@ -105,6 +113,7 @@ impl Lowering {
         body: impl FnOnce(&mut Self, Expr) -> Lowered<Value>,
     ) -> Lowered<Value> {
         self.kernel.uses_groups = true;
+        self.kernel.uses_subgroups |= self.kernel.subgroup_size > 1;
         if scope == Scope::Subgroup && self.kernel.subgroup_size == 1 {
             return body(self, Expr::truth(true));
         }

@@ -5,9 +5,8 @@
 //! that may be changed in this way. What it writes goes to the snapshot and to the original.
 
 use super::Lowering;
-use super::model::{Kind, Lowered, NodeId, Place, Value, each_field, find};
+use super::model::{Kind, Lowered, NodeId, Place, each_field, find};
 use super::storage::{Node, Role, Write};
-use crate::expr::Expr;
 
 impl Lowering {
     /// A place that a closure can keep for a variable.
@@ -48,7 +47,7 @@ impl Lowering {
         Ok(copy)
     }
 
-    fn link(&mut self, copy: NodeId, original: NodeId) {
+    pub(super) fn link(&mut self, copy: NodeId, original: NodeId) {
         self.storage[copy.0].original = Some(original);
         match (self.node(copy).clone(), self.node(original).clone()) {
             (Node::Array(copy, _), Node::Array(original, _)) => self.link(copy, original),
@@ -61,24 +60,5 @@ impl Lowering {
             }
             _ => {}
         }
-    }
-
-    /// Writes a value whose scalars, if there are several, have been fixed or do not read the storage.
-    pub(super) fn store(
-        &mut self,
-        id: NodeId,
-        position: &[Expr],
-        value: Value,
-        write: Write,
-    ) -> Lowered<()> {
-        let Some(original) = self.storage[id.0].original else {
-            return self.store_here(id, position, value, write);
-        };
-        let value = self.settle(value).aliased();
-        self.store(original, position, value.clone(), write)?;
-        self.store_here(id, position, value, write)?;
-        // The value may have given both a new part.
-        self.link(id, original);
-        Ok(())
     }
 }

@@ -1,16 +1,15 @@
 //! Expands the intrinsics.
 
 use super::frame::malformed;
-use super::model::{Kind, Lowered, Place, Sequence, Value, unsupported};
+use super::model::{Kind, Lowered, Place, Sequence, Value, each_field, unsupported};
 use super::operators::{mul_add, unary};
 use super::storage::Node;
 use super::{Lowering, UNNAMED};
 use crate::MAX_GROUP_SIZE;
-use crate::expr::{Expr, ExprKind, Geometry};
-use crate::fault::FaultKind;
+use crate::expr::{ArrayId, Expr, ExprKind};
 use crate::ops::{AtomicOp, BinaryOp};
 use crate::scalar::ScalarType;
-use crate::stmt::{Scope, Stmt};
+use crate::stmt::Stmt;
 use crate::syntax::Intrinsic;
 use crate::types::{POSITIONS, Type};
 
@@ -52,6 +51,15 @@ impl Lowering {
                 self.statements.push(Stmt::Barrier(self.at));
                 Ok(Value::UNIT)
             }
+            (I::SubgroupBarrier, []) => {
+                self.statements
+                    .extend((self.kernel.subgroup_size > 1).then_some(Stmt::SubgroupBarrier));
+                Ok(Value::UNIT)
+            }
+            (I::Shuffle, [value, Value::Scalar(lane)]) => {
+                let lane = self.fixed(lane.clone());
+                self.shuffle(value.clone(), &lane)
+            }
             (I::Fence, []) => {
                 self.kernel.uses_fence = true;
                 self.statements.push(Stmt::Fence);
@@ -59,9 +67,9 @@ impl Lowering {
             }
             (I::Shared(element, len), []) => {
                 let elements = self.shared_memory(UNNAMED, &element(), len);
-                self.zero(&elements).map(|_| Value::shared(elements))
+                Ok(self.zeroed(elements))
             }
-            (I::Scratch(ty), []) => Ok(Value::reference(Place::Sequence(self.scratch(ty)))),
+            (I::Scratch(ty), []) => Ok(Value::reference(Place::Sequence(self.scratch(ty())))),
             (I::Atomic(op), [Ref(atomic), operands @ ..]) => {
                 let (atomic, operands) =
                     (self.target((**atomic).clone())?, self.operands(operands)?);
@@ -107,11 +115,6 @@ impl Lowering {
             (I::SubgroupSize, []) => Expr::index(self.kernel.subgroup_size),
             (I::Ballot, [holds]) if alone => holds.clone().cast(ScalarType::U64),
             (I::Ballot, [holds]) => self.fixed(holds.clone().ballot()),
-            (I::Shuffle, [value, _]) if alone => value.clone(),
-            (I::Shuffle, [value, lane]) => {
-                let kind = ExprKind::Shuffle(Box::new([value.clone(), lane.clone()]));
-                self.fixed(Expr { ty: value.ty, kind })
-            }
             _ => return malformed(),
         })
     }
@@ -131,9 +134,7 @@ impl Lowering {
             (Intrinsic::Part, [start, len]) => self.part(slice, start.clone(), len.clone()),
             (Intrinsic::GetUnchecked, [index]) => {
                 let index = self.fixed(index.clone());
-                let outside = index.clone().binary(BinaryOp::Ge, self.len(slice)?);
-                let fault = self.fault(FaultKind::OutOfBounds, true);
-                self.statements.push(Stmt::when(outside, fault));
+                self.check_bound(index.clone(), BinaryOp::Ge, self.len(slice)?, true);
                 self.element(slice, index)
             }
             _ => malformed(),
@@ -141,25 +142,52 @@ impl Lowering {
         part.map(Value::reference)
     }
 
-    /// The group zeroes shared memory, which in a loop some of its items may still be using.
-    pub(super) fn zero(&mut self, shared: &Sequence) -> Lowered<Value> {
-        self.together(Scope::Group, |lowering, _| {
-            lowering.statements.extend((lowering.loops > 0).then_some(Stmt::Barrier(lowering.at)));
-            let [rank, items] = [Geometry::Rank, Geometry::GroupItems].map(Expr::geometry);
-            lowering
-                .stride([rank, shared.len.clone(), items], &mut |l, k| l.clear(shared.at(k)))?;
-            lowering.statements.push(Stmt::Barrier(lowering.at));
-            Ok(Value::UNIT)
-        })
+    /// The value of shared memory, which the group zeroes here.
+    pub(super) fn zeroed(&mut self, shared: Sequence) -> Value {
+        let mut arrays = Vec::new();
+        self.for_each_leaf(shared.element, &mut |leaf| {
+            if let Node::Cells(cells) = leaf
+                && !arrays.contains(&cells.array)
+            {
+                arrays.push(cells.array);
+            }
+        });
+        self.kernel.uses_groups = true;
+        let clear = |array: ArrayId| Stmt::Clear(array, self.kernel.scalars_in(array), self.at);
+        self.statements.extend(arrays.into_iter().map(clear));
+        Value::shared(shared)
     }
 
-    fn scratch(&mut self, ty: ScalarType) -> Sequence {
-        if let Some(known) = self.scratch.get(&ty) {
+    /// Each scalar of a value, as the lane has it that `lane` names.
+    fn shuffle(&mut self, value: Value, lane: &Expr) -> Lowered<Value> {
+        match value {
+            _ if self.kernel.subgroup_size == 1 => Ok(value),
+            Value::Scalar(scalar) => {
+                let (ty, kind) = (scalar.ty, ExprKind::Shuffle(Box::new([scalar, lane.clone()])));
+                Ok(Value::Scalar(self.fixed(Expr { ty, kind })))
+            }
+            Value::Record(kind, fields) => {
+                Ok(Value::Record(kind, each_field(fields, |_, part| self.shuffle(part, lane))?))
+            }
+            Value::Array { elements, .. } => {
+                self.array_from(elements.fixed_len()?, |lowering, i| {
+                    lowering
+                        .read(elements.at(i))
+                        .and_then(|element| lowering.shuffle(element, lane))
+                })
+            }
+            Value::Ref(_) => malformed(),
+        }
+    }
+
+    fn scratch(&mut self, ty: Type) -> Sequence {
+        if let Some((_, known)) = self.scratch.iter().find(|it| it.0 == ty) {
             return known.clone();
         }
         let subgroups = MAX_GROUP_SIZE / self.kernel.subgroup_size.max(1);
-        let scratch = self.shared_memory("partial", &Type::Scalar(ty), subgroups);
-        self.scratch.entry(ty).or_insert(scratch).clone()
+        let scratch = self.shared_memory("partial", &ty, subgroups);
+        self.scratch.push((ty, scratch.clone()));
+        scratch
     }
 
     fn atomic(&mut self, op: AtomicOp, atomic: Place, operands: Vec<Expr>) -> Lowered<Value> {

@@ -110,26 +110,6 @@ impl Lowering {
         })
     }
 
-    /// Sets every scalar of a place in shared memory to zero.
-    pub(super) fn clear(&mut self, place: Place) -> Lowered<()> {
-        let Place::Stored(id, position) = place else { return malformed() };
-        match self.node(id).clone() {
-            Node::Record(_, fields) => {
-                each_field(fields, |_, part| self.clear(Place::Stored(part, position.clone())))?;
-                Ok(())
-            }
-            Node::Array(element, len) => {
-                let row = Sequence::whole(element, position, Expr::index(len));
-                self.for_each_index(len, |lowering, i| lowering.clear(row.at(i)))
-            }
-            Node::Cells(cells) => {
-                let zero = Expr::constant(self.kernel.arrays[cells.array.0].ty, 0);
-                self.write(Place::Stored(id, position), Value::Scalar(zero))
-            }
-            _ => malformed(),
-        }
-    }
-
     pub(super) fn constant(&mut self, id: ConstantId) -> Lowered<Value> {
         let instance = self.frame().instance.clone();
         instance.constants.get(id).map_or_else(malformed, |constant| self.known_value(constant))

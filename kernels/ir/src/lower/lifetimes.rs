@@ -22,18 +22,18 @@ impl Lowering {
     pub(super) fn expand_births(&mut self) {
         let mut statements = std::mem::take(&mut self.statements);
         Stmt::retain_all(&mut statements, &mut |statement| {
-            let (Stmt::Let(mark, _) | Stmt::Assign(mark, _)) = statement else { return true };
+            let Stmt::Assign(mark, _) = statement else { return true };
             let Some(id) = self.births.get(mark) else { return true };
             let mut zeroes = Vec::new();
             self.for_each_leaf(*id, &mut |leaf| {
                 if let Node::Var(var) = leaf
-                    && self.sometimes_set.vars.contains(var)
+                    && self.sometimes_set.contains(var)
                 {
                     zeroes.push(Stmt::Assign(*var, Expr::constant(self.kernel.vars[var.0].ty, 0)));
                 }
             });
             let is_needed = !zeroes.is_empty();
-            *statement = Stmt::If(Expr::truth(true), zeroes, Vec::new());
+            *statement = Stmt::all(zeroes);
             is_needed
         });
         self.statements = statements;

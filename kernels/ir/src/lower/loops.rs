@@ -26,12 +26,12 @@ impl Lowering {
 
     pub(super) fn endless(&mut self, repeat: &'static Loop) -> Lowered<Value> {
         let unroll = self.hint(repeat)?;
-        self.repeat(repeat, Repetition { counted: false, unroll })
+        self.repeat(repeat, Repetition { unroll, ..Repetition::default() })
     }
 
     pub(super) fn iteration(&mut self, repeat: &'static Loop, ends: ConstantId) -> Lowered<Value> {
         let (counted, unroll) = (self.constant_bits(ends)? != 0, std::mem::take(&mut self.unroll));
-        let result = self.repeat(repeat, Repetition { counted, unroll });
+        let result = self.repeat(repeat, Repetition { counted, unroll, is_short: false });
         // A chain has a second loop.
         self.unroll = unroll;
         result
@@ -78,7 +78,7 @@ impl Lowering {
             if widened.is_none() || lowered.is_err() {
                 return lowered;
             }
-            self.scratch.retain(|_, scratch| scratch.element < first_own);
+            self.scratch.retain(|(_, scratch)| scratch.element < first_own);
             for discarded in &mut self.kernel.arrays[arrays..] {
                 if let Space::Shared(len) = &mut discarded.space {
                     *len = 0;
@@ -98,28 +98,18 @@ impl Lowering {
         if len <= STRAIGHT {
             return (0..len).try_for_each(|i| body(self, &Expr::index(i)));
         }
-        self.stride([Expr::index(0), Expr::index(len), Expr::index(1)], &mut body)
-    }
-
-    /// A loop of the lowering's own, whose counter cannot overflow.
-    pub(super) fn stride(
-        &mut self,
-        [start, end, step]: [Expr; 3],
-        body: &mut dyn FnMut(&mut Self, &Expr) -> Lowered<()>,
-    ) -> Lowered<()> {
-        let (label, counter) = (self.kernel.new_label(), self.define("k", start, true));
+        let (label, counter) = (self.kernel.new_label(), self.define("k", Expr::index(0), true));
         let (round, _) = self.until_stable(|lowering| {
             lowering.nested(|lowering| {
                 let k = lowering.kernel.read(counter);
-                let is_done = k.clone().binary(Ge, end.clone());
+                let is_done = k.clone().binary(Ge, Expr::index(len));
                 lowering.statements.push(Stmt::when(is_done, Stmt::Break(label)));
                 let index = lowering.fixed(k.clone());
-                lowering.statements.push(Stmt::Assign(counter, k.binary(Add, step.clone())));
+                lowering.statements.push(Stmt::Assign(counter, k.binary(Add, Expr::index(1))));
                 body(lowering, &index)
             })
         })?;
-        let repetition = Repetition { counted: true, unroll: Unroll::Freely };
-        self.statements.push(Stmt::Loop(label, repetition, round));
+        self.statements.push(Stmt::Loop(label, Repetition::counted(Unroll::Freely), round));
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod captures;
 mod closures;
 mod control;
 mod frame;
+mod functions;
 mod intrinsics;
 mod layout;
 mod lifetimes;
@@ -21,24 +22,25 @@ mod places;
 mod pointers;
 mod slices;
 mod storage;
-mod tidy;
 mod values;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use frame::{Frame, Instance};
+use functions::Functions;
 pub use model::LowerError;
 use model::{Lowered, NodeId, Sequence, Stop, Value};
 use storage::Storage;
-use tidy::SometimesSet;
 
-use crate::expr::{Expr, ExprKind, VarId};
+use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
 use crate::fault::{FaultKind, FaultSite, Line, SiteId};
 use crate::kernel::Kernel;
+use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
-use crate::stmt::{Stmt, Unroll};
+use crate::stmt::{Fault, Stmt, Unroll};
 use crate::syntax::{Body, Entry, Function, Specialisation};
+use crate::tidy::tidy;
 use crate::types::Type;
 
 /// Lowers a kernel for a device whose subgroups have `subgroup_size` lanes: 1, 32 or 64.
@@ -52,19 +54,16 @@ pub fn lower(
     if let Err(Stop::Invalid(error)) = lowering.entry(entry, specialisation) {
         return Err(error);
     }
-    lowering.expand_births();
-    let Lowering { mut kernel, mut statements, escaped, sometimes_set, .. } = lowering;
-    Stmt::retain_all(&mut statements, &mut |statement| {
-        if matches!(statement, Stmt::Let(var, _) if escaped.contains(var)) {
-            *statement = statement.clone().hoisted();
-        }
-        true
-    });
-    kernel.body = statements;
-    tidy::tidy(&mut kernel, sometimes_set);
-    kernel.uses_f64 |= kernel.vars.iter().any(|var| var.ty == ScalarType::F64)
-        || kernel.arrays.iter().any(|array| array.ty == ScalarType::F64);
-    Ok(kernel)
+    let functions = std::mem::take(&mut lowering.functions.defined);
+    let mut kernel = lowering.into_kernel();
+    tidy(&mut kernel);
+    kernel.uses_f64 |= functions.iter().any(|function| function.uses_f64);
+    Ok(Kernel { functions, ..kernel })
+}
+
+fn fault_at(site: SiteId, bounds: [Expr; 2]) -> Stmt {
+    let item = [Axis::X, Axis::Y, Axis::Z].map(|axis| Expr::geometry(Geometry::GlobalId(axis)));
+    Stmt::Fault(Box::new(Fault { site, item, bounds }))
 }
 
 /// The name of a variable or array until a `let` gives it one.
@@ -91,13 +90,13 @@ struct Lowering {
     storage: Vec<Storage>,
     /// The oldest storage whose shape has grown since the innermost loop began.
     oldest_widened: Option<NodeId>,
-    /// The variables that a stored reference points to, which may outlive their scope in C.
-    escaped: HashSet<VarId>,
-    sometimes_set: SometimesSet,
+    /// The variables that may be read, to no effect, on a path that has not set them, such as a variant's fields.
+    sometimes_set: HashSet<VarId>,
     /// The storage that each mark of [`Lowering::begin_life`] stands for.
     births: HashMap<VarId, NodeId>,
     tables: Vec<(Type, Vec<u64>, Sequence)>,
-    scratch: HashMap<ScalarType, Sequence>,
+    scratch: Vec<(Type, Sequence)>,
+    functions: Functions,
 }
 
 impl Lowering {
@@ -112,6 +111,14 @@ impl Lowering {
                 Ok(Value::UNIT)
             }
         }
+    }
+
+    fn into_kernel(mut self) -> Kernel {
+        self.expand_births();
+        let mut kernel = Kernel { body: self.statements, ..self.kernel };
+        kernel.uses_f64 |= kernel.vars.iter().any(|var| var.ty == ScalarType::F64)
+            || kernel.arrays.iter().any(|array| array.ty == ScalarType::F64);
+        kernel
     }
 
     fn on_line<T>(&mut self, line: u32, lower: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
@@ -141,22 +148,33 @@ impl Lowering {
 
     fn define(&mut self, name: &str, value: Expr, mutable: bool) -> VarId {
         let var = self.kernel.new_var(name, value.ty, mutable);
-        self.statements.push(Stmt::Let(var, value));
+        self.statements.push(Stmt::Assign(var, value));
         var
     }
 
-    fn fault(&mut self, kind: FaultKind, trusted: bool) -> Stmt {
-        let (site, sites) = (FaultSite { kind, at: self.at, trusted }, &mut self.kernel.sites);
-        let index = sites.iter().position(|known| *known == site).unwrap_or_else(|| {
+    /// A fault at this line. It may tell an index and the length that it is out of.
+    fn fault(&mut self, kind: FaultKind, bounds: Option<[Expr; 2]>, trusted: bool) -> Stmt {
+        let site = FaultSite { kind, at: self.at, trusted, has_bounds: bounds.is_some() };
+        let sites = &mut self.kernel.sites;
+        let index = sites.iter().rposition(|known| *known == site).unwrap_or_else(|| {
             sites.push(site);
             sites.len() - 1
         });
-        Stmt::Fault(SiteId(index as u32 + 1))
+        fault_at(SiteId(index as u32 + 1), bounds.unwrap_or([0; 2].map(Expr::index)))
     }
 
     fn fault_if(&mut self, condition: Expr, kind: FaultKind) {
         if condition.as_constant() != Some(0) {
-            let fault = self.fault(kind, false);
+            let fault = self.fault(kind, None, false);
+            self.statements.push(Stmt::when(condition, fault));
+        }
+    }
+
+    /// Faults if `index` compares with `len` as `outside` says.
+    fn check_bound(&mut self, index: Expr, outside: BinaryOp, len: Expr, trusted: bool) {
+        let condition = index.clone().binary(outside, len.clone());
+        if condition.as_constant() != Some(0) {
+            let fault = self.fault(FaultKind::OutOfBounds, Some([index, len]), trusted);
             self.statements.push(Stmt::when(condition, fault));
         }
     }

@@ -54,7 +54,7 @@ impl Lowering {
             ParamType::Output(ty) => Ok(slice(self.memory(name, ty, Space::Output, Param::Output))),
             ParamType::Shared(ty) => {
                 let elements = self.memory(name, &ty.spread(), Space::SharedSlice, Param::Shared);
-                self.zero(&elements).map(|_| Value::shared(elements))
+                Ok(self.zeroed(elements))
             }
             ParamType::Optional(ty) if remaining.presence.pop() == Some(true) => {
                 Value::variant(OPTION, "Some", vec![("0", self.parameter(name, ty, remaining)?)])

@@ -154,15 +154,6 @@ impl Lowering {
     }
 
     fn new_target(&mut self, id: NodeId, referent: Option<Referent>, indices: &[Expr]) -> Target {
-        if let Some(Referent::Stored(node)) = referent {
-            let mut escaped = std::mem::take(&mut self.escaped);
-            self.for_each_leaf(node, &mut |leaf| {
-                if let Node::Var(var) = leaf {
-                    escaped.insert(*var);
-                }
-            });
-            self.escaped = escaped;
-        }
         let is_run = matches!(referent, Some(Referent::Elements(_)));
         let index = |(i, value): (usize, &Expr)| {
             let name = if is_run && i + 1 == indices.len() { "len" } else { "at" };

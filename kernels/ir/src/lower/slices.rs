@@ -8,7 +8,7 @@ use crate::fault::FaultKind;
 use crate::kernel::Space;
 use crate::ops::BinaryOp::{Add, Eq, Ge, Gt, Sub};
 use crate::scalar::ScalarType;
-use crate::stmt::{Stmt, WIDEST_ACCESS};
+use crate::stmt::{Alignment, Stmt, WIDEST_ACCESS};
 
 /// In all of these, `slice` is the [`Lowering::target`] of an array or slice.
 impl Lowering {
@@ -73,7 +73,7 @@ impl Lowering {
     pub(super) fn checked_index(&mut self, slice: &Place, index: Value) -> Lowered<Place> {
         let Value::Record(_, range) = self.settle(index.clone()) else {
             let index = self.operand(index).map(|index| self.fixed(index))?;
-            self.fault_if(index.clone().binary(Ge, self.len(slice)?), FaultKind::OutOfBounds);
+            self.check_bound(index.clone(), Ge, self.len(slice)?, false);
             return self.element(slice, index);
         };
         let mut bound = |name: &str| find(&range, name).map(|it| self.operand(it.clone()));
@@ -97,11 +97,11 @@ impl Lowering {
         let (len, has_end) = (self.len(slice)?, end.is_some());
         let end = self.fixed(end.unwrap_or(len.clone()));
         // In this order a driver's compiler loads both bounds together, before the first branch.
-        if let Some(start) = &start {
-            self.fault_if(start.clone().binary(Gt, end.clone()), FaultKind::OutOfBounds);
+        if let Some(start) = start.clone().filter(|_| has_end) {
+            self.fault_if(start.binary(Gt, end.clone()), FaultKind::OutOfBounds);
         }
-        if has_end {
-            self.fault_if(end.clone().binary(Gt, len), FaultKind::OutOfBounds);
+        if let Some(last) = if has_end { Some(end.clone()) } else { start.clone() } {
+            self.check_bound(last, Gt, len, false);
         }
         let start = start.unwrap_or(Expr::index(0));
         self.part(slice, start.clone(), end.binary(Sub, start))
@@ -139,7 +139,7 @@ impl Lowering {
                 let ty = kernel.arrays[cell.array.0].ty;
                 let vars = Vec::from_iter((0..width).map(|_| kernel.new_var("lane", ty, false)));
                 lanes.extend(vars.iter().map(|var| Value::Scalar(kernel.read(*var))));
-                lowering.statements.push(Stmt::LoadVector(vars, cell));
+                lowering.statements.push(Stmt::LoadVector(vars, cell, Alignment::Unknown));
             }
             lowering.array(lanes)
         })
@@ -165,7 +165,7 @@ impl Lowering {
                     lowering.operand(element).map(|scalar| lowering.fixed(scalar))
                 };
                 let lanes = (0..width).map(lane).collect::<Lowered<_>>()?;
-                lowering.statements.push(Stmt::StoreVector(cell, lanes));
+                lowering.statements.push(Stmt::StoreVector(cell, lanes, Alignment::Unknown));
             }
             Ok(Value::UNIT)
         })

@@ -71,7 +71,7 @@ pub(super) struct Storage {
     pub(super) original: Option<NodeId>,
 }
 
-/// Whether a write is the one that declares its variables, which then have the scope of that statement.
+/// Whether a write is the one that declares its variables.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Write {
     Declares,
@@ -187,8 +187,27 @@ impl Lowering {
         })
     }
 
+    /// Writes a value whose scalars, if there are several, have been fixed or do not read the storage.
+    pub(super) fn store(
+        &mut self,
+        id: NodeId,
+        position: &[Expr],
+        value: Value,
+        write: Write,
+    ) -> Lowered<()> {
+        let Some(original) = self.storage[id.0].original else {
+            return self.store_here(id, position, value, write);
+        };
+        let value = self.settle(value).aliased();
+        self.store(original, position, value.clone(), write)?;
+        self.store_here(id, position, value, write)?;
+        // The value may have given both a new part.
+        self.link(id, original);
+        Ok(())
+    }
+
     /// The part of [`Lowering::store`] that leaves the original of a snapshot alone.
-    pub(super) fn store_here(
+    fn store_here(
         &mut self,
         id: NodeId,
         position: &[Expr],
@@ -245,7 +264,7 @@ impl Lowering {
             }
             Value::Scalar(scalar) if is_alone => {
                 let var = self.kernel.new_var(&name, scalar.ty, true);
-                self.sometimes_set.vars.extend(is_partial.then_some(var));
+                self.sometimes_set.extend(is_partial.then_some(var));
                 Node::Var(var)
             }
             Value::Scalar(scalar) => Node::Cells(self.local_cells(id, scalar.ty)),
@@ -262,10 +281,9 @@ impl Lowering {
     }
 
     fn local_cells(&mut self, id: NodeId, ty: ScalarType) -> Cells {
-        let Storage { name, extents, is_partial, .. } = &self.storage[id.0];
+        let Storage { name, extents, .. } = &self.storage[id.0];
         let (strides, len) = Cells::dense(extents);
         let array = self.kernel.new_array(name, ty, Space::Local(len));
-        self.sometimes_set.arrays.extend(is_partial.then_some(array));
         Cells { array, offset: 0, strides }
     }
 

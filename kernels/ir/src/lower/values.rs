@@ -41,7 +41,7 @@ impl Lowering {
             E::Update { operands, callee, primitive } => self.update(operands, *callee, *primitive),
             E::Try(operand, convert) => self.propagate(operand, *convert),
             E::Panic => {
-                let fault = self.fault(FaultKind::Assertion, false);
+                let fault = self.fault(FaultKind::Assertion, None, false);
                 self.statements.push(fault);
                 Err(Stop::Diverged)
             }

@@ -1,13 +1,17 @@
 //! Prints declarations: types, parameters, arrays, and where the item is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use super::fault::{Faults, REPORT};
 use super::unit::Unit;
 use crate::census::Census;
 use crate::dialect::Dialect;
 use crate::expr::{ArrayId, Axis, Geometry, VarId};
-use crate::kernel::{Param, Slice, Space};
+use crate::kernel::{Kernel, Param, Slice, Space};
 use crate::scalar::ScalarType;
+
+/// The most shared memory that CUDA lets a kernel declare. More has to be asked for at each launch.
+const CUDA_STATIC_SHARED: usize = 48 << 10;
 
 /// The declarations in each part of the translation unit.
 #[derive(Default)]
@@ -16,25 +20,38 @@ pub(super) struct Declarations {
     pub(super) tables: Vec<String>,
     pub(super) params: Vec<String>,
     pub(super) locals: Vec<String>,
+    /// The bytes of the kernel's own shared arrays, if those are in the launch's dynamic shared memory.
+    pub(super) shared_bytes: usize,
     /// In OpenCL, how many numbers have been put into the parameter that holds them all.
     packed: usize,
 }
 
 impl Declarations {
     /// All that the body, which has been printed, needs.
-    pub(super) fn new(unit: &Unit<'_>, census: &Census, converged: bool) -> Self {
-        let mut all = Self::default();
+    pub(super) fn of_kernel(unit: &Unit<'_>, census: &Census, faults: Faults) -> Self {
+        let (mut all, converged) = (Self::default(), faults == Faults::OnlyReport);
+        if unit.dialect == Dialect::Cuda && unit.kernel.shared_bytes() > CUDA_STATIC_SHARED {
+            all.shared_bytes = unit.kernel.shared_bytes();
+        }
         all.types(unit);
         all.parameters(unit);
         all.arrays(unit, census);
         all.variables(unit, census);
-        all.position(unit.dialect, converged);
+        all.position(unit.kernel, unit.dialect);
         if converged && unit.dialect.votes_by_flag() {
             all.locals.push(format!("{} u32 vote;", unit.dialect.words().shared));
         }
         if converged && unit.dialect == Dialect::OpenCl {
             all.spacer(unit, census);
         }
+        all
+    }
+
+    pub(super) fn of_function(unit: &Unit<'_>, census: &Census) -> Self {
+        let typed = |var: VarId| format!("{} {}", unit.kernel.vars[var.0].ty.name(), unit.var(var));
+        let mut all = Self { params: unit.kernel.inputs().map(typed).collect(), ..Self::default() };
+        all.arrays(unit, census);
+        all.variables(unit, census);
         all
     }
 
@@ -53,15 +70,17 @@ impl Declarations {
         }
         let double = if kernel.uses_f64 { " typedef double f64;" } else { "" };
         self.types.push(format!("typedef u16 f16; typedef u16 bf16; typedef float f32;{double}"));
+        self.types.push(REPORT.to_owned());
     }
 
     fn parameters(&mut self, unit: &Unit<'_>) {
         let kernel = unit.kernel;
         if unit.dialect != Dialect::OpenCl
-            && kernel.params.iter().any(|p| matches!(p, Param::Shared(_)))
+            && (self.shared_bytes > 0
+                || kernel.params.iter().any(|p| matches!(p, Param::Shared(_))))
         {
             self.locals.push("extern __shared__ __align__(16) u8 sized_at_launch[];".to_owned());
-            self.locals.push("u32 taken = 0;".to_owned());
+            self.locals.push(format!("u32 taken = {};", self.shared_bytes));
         }
         for param in &kernel.params {
             match param {
@@ -78,11 +97,11 @@ impl Declarations {
         if unit.dialect != Dialect::OpenCl {
             return self
                 .params
-                .push("u64 size_x, u64 size_y, u64 size_z, u32 slot, u32 *faults".to_owned());
+                .push("u64 size_x, u64 size_y, u64 size_z, u32 slot, Fault *faults".to_owned());
         }
         self.unpack(&["size_x", "size_y", "size_z", "slot"]);
         self.types.push(format!("typedef struct {{ u64 words[{}]; }} Extents;", self.packed));
-        self.params.push("Extents extents, __global u32 *faults".to_owned());
+        self.params.push("Extents extents, __global Fault *faults".to_owned());
     }
 
     /// Declares the next numbers of `extents`. OpenCL's drivers charge a launch for each parameter.
@@ -116,9 +135,10 @@ impl Declarations {
                 self.locals.push(from(&format!("{name}_base")));
             }
             (Dialect::OpenCl, false) => {
-                // Two slices of one buffer have the same base, which is so not `restrict`.
-                let (ty, size) = (array.ty.name(), array.ty.size());
-                self.params.push(format!("{space}{ty} *{name}_base"));
+                // A compiler heeds `restrict` only on a parameter. Another slice of the buffer has the same base,
+                // but writes none of an input's bytes.
+                let size = array.ty.size();
+                self.params.push(format!("{declarator}_base"));
                 self.unpack(&[&format!("{name}_at"), &len]);
                 self.locals.push(format!("{declarator} = {name}_base + {name}_at / {size};"));
             }
@@ -145,12 +165,18 @@ impl Declarations {
 
     /// Declares the arrays that are not parameters. C has no empty ones.
     fn arrays(&mut self, unit: &Unit<'_>, census: &Census) {
+        let mut taken = 0;
         for (id, array) in (0..).map(ArrayId).zip(&unit.kernel.arrays) {
             let (name, ty) = (unit.array(id), array.ty.name());
             match &array.space {
                 _ if !census.arrays[id.0].any() => {}
                 Space::Input | Space::Output | Space::SharedSlice => {}
                 Space::Local(len) => self.locals.push(format!("{ty} {name}[{}];", len.max(&1))),
+                Space::Shared(len) if self.shared_bytes > 0 => {
+                    self.locals
+                        .push(format!("{ty} *{name} = ({ty} *)(sized_at_launch + {taken});"));
+                    taken += (len * array.ty.size()).next_multiple_of(16);
+                }
                 Space::Shared(len) => {
                     let aligned =
                         unit.vectorised.contains(&id).then_some(" __attribute__((aligned(16)))");
@@ -167,17 +193,10 @@ impl Declarations {
 
     /// Declares the variables that are in scope everywhere, several to a line.
     fn variables(&mut self, unit: &Unit<'_>, census: &Census) {
-        let is_param = |id: VarId| {
-            unit.kernel.params.iter().any(|param| match param {
-                Param::Scalar(var) => *var == id,
-                Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => {
-                    slice.len == id
-                }
-            })
-        };
+        let params = HashSet::<VarId>::from_iter(unit.kernel.inputs());
         let mut by_type: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for ((id, var), uses) in (0..).map(VarId).zip(&unit.kernel.vars).zip(&census.vars) {
-            if uses.any() && !uses.declared && !is_param(id) {
+            if uses.any() && !uses.declared && !params.contains(&id) {
                 by_type.entry(var.ty.name()).or_default().push(format!("{} = 0", unit.var(id)));
             }
         }
@@ -186,13 +205,19 @@ impl Declarations {
         }
     }
 
-    /// Says where the item is. Only a kernel with no collective statement can have spare items.
-    fn position(&mut self, dialect: Dialect, converged: bool) {
+    /// Says where the item is. Only a kernel that does not use its group can have spare items.
+    fn position(&mut self, kernel: &Kernel, dialect: Dialect) {
         let along = |what: fn(Axis) -> Geometry| {
             [Axis::X, Axis::Y, Axis::Z].map(|axis| dialect.geometry(what(axis)))
         };
         let (global, group) = (along(Geometry::GlobalId), along(Geometry::GroupId));
-        let (local, size) = (along(Geometry::LocalId), along(Geometry::GroupSize));
+        let (mut local, mut size) = (along(Geometry::LocalId), along(Geometry::GroupSize));
+        for (axis, extent) in kernel.group_size.into_iter().flatten().enumerate() {
+            size[axis] = extent.to_string();
+            if extent == 1 {
+                local[axis] = "0".to_owned();
+            }
+        }
         for i in 0..3 {
             self.locals.push(format!(
                 "const u64 {} = {} * {} + {};",
@@ -202,7 +227,7 @@ impl Declarations {
         let ([x, y, z], [width, height, depth]) = (local, size);
         self.locals.push(format!("const u32 rank = {x} + {width} * ({y} + {height} * {z});"));
         self.locals.push(format!("const u32 items = {width} * {height} * {depth};"));
-        if !converged {
+        if !kernel.uses_groups {
             self.locals.push(
                 "if (global_x >= size_x || global_y >= size_y || global_z >= size_z) return;"
                     .to_owned(),

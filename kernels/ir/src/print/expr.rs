@@ -34,19 +34,8 @@ impl Unit<'_> {
                 format!("{condition} ? {a} : {b}")
             }
             ExprKind::MulAdd(operands) => self.maths("fma", &**operands),
-            // Kernels for OpenCL are lowered for subgroups of one lane, and so have neither of these.
-            ExprKind::Ballot(holds) => match self.dialect {
-                Dialect::Hip => format!("(u64)__ballot({})", self.bare(holds)),
-                _ => format!("(u64)__ballot_sync(~0u, {})", self.bare(holds)),
-            },
-            ExprKind::Shuffle(operands) => {
-                let carrier = if expr.ty.size() < 4 { "u32" } else { expr.ty.name() };
-                let body = match self.dialect {
-                    Dialect::Hip => format!("__shfl(({carrier})a, (int)b)"),
-                    _ => format!("__shfl_sync(~0u, ({carrier})a, (int)b)"),
-                };
-                self.helper("shuffle", expr.ty, &**operands, &body)
-            }
+            ExprKind::Ballot(holds) => self.ballot(holds),
+            ExprKind::Shuffle(operands) => self.shuffle(operands),
         }
     }
 
@@ -242,7 +231,13 @@ impl Unit<'_> {
     }
 
     /// Calls a helper that returns `body`, in which the operands are `a` and `b`.
-    fn helper(&mut self, verb: &str, result: ScalarType, operands: &[Expr], body: &str) -> String {
+    pub(super) fn helper(
+        &mut self,
+        verb: &str,
+        result: ScalarType,
+        operands: &[Expr],
+        body: &str,
+    ) -> String {
         let (ty, params) = (result.name(), parameters(operands).join(", "));
         self.function(&format!("{ty} {verb}_{ty}({params})"), &[format!("return ({ty})({body});")]);
         self.call(&format!("{verb}_{ty}"), operands)

@@ -6,6 +6,7 @@ use crate::dialect::Dialect;
 use crate::expr::{Cell, Expr, VarId};
 use crate::ops::{AtomicOp, BinaryOp};
 use crate::scalar::ScalarType;
+use crate::stmt::Alignment;
 
 /// `mem_fence` orders accesses only within a group. NVIDIA's driver has no other fence in OpenCL C.
 const OPENCL_FENCE: &str = r#"#ifdef __NV_CL_C_VERSION
@@ -79,8 +80,17 @@ impl Unit<'_> {
         vec![format!("return {result};")]
     }
 
-    pub(super) fn load_vector(&mut self, vars: &[VarId], cell: &Cell) -> String {
+    pub(super) fn load_vector(
+        &mut self,
+        vars: &[VarId],
+        cell: &Cell,
+        alignment: Alignment,
+    ) -> String {
         let Vector { ty, pointee, space, name, aligned } = self.vector(cell, vars.len());
+        let unpack = each(0..vars.len(), |i| format!("{} = v.s{i:x};", self.var(vars[i])));
+        if alignment == Alignment::Aligned {
+            return format!("{{ {ty} v = *(const {space}{ty} *)&{}; {unpack} }}", self.cell(cell));
+        }
         self.function(
             &format!("{ty} load_{name}(const {pointee} *p)"),
             &[
@@ -90,12 +100,20 @@ impl Unit<'_> {
                 "return v;".to_owned(),
             ],
         );
-        let unpack = each(0..vars.len(), |i| format!("{} = v.s{i:x};", self.var(vars[i])));
         format!("{{ {ty} v = load_{name}(&{}); {unpack} }}", self.cell(cell))
     }
 
-    pub(super) fn store_vector(&mut self, cell: &Cell, values: &[Expr]) -> String {
+    pub(super) fn store_vector(
+        &mut self,
+        cell: &Cell,
+        values: &[Expr],
+        alignment: Alignment,
+    ) -> String {
         let Vector { ty, pointee, space, name, aligned } = self.vector(cell, values.len());
+        let pack = each(0..values.len(), |i| format!("v.s{i:x} = {};", self.bare(&values[i])));
+        if alignment == Alignment::Aligned {
+            return format!("{{ {ty} v; {pack} *({space}{ty} *)&{} = v; }}", self.cell(cell));
+        }
         // Without this, NVRTC merges the ends of the two branches, and so splits the wide store.
         let apart = if self.dialect == Dialect::OpenCl { "" } else { r#" asm volatile("");"# };
         self.function(
@@ -108,7 +126,6 @@ impl Unit<'_> {
                 ),
             ],
         );
-        let pack = each(0..values.len(), |i| format!("v.s{i:x} = {};", self.bare(&values[i])));
         format!("{{ {ty} v; {pack} store_{name}(&{}, v); }}", self.cell(cell))
     }
 

@@ -1,22 +1,21 @@
 //! Prints a kernel as a translation unit of C.
 
-mod converge;
 mod declare;
 mod expr;
+mod fault;
 mod memory;
 mod stmt;
+mod subgroup;
 mod unit;
 mod words;
 
-use converge::converge;
 use declare::Declarations;
+pub(crate) use fault::Faults;
 use unit::{Unit, identifier};
 
 use crate::census::Census;
 use crate::dialect::Dialect;
-use crate::fault::FaultSite;
 use crate::kernel::Kernel;
-use crate::stmt::Stmt;
 
 /// A kernel as C.
 ///
@@ -24,7 +23,7 @@ use crate::stmt::Stmt;
 /// It takes each buffer as a pointer and a `u64` length, and shared memory as a `u64` length: those
 /// slices share the launch's dynamic shared memory, each rounded up to 16 bytes. Then come the number of
 /// items along x, y and z as three `u64`, the `u32` index of this launch's fault slot, and a pointer to
-/// the `u32` slots.
+/// the slots, which are each a [`FaultReport`](crate::FaultReport).
 ///
 /// In OpenCL, buffers and shared memory are only pointers. One struct of `u64`, before the pointer to the
 /// slots, has the other numbers in the same order, with each buffer's offset in bytes before its length.
@@ -35,39 +34,47 @@ pub struct Source {
     /// The translation unit. Compile it with `ON_CPU` defined for an OpenCL CPU device, and
     /// `UNOPTIMISED` with `-cl-opt-disable`. A fence needs OpenCL C 2.0 or 3.0, except on NVIDIA's driver.
     pub text: String,
+    /// The dynamic shared memory that the kernel takes for itself, before that of its parameters.
+    pub shared_bytes: usize,
 }
 
-/// Prints `kernel` in `dialect`. A native kernel has only the sources that it came with.
-pub fn print(kernel: &Kernel, dialect: Dialect) -> Option<Source> {
-    if let Some(native) = &kernel.native {
-        let (_, text) = native.sources.iter().find(|(known, _)| *known == dialect)?;
-        return Some(Source { entry: native.entry.clone(), text: text.clone() });
+/// Prints a kernel, which has been converged if it has collective steps.
+pub(crate) fn print(kernel: &Kernel, dialect: Dialect, faults: Faults) -> Source {
+    let mut unit = Unit::new(kernel, dialect, &kernel.functions, Vec::new());
+    for (position, function) in kernel.functions.iter().enumerate() {
+        let definitions = std::mem::take(&mut unit.definitions);
+        unit.definitions =
+            define(Unit::new(function, dialect, &kernel.functions, definitions), position);
     }
-    let mut kernel = kernel.clone();
-    Stmt::retain_all(&mut kernel.body, &mut |statement| {
-        !is_trusted_check(statement, &kernel.sites)
-    });
-    let is_collective = kernel.is_collective();
-    let votes = is_collective.then(|| converge(&mut kernel, dialect));
-    let census = Census::of(&mut kernel);
-
-    let mut unit = Unit::new(&kernel, dialect);
-    let body = stmt::body(&mut unit, votes.as_ref());
-    let Declarations { types, tables, params, locals, .. } =
-        Declarations::new(&unit, &census, is_collective);
+    let body = stmt::body(&mut unit, faults);
+    let Declarations { types, tables, params, locals, shared_bytes, .. } =
+        Declarations::of_kernel(&unit, &Census::of(kernel), faults);
     let entry = identifier(kernel.name, "kernel");
     let text = format!(
-        "{}\n\n{} void {entry}(\n    {})\n{{\n    {}\n\n{body}}}\n",
+        "{}\n\n{} {entry}(\n    {})\n{{\n    {}\n\n{body}}}\n",
         [types, unit.definitions, tables].concat().join("\n"),
-        dialect.words().entry,
+        dialect.entry(kernel),
         params.join(",\n    "),
         locals.join("\n    "),
     );
-    Some(Source { entry, text })
+    Source { entry, text, shared_bytes }
 }
 
-/// Whether this is a check that `unsafe` code has made needless.
-fn is_trusted_check(statement: &Stmt, sites: &[FaultSite]) -> bool {
-    let Stmt::If(_, then, _) = statement else { return false };
-    matches!(**then, [Stmt::Fault(site)] if sites[site.0 as usize - 1].trusted)
+/// The unit's definitions, and then that of its function, which returns its results in a struct.
+fn define(mut unit: Unit<'_>, position: usize) -> Vec<String> {
+    let (function, body) = (unit.kernel, stmt::body(&mut unit, Faults::End));
+    let Declarations { params, locals, .. } =
+        Declarations::of_function(&unit, &Census::of(function));
+    let (name, results) = (unit.function_name(position), function.results.iter().enumerate());
+    let fields = String::from_iter(
+        results.map(|(i, var)| format!(" {} r{i};", function.vars[var.0].ty.name())),
+    );
+    let results = Vec::from_iter(function.results.iter().map(|var| unit.var(*var))).join(", ");
+    unit.definitions.push(format!(
+        "\ntypedef struct {{{fields} }} {name}_t;\n{} {name}_t {name}({})\n{{\n    {}\n{body}    {name}_t results = {{{results}}};\n    return results;\n}}",
+        unit.dialect.words().function,
+        if params.is_empty() { "void".to_owned() } else { params.join(", ") },
+        locals.join("\n    "),
+    ));
+    unit.definitions
 }

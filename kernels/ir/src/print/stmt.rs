@@ -1,12 +1,13 @@
 //! Prints statements.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::converge::Votes;
+use super::fault::{Faults, with_exit};
 use super::unit::Unit;
 use crate::dialect::Dialect;
-use crate::expr::Expr;
-use crate::fault::SiteId;
+use crate::expr::{Expr, VarId};
+use crate::kernel::Kernel;
 use crate::stmt::{Label, Repetition, Stmt, Unroll};
 
 /// PoCL takes a branch that directly follows a barrier to be the same for the whole group, and
@@ -18,17 +19,18 @@ const OPENCL_BARRIER: &str = "\
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif";
 
-/// The kernel's body, indented once. With `votes`, it has been through [`super::converge()`].
-pub(super) fn body(unit: &mut Unit<'_>, votes: Option<&Votes>) -> String {
+/// The body of the unit's kernel or function, indented once.
+pub(super) fn body(unit: &mut Unit<'_>, faults: Faults) -> String {
     let (text, wanted, kernel) = (String::new(), HashSet::new(), unit.kernel);
-    let mut statements = Statements { unit, votes, text, depth: 1, innermost_loop: None, wanted };
+    let mut statements = Statements { unit, faults, text, depth: 1, innermost_loop: None, wanted };
     statements.list(&kernel.body);
-    statements.text
+    let Statements { unit, text, .. } = statements;
+    if unit.has_faults && faults == Faults::End { with_exit(&text) } else { text }
 }
 
 struct Statements<'a, 'k> {
     unit: &'a mut Unit<'k>,
-    votes: Option<&'a Votes>,
+    faults: Faults,
     text: String,
     depth: usize,
     innermost_loop: Option<Label>,
@@ -62,6 +64,7 @@ impl Statements<'_, '_> {
                     self.braced(body);
                     self.land("past", *label);
                 }
+                Stmt::Vote(_, stays) => self.leave_unless_any(stays),
                 _ => {
                     let line = self.simple(statement).unwrap_or_default();
                     self.line(&line);
@@ -79,17 +82,23 @@ impl Statements<'_, '_> {
             }
             Stmt::Assign(var, value) => format!("{} = {};", unit.var(*var), unit.bare(value)),
             Stmt::Store(cell, value) => format!("{} = {};", unit.cell(cell), unit.bare(value)),
-            Stmt::LoadVector(vars, cell) => unit.load_vector(vars, cell),
-            Stmt::StoreVector(cell, values) => unit.store_vector(cell, values),
+            Stmt::LoadVector(vars, cell, alignment) => unit.load_vector(vars, cell, *alignment),
+            Stmt::StoreVector(cell, values, alignment) => {
+                unit.store_vector(cell, values, *alignment)
+            }
+            Stmt::Call(results, function, arguments) => self.call(results, function, arguments)?,
             Stmt::Atomic(var, op, cell, operands) => {
                 format!("{} = {};", unit.var(*var), unit.atomic(*op, cell, operands))
             }
             Stmt::Fence => unit.fence().to_owned(),
             Stmt::Break(label) => self.jump("break;", "past", *label),
             Stmt::Continue(label) => self.jump("continue;", "round", *label),
-            Stmt::Fault(site) => self.fault(*site),
+            Stmt::Fault(fault) => unit.fault(fault, self.faults),
+            Stmt::SubgroupBarrier => unit.subgroup_barrier().to_owned(),
             Stmt::Barrier(_) => self.barrier(),
-            Stmt::If(..) | Stmt::Loop(..) | Stmt::Block(..) | Stmt::Together(..) => return None,
+            Stmt::If(..) | Stmt::Loop(..) | Stmt::Block(..) | Stmt::Vote(..) => return None,
+            // Earlier passes have removed these.
+            Stmt::Clear(..) | Stmt::Together(..) => return None,
         })
     }
 
@@ -100,13 +109,22 @@ impl Statements<'_, '_> {
         format!("{};", self.unit.dialect.words().barrier)
     }
 
-    fn fault(&self, id: SiteId) -> String {
-        let report = format!("faults[slot] = {}u;", id.0);
-        let report = if self.votes.is_some() { report } else { format!("{{ {report} return; }}") };
-        match self.unit.kernel.site(id) {
-            Some(site) => format!("{report} // line {}: {}", site.at.line, site.kind),
-            None => report,
-        }
+    fn call(
+        &mut self,
+        results: &[VarId],
+        function: &Arc<Kernel>,
+        arguments: &[Expr],
+    ) -> Option<String> {
+        let unit = &mut *self.unit;
+        let name =
+            unit.function_name(unit.functions.iter().position(|it| Arc::ptr_eq(it, function))?);
+        let unpack = String::from_iter(
+            results.iter().enumerate().map(|(i, var)| format!(" {} = v.r{i};", unit.var(*var))),
+        );
+        Some(format!(
+            "{{ {name}_t v = {name}({});{unpack} }}",
+            unit.arguments(arguments).join(", ")
+        ))
     }
 
     fn jump(&mut self, keyword: &str, stem: &str, label: Label) -> String {
@@ -165,11 +183,10 @@ impl Statements<'_, '_> {
         // A compiler may assume that a loop ends if it has no effects and, in C, a condition. It could
         // then drop a bounds check that only an endless loop made needless.
         let is_c = self.unit.dialect == Dialect::OpenCl;
-        let vote = self.votes.and_then(|votes| votes.get(&label));
-        if let [Stmt::If(leaves, then, otherwise), rest @ ..] = body
-            && matches!((&**then, &**otherwise), ([Stmt::Break(target)], []) if *target == label)
+        let is_voted = matches!(body, [Stmt::Vote(..), ..]);
+        if let [first, rest @ ..] = body
+            && let Some(leaves) = first.as_exit(label)
             && (repetition.counted || !is_c)
-            && vote.is_none()
         {
             let stays = self.unit.bare(&leaves.clone().not());
             self.line(&format!("while ({stays}) {{"));
@@ -178,10 +195,8 @@ impl Statements<'_, '_> {
             self.line("for (;;) {");
         }
         self.depth += 1;
-        match vote {
-            Some(stays) => self.leave_unless_any(stays),
-            None if !repetition.counted && !is_c => self.line(r#"asm volatile("");"#),
-            None => {}
+        if !is_voted && !repetition.counted && !is_c {
+            self.line(r#"asm volatile("");"#);
         }
         if body.iter().any(|statement| continues_from_inner_loop(statement, label, false)) {
             self.braced(body);
@@ -191,7 +206,7 @@ impl Statements<'_, '_> {
         }
         // Both ways on from a vote pass a barrier before the next one. PoCL needs it at the very end of
         // the round: it lets one item decide for all which of several branches leads back.
-        let barrier = (vote.is_some() && self.unit.dialect.votes_by_flag()).then(|| self.barrier());
+        let barrier = (is_voted && self.unit.dialect.votes_by_flag()).then(|| self.barrier());
         barrier.iter().for_each(|barrier| self.line(barrier));
         self.depth -= 1;
         self.line("}");

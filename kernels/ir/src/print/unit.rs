@@ -1,6 +1,7 @@
 //! What the parts of a translation unit share: names, and the definitions before the kernel.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::dialect::Dialect;
 use crate::expr::{ArrayId, VarId};
@@ -22,13 +23,21 @@ pub(super) struct Unit<'a> {
     names: Vec<String>,
     /// The helpers used so far, each after those that it needs.
     pub(super) definitions: Vec<String>,
-
+    /// All the functions of the translation unit.
+    pub(super) functions: &'a [Arc<Kernel>],
+    /// Whether a fault has been printed.
+    pub(super) has_faults: bool,
     /// The arrays that vectors are loaded from or stored to.
     pub(super) vectorised: HashSet<ArrayId>,
 }
 
 impl<'a> Unit<'a> {
-    pub(super) fn new(kernel: &'a Kernel, dialect: Dialect) -> Self {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        dialect: Dialect,
+        functions: &'a [Arc<Kernel>],
+        definitions: Vec<String>,
+    ) -> Self {
         let mut taken: HashMap<String, usize> = HashMap::new();
         let number = |name: &String| {
             let count = taken.entry(identifier(name, "")).or_default();
@@ -37,8 +46,19 @@ impl<'a> Unit<'a> {
         };
         let arrays = kernel.arrays.iter().map(|array| &array.name);
         let names = arrays.chain(kernel.vars.iter().map(|var| &var.name)).map(number).collect();
-        let (definitions, vectorised) = Default::default();
-        Self { kernel, dialect, names, definitions, vectorised }
+        Self {
+            kernel,
+            dialect,
+            names,
+            definitions,
+            functions,
+            has_faults: false,
+            vectorised: HashSet::new(),
+        }
+    }
+
+    pub(super) fn function_name(&self, position: usize) -> String {
+        identifier(self.functions[position].name, format!("function{position}"))
     }
 
     pub(super) fn var(&self, var: VarId) -> String {

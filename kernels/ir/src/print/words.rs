@@ -2,12 +2,12 @@
 
 use crate::dialect::Dialect;
 use crate::expr::Geometry;
-use crate::kernel::Space;
+use crate::kernel::{Kernel, Space};
 use crate::scalar::ScalarType;
 
 /// A dialect's words for what every kernel needs.
 pub(super) struct Words {
-    pub(super) entry: &'static str,
+    pub(super) function: &'static str,
     pub(super) helper: &'static str,
     pub(super) shared: &'static str,
     pub(super) table: &'static str,
@@ -21,7 +21,7 @@ impl Dialect {
     pub(super) fn words(self) -> &'static Words {
         match self {
             Self::Cuda | Self::Hip => &Words {
-                entry: "extern \"C\" __global__",
+                function: "static __device__ __attribute__((noinline))",
                 helper: "static __device__ inline",
                 shared: "__shared__",
                 table: "static __device__ const",
@@ -31,7 +31,7 @@ impl Dialect {
                 barrier: "__syncthreads()",
             },
             Self::OpenCl => &Words {
-                entry: "__kernel",
+                function: "static __attribute__((noinline))",
                 // PoCL crashes if an optimiser moves the address of shared memory into a helper.
                 helper: "static inline __attribute__((always_inline))",
                 shared: "__local",
@@ -41,6 +41,23 @@ impl Dialect {
                 long_suffix: "l",
                 barrier: "BARRIER()",
             },
+        }
+    }
+
+    /// What stands before the name of a kernel's entry point.
+    pub(super) fn entry(self, kernel: &Kernel) -> String {
+        let bounds = kernel.group_size.map(|[x, y, z]| match self {
+            Self::OpenCl => format!(" __attribute__((reqd_work_group_size({x}, {y}, {z})))"),
+            Self::Cuda | Self::Hip => format!(" __launch_bounds__({})", x * y * z),
+        });
+        let (bounds, lanes) = (bounds.unwrap_or_default(), kernel.subgroup_size);
+        match self {
+            Self::OpenCl if kernel.uses_subgroups => format!(
+                "#ifdef cl_intel_required_subgroup_size\n__attribute__((intel_reqd_sub_group_size({lanes})))\n#endif\n\
+                 __kernel{bounds} void"
+            ),
+            Self::OpenCl => format!("__kernel{bounds} void"),
+            Self::Cuda | Self::Hip => format!("extern \"C\" __global__ void{bounds}"),
         }
     }
 

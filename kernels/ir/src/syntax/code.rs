@@ -6,6 +6,8 @@ use super::function::{CalleeId, ConstantId, TypeId};
 pub struct Code {
     /// The file that holds it, or `None` if its faults are reported at its caller.
     pub file: Option<&'static str>,
+    /// Its name, if it has `#[inline(never)]` and reports its own faults.
+    pub name_if_never_inlined: Option<&'static str>,
     /// Its parameters. A receiver is always [`Pattern::Typed`].
     pub params: &'static [Pattern],
     /// Its body.

@@ -10,6 +10,8 @@ pub struct Entry {
     pub name: &'static str,
     /// The name and type of each parameter.
     pub signature: Vec<(&'static str, ParamType)>,
+    /// The number of lanes that it needs in a subgroup, if it needs any particular one.
+    pub subgroup_size: Option<usize>,
     /// What it does.
     pub body: Body,
 }

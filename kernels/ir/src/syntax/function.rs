@@ -123,12 +123,14 @@ pub enum Intrinsic {
     SubgroupSize,
     /// `barrier`.
     Barrier,
+    /// `subgroup_barrier`.
+    SubgroupBarrier,
     /// `fence`.
     Fence,
     /// `shared`, with its element type and length.
     Shared(fn() -> Type, usize),
-    /// Shared memory with a scalar for each subgroup, which is not zeroed and which calls share.
-    Scratch(ScalarType),
+    /// Shared memory with a value for each subgroup, which is not zeroed and which calls share.
+    Scratch(fn() -> Type),
     /// `slice.len()`.
     Len,
     /// `&slice[index]`, for a number or a range.

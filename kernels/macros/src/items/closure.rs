@@ -30,6 +30,7 @@ pub(crate) fn expand(mut closure: ExprClosure) -> syn::Result<TokenStream> {
         origin: Origin::User,
         site: Some(closure.inputs_begin.span()),
         name: None,
+        name_if_never_inlined: None,
         generics: &Generics::default(),
         is_unsafe: false,
         params: closure.inputs.iter().map(typed).collect::<syn::Result<_>>()?,

@@ -5,8 +5,8 @@ use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
 use syn::visit_mut::VisitMut;
 use syn::{
-    Attribute, Block, FnArg, PatType, ReceiverKind, ReturnType, Safety, Signature, Token, Type,
-    Visibility, parse_quote,
+    Attribute, Block, FnArg, Ident, PatType, ReceiverKind, ReturnType, Safety, Signature, Token,
+    Type, Visibility, parse_quote,
 };
 
 use crate::generics::has_impl_trait;
@@ -107,6 +107,11 @@ impl Function {
         has_impl_trait(&self.result())
     }
 
+    fn is_never_inlined(&self) -> bool {
+        let is_never = |attr: &Attribute| attr.parse_args::<Ident>().is_ok_and(|it| it == "never");
+        self.attrs.iter().any(|attr| attr.path().is_ident("inline") && is_never(attr))
+    }
+
     /// Where the function's faults are reported, unless that is at its caller.
     fn site(&self, origin: Origin) -> Option<Span> {
         let tracks_caller = self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
@@ -122,6 +127,8 @@ impl Function {
             origin,
             site: self.site(origin),
             name: Some(&self.sig.ident),
+            name_if_never_inlined: (self.is_never_inlined() && self.site(origin).is_some())
+                .then(|| self.sig.ident.to_string()),
             generics: &self.sig.generics,
             is_unsafe: self.is_unsafe(),
             params: self.typed_params()?,

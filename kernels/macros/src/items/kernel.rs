@@ -12,7 +12,9 @@ use crate::generics::has_impl_trait;
 use crate::tokens::{private, private_at, refuse};
 use crate::walk::Origin;
 
-pub(crate) fn expand(sources: &[MetaNameValue], written: &Function) -> syn::Result<TokenStream> {
+pub(crate) fn expand(options: &[MetaNameValue], written: &Function) -> syn::Result<TokenStream> {
+    let (widths, sources): (Vec<_>, Vec<_>) =
+        options.iter().cloned().partition(|it| it.path.is_ident("subgroup"));
     let function = written.with_mirror_bounds();
     let Function { attrs, vis, sig, block } = &function;
     if let ReturnType::Type(_, ty) = &sig.output {
@@ -54,15 +56,16 @@ pub(crate) fn expand(sources: &[MetaNameValue], written: &Function) -> syn::Resu
         passes.push(parameter.pass(&quote!(#name), false));
     }
     let (p, label) = (private(), sig.ident.unraw().to_string());
-    let body = match (block, sources) {
+    let body = match (block, &*sources) {
         (Some(_), []) => {
             function.source(Origin::User)?.callee().map(|it| quote!(Rust(const #it)))?
         }
         (Some(_), [first, ..]) => {
             return refuse(first, "a kernel has either native sources or a body; end it in `;`");
         }
-        (None, _) => native(sources, &function, &label)?,
+        (None, _) => native(&sources, &function, &label)?,
     };
+    let subgroup_size = subgroup_size(&widths)?;
     let (safety, name, generics, bounds) =
         (&sig.safety, &sig.ident, &sig.generics, &sig.generics.where_clause);
     // The body as written, so that rustc's errors and lints are the usual ones.
@@ -77,6 +80,7 @@ pub(crate) fn expand(sources: &[MetaNameValue], written: &Function) -> syn::Resu
             let mut __whole = #p::call(#label, || #p::Entry {
                 name: #label,
                 signature: ::std::vec![#(#signature),*],
+                subgroup_size: ::core::option::Option::#subgroup_size,
                 body: #p::Body::#body,
             });
             let __call = &mut __whole;
@@ -84,6 +88,21 @@ pub(crate) fn expand(sources: &[MetaNameValue], written: &Function) -> syn::Resu
             __whole
         }
     })
+}
+
+/// A variant of `Option`, for the arguments `subgroup = N`.
+fn subgroup_size(arguments: &[MetaNameValue]) -> syn::Result<TokenStream> {
+    match arguments {
+        [] => Ok(quote!(None)),
+        [MetaNameValue { value, .. }] => Ok(quote_spanned! {value.span()=>
+            Some(const {
+                let lanes: usize = #value;
+                ::core::assert!(::core::matches!(lanes, 1 | 32 | 64), "a subgroup has 1, 32 or 64 lanes");
+                lanes
+            })
+        }),
+        [_, second, ..] => refuse(second, "give one width of subgroup"),
+    }
 }
 
 fn native(

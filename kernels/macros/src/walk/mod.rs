@@ -42,6 +42,8 @@ pub(crate) struct Source<'a> {
     pub(crate) site: Option<Span>,
     /// Its name, if calling that would be recursion.
     pub(crate) name: Option<&'a Ident>,
+    /// Its name, if it is not to be inlined.
+    pub(crate) name_if_never_inlined: Option<String>,
     pub(crate) generics: &'a Generics,
     pub(crate) is_unsafe: bool,
     pub(crate) params: Vec<PatType>,
@@ -118,7 +120,11 @@ impl Source<'_> {
             #batches
             #statements
         };
-        Ok(Walked { inference, callee: walk.function(self.site, patterns, body), captured })
+        Ok(Walked {
+            inference,
+            callee: walk.function(self.site, self.name_if_never_inlined, patterns, body),
+            captured,
+        })
     }
 
     fn dead_closure(
@@ -262,11 +268,13 @@ impl Walk {
     fn function(
         self,
         site: Option<Span>,
+        name_if_never_inlined: Option<String>,
         params: Vec<TokenStream>,
         body: TokenStream,
     ) -> TokenStream {
         let (p, no_lints, params) = (private(), no_lints(), list(params));
         let file = tree::optional(site.map(|span| quote_spanned!(span=> ::core::file!())));
+        let name = tree::optional(name_if_never_inlined.map(|name| quote!(#name)));
         let (callees, types, constants) = (list(self.callees), list(self.types), self.constants);
         let constants = match self.constant_count {
             0 => quote!(None),
@@ -283,7 +291,7 @@ impl Walk {
                     static CODE: #p::Code = {
                         use ::core::option::Option::{None, Some};
                         use #p::{Arm, Closure, Expr as E, Limit, Local, Loop, Operation, Operator, Pattern as P};
-                        #p::Code { file: #file, params: #params, body: #body, used_once: &[#(#used_once),*], reassigned: &[#(#reassigned),*] }
+                        #p::Code { file: #file, name_if_never_inlined: #name, params: #params, body: #body, used_once: &[#(#used_once),*], reassigned: &[#(#reassigned),*] }
                     };
                     &CODE
                 },

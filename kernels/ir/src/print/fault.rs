@@ -1,0 +1,61 @@
+//! Prints the reports of faults. The first item to claim the launch's slot fills it in.
+
+use super::unit::Unit;
+use crate::dialect::Dialect;
+use crate::stmt::Fault;
+
+/// What an item does after a fault.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Faults {
+    /// It ends.
+    End,
+    /// It goes on to the next statement, as in a kernel that has been converged.
+    OnlyReport,
+}
+
+/// The layout of a [`FaultReport`](crate::FaultReport).
+pub(super) const REPORT: &str = "typedef struct { u32 site; u64 item[3], bounds[2]; } Fault;";
+
+/// All faults that end an item share one report, which keeps the code short.
+const LEAVE: &str = "fault = here; goto faulted;";
+
+const GO_ON: &str = "report(faults + slot, here);";
+
+impl Unit<'_> {
+    pub(super) fn fault(&mut self, Fault { site, item, bounds }: &Fault, faults: Faults) -> String {
+        let (space, exchange) = match self.dialect {
+            Dialect::OpenCl => ("__global ", "atomic_cmpxchg"),
+            _ => ("", "atomicCAS"),
+        };
+        // The slot may be in the host's memory, where a load costs far less than an atomic.
+        let is_taken = match self.dialect {
+            Dialect::OpenCl => "",
+            _ => "*(volatile u32 *)&slot->site || ",
+        };
+        self.function(
+            &format!("void report({space}Fault *slot, Fault fault)"),
+            &[
+                &format!("if ({is_taken}{exchange}(&slot->site, 0u, fault.site)) return;"),
+                "slot->item[0] = fault.item[0]; slot->item[1] = fault.item[1]; slot->item[2] = fault.item[2];",
+                "slot->bounds[0] = fault.bounds[0]; slot->bounds[1] = fault.bounds[1];",
+            ],
+        );
+        self.define(&format!(
+            "#define FAULT(site, x, y, z, index, len) {{ Fault here = {{site, {{x, y, z}}, {{index, len}}}}; {} }}",
+            if faults == Faults::End { LEAVE } else { GO_ON }
+        ));
+        self.has_faults = true;
+        let [item, bounds] = [&item[..], bounds].map(|numbers| self.arguments(numbers).join(", "));
+        let comment =
+            self.kernel.site(*site).map(|site| format!(" // line {}: {}", site.at.line, site.kind));
+        format!("FAULT({}, {item}, {bounds}){}", site.0, comment.unwrap_or_default())
+    }
+}
+
+/// A body, which is indented once, with the place at which its faults end.
+pub(super) fn with_exit(body: &str) -> String {
+    let body = String::from_iter(body.lines().map(|line| format!("    {line}\n")));
+    format!(
+        "    Fault fault;\n    {{\n{body}        return;\n    }}\n    faulted: report(faults + slot, fault);\n"
+    )
+}

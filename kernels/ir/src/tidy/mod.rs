@@ -1,0 +1,31 @@
+//! Passes that remove what inlining and the other passes leave behind. They need to know nothing about a launch.
+
+mod arrays;
+mod declare;
+mod flatten;
+mod propagate;
+mod unread;
+mod unroll;
+
+pub(crate) use declare::declare;
+
+use crate::kernel::Kernel;
+use unroll::Wishes;
+
+pub(crate) fn tidy(kernel: &mut Kernel) {
+    simplify(kernel, None);
+}
+
+/// Like [`tidy`], and unrolls the loops that ask for it or that keep an array out of registers.
+pub(crate) fn unroll(kernel: &mut Kernel) {
+    simplify(kernel, Some(Wishes::of(kernel)));
+}
+
+fn simplify(kernel: &mut Kernel, wishes: Option<Wishes>) {
+    propagate::propagate(kernel, wishes);
+    if arrays::split(kernel) {
+        propagate::propagate(kernel, None);
+    }
+    unread::remove(kernel);
+    kernel.body = flatten::flatten(std::mem::take(&mut kernel.body));
+}
