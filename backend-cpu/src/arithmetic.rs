@@ -69,6 +69,7 @@ pub(crate) fn unary(op: UnaryOp, ty: ScalarType, a: &mut [u64]) {
         UnaryOp::LeadingZeros => {
             map(a, |a| ty.unsigned().wrap(a).leading_zeros() - (64 - ty.width()))
         }
+        UnaryOp::Within(_) => {}
         UnaryOp::Rsqrt => with_float!(ty, get => map(a, |a| get(a).sqrt().recip())),
         UnaryOp::FastExp => with_float!(ty, get => map(a, |a| get(a).exp())),
         UnaryOp::FastLn => with_float!(ty, get => map(a, |a| get(a).ln())),

@@ -15,6 +15,12 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// Whether a group votes through a flag in shared memory. OpenCL 1.2 has no other way, and HIP's
+    /// `__syncthreads_or` takes 256 bytes of shared memory, which the runtime does not count.
+    pub(crate) fn votes_by_flag(self) -> bool {
+        self != Self::Cuda
+    }
+
     /// The width of a subgroup on the commonest devices that compile it.
     #[doc(hidden)]
     pub fn usual_subgroup_size(self) -> usize {

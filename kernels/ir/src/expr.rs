@@ -143,7 +143,7 @@ impl Expr {
 
     /// Folds what is known about indices and conditions, so that needless checks are not printed.
     pub(crate) fn binary(self, op: BinaryOp, right: Self) -> Self {
-        use BinaryOp::{Add, BitAnd, BitOr, Div, Mul, Rem, Sub};
+        use BinaryOp::{Add, BitAnd, BitOr, Le, Mul, Rem, Sub};
         use ScalarType::{Bool, U64};
         let ty = if op.is_comparison() { Bool } else { self.ty };
         if let Some((a, b)) = self.as_integer().zip(right.as_integer())
@@ -152,8 +152,9 @@ impl Expr {
             return Self::constant(ty, result as u64);
         }
         match (self.ty, self.as_constant(), op, right.as_constant()) {
-            (U64, _, Add | Sub, Some(0)) | (U64, _, Mul | Div, Some(1)) => self,
+            (U64, _, Add | Sub, Some(0)) | (U64, _, Mul, Some(1)) => self,
             (U64, Some(0), Add, _) | (U64, Some(1), Mul, _) => right,
+            (U64, _, Le, Some(u64::MAX)) => Self::truth(true),
             (U64, _, Rem, Some(1)) => Self::index(0),
             (Bool, _, BitAnd, Some(1)) | (Bool, _, BitOr, Some(0)) => self,
             (Bool, Some(1), BitAnd, _) | (Bool, Some(0), BitOr, _) => right,
@@ -183,16 +184,19 @@ impl Expr {
 
     /// Visits the parts of this expression, and then the whole.
     pub(crate) fn visit(&mut self, visit: &mut dyn FnMut(&mut Self)) {
+        self.parts_mut().iter_mut().for_each(|part| part.visit(visit));
+        visit(self);
+    }
+
+    pub(crate) fn parts_mut(&mut self) -> &mut [Self] {
         use ExprKind as K;
-        let parts: &mut [Self] = match &mut self.kind {
+        match &mut self.kind {
             K::Constant(_) | K::Var(_) | K::Geometry(_) => &mut [],
             K::Load(cell) => std::slice::from_mut(&mut cell.index),
             K::Unary(_, a) | K::Cast(a) | K::Bitcast(a) | K::Ballot(a) => std::slice::from_mut(a),
             K::Binary(_, all) | K::Shuffle(all) => &mut **all,
             K::Select(all) | K::MulAdd(all) => &mut **all,
-        };
-        parts.iter_mut().for_each(|part| part.visit(visit));
-        visit(self);
+        }
     }
 
     pub(crate) fn parts(&self) -> &[Self] {
@@ -246,6 +250,13 @@ impl Expr {
         depth == 0 || self.parts().iter().any(|part| part.is_deeper_than(depth - 1))
     }
 
+    /// Takes back a [`UnaryOp::Within`] at the top, for a place where what proved it may not hold.
+    pub(crate) fn relax(&mut self) {
+        if let ExprKind::Unary(UnaryOp::Within(_), inner) = &mut self.kind {
+            *self = std::mem::replace(inner, Self::truth(false));
+        }
+    }
+
     /// Folds this operation again, since an operand may have become a constant.
     pub(crate) fn refold(&mut self) {
         if self.parts().iter().all(|part| part.as_constant().is_none()) {
@@ -263,13 +274,9 @@ impl Expr {
             }
             ExprKind::Cast(a) => a.cast(ty),
             ExprKind::Unary(UnaryOp::Not, a) if ty == ScalarType::Bool => a.not(),
-            ExprKind::Unary(op, a) => match (op, a.as_integer()) {
-                (UnaryOp::Not, Some(a)) => Self::constant(ty, !a as u64),
-                (UnaryOp::Neg, Some(a)) => Self::constant(ty, -a as u64),
-                (UnaryOp::CountOnes, Some(a)) => {
-                    Self::constant(ty, ty.unsigned().wrap(a as u64).count_ones().into())
-                }
-                _ => a.unary(op),
+            ExprKind::Unary(op, a) => match a.as_integer().and_then(|it| op.on_integer(ty, it)) {
+                Some(result) => Self::constant(ty, result as u64),
+                None => a.unary(op),
             },
             kind => Self { ty, kind },
         };

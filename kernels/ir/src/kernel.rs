@@ -46,6 +46,10 @@ pub struct Kernel {
     pub bundle: Option<Bundle>,
     /// The only size of group in which it can run, if it was optimised for one.
     pub group_size: Option<[u32; 3]>,
+    /// Whether it runs only in launches whose global ids all fit an `i32`.
+    pub has_narrow_ids: bool,
+    /// Whether a loop masks loads whose indices it has loaded. Its speed depends on how many are under way at once.
+    pub has_masked_loads: bool,
     /// Whether a driver may be given branches and loops around barriers, where the whole group goes one way.
     pub has_uniform_branches: bool,
     /// What each item runs.

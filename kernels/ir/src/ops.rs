@@ -18,6 +18,26 @@ pub enum UnaryOp {
     /// A fast `ln`, for `f32`.
     FastLn,
     Maths(Maths),
+    /// The operand itself, which is an operation on integers. That operation's operands and its exact result all fit
+    /// this type of 32 bits, in which it may therefore be done.
+    Within(ScalarType),
+}
+
+impl UnaryOp {
+    /// The result for an integer, before it is cut to its type.
+    pub(crate) fn on_integer(self, ty: ScalarType, a: i128) -> Option<i128> {
+        let bits = ty.unsigned().wrap(a as u64);
+        Some(match self {
+            Self::Not if ty == ScalarType::Bool => (a == 0).into(),
+            Self::Not => !a,
+            Self::Neg => -a,
+            Self::Abs => a.abs(),
+            Self::CountOnes => bits.count_ones().into(),
+            Self::LeadingZeros => (bits.leading_zeros() - (64 - ty.width())).into(),
+            Self::Within(_) => a,
+            Self::Rsqrt | Self::FastExp | Self::FastLn | Self::Maths(_) => return None,
+        })
+    }
 }
 
 macro_rules! maths {

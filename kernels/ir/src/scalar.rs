@@ -98,9 +98,13 @@ impl ScalarType {
     }
 
     /// The least and greatest value of an integer type.
+    #[inline]
     pub fn bounds(self) -> (i128, i128) {
-        let span = 1i128 << self.width();
-        if self.is_signed() { (-span / 2, span / 2 - 1) } else { (0, span - 1) }
+        let spare = 64 - self.width();
+        match self.is_signed() {
+            true => ((i64::MIN >> spare).into(), (i64::MAX >> spare).into()),
+            false => (0, (u64::MAX >> spare).into()),
+        }
     }
 
     /// Encodes the low bits of `bits`: signed integers are sign-extended, all else zero-extended.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::expr::{ArrayId, Cell, Expr, VarId};
+use crate::expr::{ArrayId, Cell, Expr, ExprKind, VarId};
 use crate::fault::{Line, SiteId};
 use crate::kernel::Kernel;
 use crate::ops::AtomicOp;
@@ -212,12 +212,22 @@ impl Stmt {
         first.iter_mut().chain(rest).for_each(|expr| expr.visit(visit));
     }
 
-    /// Visits all the expressions in some statements, and their parts.
-    pub(crate) fn visit_all_exprs(statements: &mut Vec<Self>, visit: &mut dyn FnMut(&mut Expr)) {
-        Self::retain_all(statements, &mut |statement| {
-            statement.visit_exprs(visit);
-            true
-        });
+    /// The same for this statement and all inside it.
+    pub(crate) fn visit_all(&mut self, visit: &mut dyn FnMut(&mut Expr)) {
+        self.visit_exprs(visit);
+        let (first, second): (&mut [Self], &mut [Self]) = match self {
+            Self::If(_, then, otherwise) => (then, otherwise),
+            Self::Loop(.., body) | Self::Block(_, body) | Self::Together(.., body) => {
+                (body, &mut [])
+            }
+            _ => return,
+        };
+        first.iter_mut().chain(second).for_each(|child| child.visit_all(visit));
+    }
+
+    /// The same for some statements.
+    pub(crate) fn visit_all_exprs(statements: &mut [Self], visit: &mut dyn FnMut(&mut Expr)) {
+        statements.iter_mut().for_each(|statement| statement.visit_all(visit));
     }
 
     /// The variables that this statement itself sets.
@@ -247,6 +257,18 @@ impl Stmt {
             | Self::StoreVector(cell, ..)
             | Self::Atomic(_, _, cell, _) => Some(cell),
             _ => None,
+        }
+    }
+
+    /// Shows `look` all the cells that this statement itself accesses.
+    pub(crate) fn for_each_cell(&self, look: &mut dyn FnMut(&Cell)) {
+        self.cell().map(&mut *look);
+        for expr in self.exprs() {
+            expr.for_each(&mut |part| {
+                if let ExprKind::Load(cell) = &part.kind {
+                    look(cell);
+                }
+            });
         }
     }
 

@@ -19,7 +19,7 @@ use crate::fault::Line;
 use crate::kernel::{Kernel, Space};
 use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
-use crate::stmt::{Label, Scope, Stmt, Unroll};
+use crate::stmt::{Label, Repetition, Scope, Stmt, Unroll};
 use crate::tidy::declare;
 
 /// Where an item is going.
@@ -72,7 +72,8 @@ pub(crate) fn converge(kernel: &mut Kernel, dialect: Dialect) {
         let is_first = Expr::geometry(Geometry::Rank).binary(BinaryOp::Eq, Expr::index(0));
         out.extend([Stmt::when(is_first, set(faulted, 0)), Stmt::Barrier(Line::default())]);
     }
-    let mut pass = Converge { kernel, going, can_fault, faulted, noted: FxHashSet::default() };
+    let mut pass =
+        Converge { kernel, dialect, going, can_fault, faulted, noted: FxHashSet::default() };
     pass.block(end, steps, &mut out);
     kernel.body = out;
     declare(kernel);
@@ -83,6 +84,7 @@ fn has_group_vote(steps: &[Step]) -> bool {
         Step::Loop(_, _, Some(Scope::Group), _) => true,
         Step::Loop(.., inner) | Step::Block(_, inner) => has_group_vote(inner),
         Step::If(_, then, otherwise) => has_group_vote(then) || has_group_vote(otherwise),
+        Step::IfAnyone(step) => has_group_vote(std::slice::from_ref(step)),
         _ => false,
     })
 }
@@ -98,6 +100,7 @@ fn is_nonzero(value: Expr) -> Expr {
 
 struct Converge<'a> {
     kernel: &'a mut Kernel,
+    dialect: Dialect,
     going: VarId,
     can_fault: bool,
     /// Set by a faulting item, whose group might otherwise loop for ever waiting for its result.
@@ -148,6 +151,16 @@ impl Converge<'_> {
                 }
                 Step::If(condition, then, otherwise) => {
                     out.push(Stmt::If(condition, self.list(then), self.list(otherwise)))
+                }
+                Step::IfAnyone(step) => {
+                    let once = self.kernel.new_label();
+                    let mut round = vec![Stmt::Vote(once, self.is(Going::Nowhere))];
+                    // All have to have read the flag of this vote before the next one.
+                    round.extend(
+                        self.dialect.votes_by_flag().then(|| Stmt::Barrier(Line::default())),
+                    );
+                    round.extend(self.list(vec![*step]).into_iter().chain([Stmt::Break(once)]));
+                    out.push(Stmt::Loop(once, Repetition::counted(Unroll::Freely), round));
                 }
                 Step::Block(label, steps) => self.block(label, steps, &mut out),
                 Step::Loop(label, mut repetition, vote, steps) => {

@@ -30,6 +30,8 @@ pub(super) enum Step {
     },
     /// A branch on a uniform condition.
     If(Expr, Vec<Step>, Vec<Step>),
+    /// The group skips it if all its items are away.
+    IfAnyone(Box<Step>),
     Block(Label, Vec<Step>),
     /// The items of a scope vote on each round, unless the loop is uniform.
     Loop(Label, Repetition, Option<Scope>, Vec<Step>),
@@ -143,7 +145,7 @@ impl Walk<'_> {
         let (away, is_collective) = (self.away.any(), statement.scope().is_some());
         let step = match statement {
             Stmt::Assign(var, value) if !self.varying.contains(var) && self.is_uniform(value) => {
-                Step::Shared(statement.clone())
+                Step::Shared(self.for_all(statement.clone()))
             }
             Stmt::Break(_) | Stmt::Continue(_) if !self.is_divergent() => {
                 Step::Shared(statement.clone())
@@ -168,7 +170,11 @@ impl Walk<'_> {
                 self.away.labels.extend(first.labels);
                 self.away.labels.sort_unstable_by_key(|label| label.0);
                 self.away.labels.dedup();
-                Step::If(condition.clone(), then, otherwise)
+                let mut condition = condition.clone();
+                if away {
+                    condition.visit(&mut Expr::relax);
+                }
+                Step::If(condition, then, otherwise)
             }
             Stmt::If(condition, then, otherwise) if is_collective => {
                 let (first, both) = (self.kernel.new_label(), self.kernel.new_label());
@@ -190,6 +196,14 @@ impl Walk<'_> {
             }
         };
         out.push(step);
+    }
+
+    /// The statement without what has been proved only for the items that are here.
+    fn for_all(&self, mut statement: Stmt) -> Stmt {
+        if self.away.any() {
+            statement.visit_exprs(&mut Expr::relax);
+        }
+        statement
     }
 
     fn own(&mut self, statement: &Stmt) {
@@ -217,6 +231,8 @@ impl Walk<'_> {
         scope: Option<Scope>,
     ) -> Step {
         let is_voted = self.is_divergent() || self.voted.contains(&label);
+        // That it is short has been proved only for a group of which some item gets here.
+        let needs_someone = self.away.any() && !is_voted && scope == Some(Scope::Group);
         self.away.has_ended |= self.leaking.contains(&label);
         // Jumps from before the loop are set aside, so that those from inside it show.
         let (earlier, has_ended) = (std::mem::take(&mut self.away.labels), self.away.has_ended);
@@ -232,6 +248,7 @@ impl Walk<'_> {
         self.away.has_ended = has_ended || self.leaking.contains(&label);
         self.away.labels.retain(|it| *it != label && !earlier.contains(it));
         self.away.labels.extend(earlier);
-        Step::Loop(label, repetition, scope.filter(|_| is_voted), steps)
+        let step = Step::Loop(label, repetition, scope.filter(|_| is_voted), steps);
+        if needs_someone { Step::IfAnyone(Box::new(step)) } else { step }
     }
 }

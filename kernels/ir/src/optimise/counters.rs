@@ -36,6 +36,7 @@ impl Round {
     /// An expression at this point, in terms of what the variables held when the round started.
     pub(super) fn in_terms_of_start(&self, expr: &Expr) -> Option<Expr> {
         let (mut expr, mut is_known, mut parts) = (expr.clone(), true, 0);
+        expr.visit(&mut Expr::relax);
         expr.visit(&mut |part| match part.as_var().and_then(|var| self.values.get(&var)) {
             Some(Some(value)) => *part = value.clone(),
             Some(None) => is_known = false,
@@ -72,14 +73,14 @@ pub(super) struct Counter {
     pub(super) step: Expr,
     pub(super) ascends: bool,
     pub(super) limit: Option<Limit>,
-    /// Its value for the next round, if it may go to its limit instead of taking a step.
-    pub(super) clamped: Option<Expr>,
+    /// Whether it may go to its limit instead of taking a step.
+    pub(super) is_clamped: bool,
 }
 
 impl Counter {
     /// Whether it has taken as many steps as there have been rounds, in each round that is run.
     pub(super) fn is_regular(&self) -> bool {
-        self.clamped.is_none() || self.limit.as_ref().is_some_and(|limit| !limit.inclusive)
+        !self.is_clamped || self.limit.as_ref().is_some_and(|limit| !limit.inclusive)
     }
 
     pub(super) fn op(&self) -> BinaryOp {
@@ -92,15 +93,23 @@ pub(super) struct Counters {
     pub(super) stepped: Vec<Counter>,
     /// The unsigned variables that each round divides, and whether the loop ends before each stays at zero.
     pub(super) halved: Vec<(VarId, bool)>,
+    /// The number of statements up to the last test of a limit.
+    pub(super) head: usize,
+    /// What each variable that is set once holds for the next round, in terms of the start of this one.
+    pub(super) next: FxHashMap<VarId, Expr>,
 }
 
 impl Counters {
     pub(super) fn of(label: Label, statements: &[Stmt]) -> Self {
         let (mut round, mut exits, mut at_head) = (Round::start(statements), Vec::new(), true);
         let continues = |it: &Stmt| matches!(it, Stmt::Continue(target) if *target == label);
-        for statement in statements.iter().take_while(|it| !it.any(&continues)) {
+        let mut counters = Self::default();
+        for (i, statement) in statements.iter().take_while(|it| !it.any(&continues)).enumerate() {
             match statement.as_exit(label) {
-                Some(exit) if at_head => alternatives(exit, &round, &mut exits),
+                Some(exit) if at_head => {
+                    alternatives(exit, &round, &mut exits);
+                    counters.head = i + 1;
+                }
                 _ => at_head &= matches!(statement, Stmt::Assign(..)),
             }
             round.pass(statement);
@@ -108,8 +117,8 @@ impl Counters {
         let mut next =
             Vec::from_iter(round.values.iter().filter(|(var, _)| round.writes[var] == 1));
         next.sort_unstable_by_key(|(var, _)| **var);
-        let mut counters = Self::default();
         for (&var, next) in next.into_iter().filter_map(|(var, next)| Some((var, next.as_ref()?))) {
+            counters.next.insert(var, next.clone());
             if halves(var, next) {
                 let limit = limit(var, false, &exits, &round);
                 let ends = limit.is_some_and(|it| {
@@ -155,14 +164,13 @@ fn counter(var: VarId, next: &Expr, exits: &[Expr], round: &Round) -> Option<Cou
             step: step.clone(),
             ascends,
             limit,
-            clamped: None,
+            is_clamped: false,
         })
     };
     let ExprKind::Select(arms) = &next.kind else { return stepping(next) };
     let [_, a, b] = &**arms;
     let (counter, other) = stepping(a).map(|it| (it, b)).or_else(|| Some((stepping(b)?, a)))?;
-    (counter.limit.as_ref()?.value == *other)
-        .then(|| Counter { clamped: Some(next.clone()), ..counter })
+    (counter.limit.as_ref()?.value == *other).then(|| Counter { is_clamped: true, ..counter })
 }
 
 fn limit(var: VarId, ascends: bool, exits: &[Expr], round: &Round) -> Option<Limit> {

@@ -12,11 +12,14 @@ mod clearing;
 mod counters;
 mod loops;
 mod ranges;
+mod recount;
+mod threading;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use ranges::{Argument, Launch};
-use ranges::{Claim, Effect, Tape};
+use ranges::{Claim, Doubt, Effect, Tape};
 
 use crate::expr::{Axis, Expr, ExprKind, Geometry};
 use crate::kernel::Kernel;
@@ -89,25 +92,36 @@ impl Plan {
 
     /// A kernel that is safe in every launch whose facts include these, and in no other.
     pub fn variant(&self, facts: &Facts) -> Kernel {
-        let (mut kernel, mut short_loops) = (self.kernel.clone(), Vec::new());
-        let mut decisions = Vec::new();
-        for (i, claim) in self.claims.iter().enumerate() {
-            match claim.effect {
-                Effect::Sets(var) => decisions.push(Stmt::Assign(var, Expr::truth(facts.hold(i)))),
-                Effect::Shortens(label) => short_loops.extend(facts.hold(i).then_some(label)),
+        let (mut kernel, mut body) = (self.kernel.clone(), Vec::new());
+        let (mut short, mut recounted) = (FxHashSet::default(), FxHashMap::default());
+        for (i, Claim { doubt, effect }) in self.claims.iter().enumerate() {
+            let holds = facts.hold(i) || *doubt == Doubt::None;
+            match effect {
+                Effect::Sets(var) => body.push(Stmt::Assign(*var, Expr::truth(holds))),
+                Effect::Shortens(label) => short.extend(holds.then_some(*label)),
+                Effect::NarrowsIds => kernel.has_narrow_ids = holds,
+                Effect::Recounts(label, recount) => {
+                    recounted.extend(holds.then_some((*label, recount)))
+                }
             }
         }
-        kernel.body.splice(..0, decisions);
-        Stmt::retain_all(&mut kernel.body, &mut |statement| {
-            if let Stmt::Loop(label, repetition, _) = statement {
-                repetition.is_short |= short_loops.contains(label);
+        body.append(&mut kernel.body);
+        Stmt::retain_all(&mut body, &mut |statement| {
+            if let Stmt::Loop(label, repetition, round) = statement {
+                repetition.is_short |= short.contains(label);
+                if let Some(recount) = recounted.remove(label) {
+                    *statement =
+                        recount.apply(&mut kernel, *label, *repetition, std::mem::take(round));
+                }
             }
             true
         });
+        kernel.body = body;
         tidy(&mut kernel);
         if loops::add_versions(&mut kernel) {
             tidy(&mut kernel);
         }
+        threading::thread_jumps(&mut kernel);
         declare(&mut kernel);
         kernel
     }

@@ -178,11 +178,9 @@ impl Declarations {
                     taken += (len * array.ty.size()).next_multiple_of(16);
                 }
                 Space::Shared(len) => {
-                    let aligned =
-                        unit.vectorised.contains(&id).then_some(" __attribute__((aligned(16)))");
-                    let (shared, aligned) =
-                        (unit.dialect.words().shared, aligned.unwrap_or_default());
-                    self.locals.push(format!("{shared} {ty} {name}[{}]{aligned};", len.max(&1)));
+                    let (shared, len) = (unit.dialect.words().shared, len.max(&1));
+                    self.locals
+                        .push(format!("{shared} {ty} {name}[{len}] __attribute__((aligned(16)));"));
                 }
                 Space::Constant(values) => {
                     self.tables.push(table(unit.dialect, &name, array.ty, values))
@@ -210,28 +208,33 @@ impl Declarations {
         let along = |what: fn(Axis) -> Geometry| {
             [Axis::X, Axis::Y, Axis::Z].map(|axis| dialect.geometry(what(axis)))
         };
-        let (global, group) = (along(Geometry::GlobalId), along(Geometry::GroupId));
+        let [global, all, group] =
+            [Geometry::GlobalId, Geometry::GlobalSize, Geometry::GroupId].map(along);
         let (mut local, mut size) = (along(Geometry::LocalId), along(Geometry::GroupSize));
         for (axis, extent) in kernel.group_size.into_iter().flatten().enumerate() {
             size[axis] = extent.to_string();
             if extent == 1 {
                 local[axis] = "0".to_owned();
+            } else if dialect == Dialect::Cuda {
+                self.locals.push(format!("__builtin_assume({} < {extent});", local[axis]));
             }
         }
         for i in 0..3 {
-            self.locals.push(format!(
-                "const u64 {} = {} * {} + {};",
-                global[i], group[i], size[i], local[i]
-            ));
+            let (id, terms) = (&global[i], format!("{} * {} + {}", group[i], size[i], local[i]));
+            self.locals.push(match kernel.has_narrow_ids {
+                true => format!("const u64 {id} = (u32)({terms});"),
+                false => format!("const u64 {id} = {terms};"),
+            });
         }
-        let ([x, y, z], [width, height, depth]) = (local, size);
+        let ([x, y, z], [width, height, depth]) = (&local, &size);
         self.locals.push(format!("const u32 rank = {x} + {width} * ({y} + {height} * {z});"));
         self.locals.push(format!("const u32 items = {width} * {height} * {depth};"));
-        if !kernel.uses_groups {
-            self.locals.push(
-                "if (global_x >= size_x || global_y >= size_y || global_z >= size_z) return;"
-                    .to_owned(),
-            );
+        let has_spare = |axis: &usize| !kernel.uses_groups && size[*axis] != "1";
+        let beyond = Vec::from_iter(
+            (0..3).filter(has_spare).map(|axis| format!("{} >= {}", global[axis], all[axis])),
+        );
+        if !beyond.is_empty() {
+            self.locals.push(format!("if ({}) return;", beyond.join(" || ")));
         }
     }
 

@@ -78,6 +78,7 @@ impl Unit<'_> {
                 let body = format!("{} - {spare}", count("__clz", "clz"));
                 self.helper("leading_zeros", ty, operands, &body)
             }
+            UnaryOp::Within(narrow) => self.within(narrow, a),
             UnaryOp::Rsqrt => self.maths("rsqrt", operands),
             UnaryOp::FastExp => self.fast("exp", operands),
             UnaryOp::FastLn => self.fast("log", operands),
@@ -121,22 +122,25 @@ impl Unit<'_> {
             // Both sides are pure, so it makes no difference that C may skip the right one.
             BinaryOp::BitAnd if ty == ScalarType::Bool => "&&",
             BinaryOp::BitOr if ty == ScalarType::Bool => "||",
-            BinaryOp::Add => "+",
-            BinaryOp::Sub => "-",
-            BinaryOp::Mul => "*",
-            BinaryOp::Div => "/",
-            BinaryOp::Rem => "%",
-            BinaryOp::BitAnd => "&",
-            BinaryOp::BitOr => "|",
-            BinaryOp::BitXor => "^",
-            BinaryOp::Eq => "==",
-            BinaryOp::Ne => "!=",
-            BinaryOp::Lt => "<",
-            BinaryOp::Le => "<=",
-            BinaryOp::Gt => ">",
-            BinaryOp::Ge => ">=",
+            _ => symbol(op),
         };
         format!("{} {symbol} {}", self.operand(&operands[0]), self.operand(&operands[1]))
+    }
+
+    /// An operation in the type `narrow`. If that is signed, a compiler knows that the operation does not wrap.
+    fn within(&mut self, narrow: ScalarType, operation: &Expr) -> String {
+        let mut operand = |it: &Expr| self.operand(&it.clone().cast(narrow));
+        let text = match (&operation.kind, operation.parts()) {
+            (ExprKind::Binary(op, _), [a, b]) if !symbol(*op).is_empty() => {
+                format!("{} {} {}", operand(a), symbol(*op), operand(b))
+            }
+            (ExprKind::Cast(_), [a]) => operand(a),
+            _ => return self.bare(operation),
+        };
+        match [narrow, ScalarType::Bool].contains(&operation.ty) {
+            true => text,
+            false => format!("({})({text})", operation.ty.name()),
+        }
     }
 
     fn shift(&mut self, name: &str, shifted: &str, [a, amount]: &[Expr; 2]) -> String {
@@ -154,6 +158,17 @@ impl Unit<'_> {
         }
         if !a.ty.is_float() || to.is_float() {
             return format!("({}){}", to.name(), self.operand(a));
+        }
+        // These saturate as Rust does, and give zero for NaN.
+        let function = match (self.dialect, a.ty, to) {
+            (Dialect::Cuda, ScalarType::F32, ScalarType::I32) => Some("__float2int_rz"),
+            (Dialect::Cuda, ScalarType::F32, ScalarType::U32) => Some("__float2uint_rz"),
+            (Dialect::OpenCl, ScalarType::F32, ScalarType::I32) => Some("convert_int_sat"),
+            (Dialect::OpenCl, ScalarType::F32, ScalarType::U32) => Some("convert_uint_sat"),
+            _ => None,
+        };
+        if let Some(function) = function {
+            return self.call(function, std::slice::from_ref(a));
         }
         // Both limits are zero or a power of two, so the float type holds them exactly.
         let ((least, greatest), dialect) = (to.bounds(), self.dialect);
@@ -249,6 +264,27 @@ impl Unit<'_> {
 
     pub(super) fn arguments(&mut self, operands: &[Expr]) -> Vec<String> {
         operands.iter().map(|operand| self.bare(operand)).collect()
+    }
+}
+
+/// C's operator, if it has one.
+fn symbol(op: BinaryOp) -> &'static str {
+    match op {
+        BinaryOp::Add => "+",
+        BinaryOp::Sub => "-",
+        BinaryOp::Mul => "*",
+        BinaryOp::Div => "/",
+        BinaryOp::Rem => "%",
+        BinaryOp::BitAnd => "&",
+        BinaryOp::BitOr => "|",
+        BinaryOp::BitXor => "^",
+        BinaryOp::Eq => "==",
+        BinaryOp::Ne => "!=",
+        BinaryOp::Lt => "<",
+        BinaryOp::Le => "<=",
+        BinaryOp::Gt => ">",
+        BinaryOp::Ge => ">=",
+        _ => "",
     }
 }
 

@@ -131,7 +131,6 @@ impl Unit<'_> {
 
     /// Defines the type of `len` of the scalars at `cell`.
     fn vector(&mut self, cell: &Cell, len: usize) -> Vector {
-        self.vectorised.insert(cell.array);
         let array = &self.kernel.arrays[cell.array.0];
         let (scalar, size) = (array.ty.name(), len * array.ty.size());
         let ty = format!("{scalar}x{len}");

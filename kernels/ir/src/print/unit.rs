@@ -1,6 +1,6 @@
 //! What the parts of a translation unit share: names, and the definitions before the kernel.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::dialect::Dialect;
@@ -27,8 +27,6 @@ pub(super) struct Unit<'a> {
     pub(super) functions: &'a [Arc<Kernel>],
     /// Whether a fault has been printed.
     pub(super) has_faults: bool,
-    /// The arrays that vectors are loaded from or stored to.
-    pub(super) vectorised: HashSet<ArrayId>,
 }
 
 impl<'a> Unit<'a> {
@@ -46,15 +44,7 @@ impl<'a> Unit<'a> {
         };
         let arrays = kernel.arrays.iter().map(|array| &array.name);
         let names = arrays.chain(kernel.vars.iter().map(|var| &var.name)).map(number).collect();
-        Self {
-            kernel,
-            dialect,
-            names,
-            definitions,
-            functions,
-            has_faults: false,
-            vectorised: HashSet::new(),
-        }
+        Self { kernel, dialect, names, definitions, functions, has_faults: false }
     }
 
     pub(super) fn function_name(&self, position: usize) -> String {

@@ -48,6 +48,12 @@ impl Dialect {
     pub(super) fn entry(self, kernel: &Kernel) -> String {
         let bounds = kernel.group_size.map(|[x, y, z]| match self {
             Self::OpenCl => format!(" __attribute__((reqd_work_group_size({x}, {y}, {z})))"),
+            // NVIDIA's assembler would rather save registers than start a loop's masked loads together.
+            Self::Cuda if kernel.has_masked_loads => {
+                format!(" __launch_bounds__({}, 1)", x * y * z)
+            }
+            // Such a group fits with any number of registers. Given a bound, NVRTC recomputes addresses to save some.
+            Self::Cuda if x * y * z <= 256 => String::new(),
             Self::Cuda | Self::Hip => format!(" __launch_bounds__({})", x * y * z),
         });
         let (bounds, lanes) = (bounds.unwrap_or_default(), kernel.subgroup_size);
@@ -59,12 +65,6 @@ impl Dialect {
             Self::OpenCl => format!("__kernel{bounds} void"),
             Self::Cuda | Self::Hip => format!("extern \"C\" __global__ void{bounds}"),
         }
-    }
-
-    /// Whether a group votes through a flag in shared memory. OpenCL 1.2 has no other way, and HIP's
-    /// `__syncthreads_or` takes 256 bytes of shared memory, which the runtime does not count.
-    pub(super) fn votes_by_flag(self) -> bool {
-        self != Self::Cuda
     }
 
     /// What stands before the type in a pointer to a buffer or to shared memory, and a suffix for

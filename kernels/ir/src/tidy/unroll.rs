@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::expr::{ArrayId, Cell, ExprKind, VarId};
+use crate::expr::{ArrayId, Cell, VarId};
 use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::{Kernel, Space};
 use crate::stmt::{Label, Stmt, Unroll};
@@ -32,16 +32,7 @@ impl Wishes {
 
         let mut indices = vec![Vec::new(); kernel.arrays.len()];
         let mut note = |cell: &Cell| inputs(&cell.index, &mut |it| indices[cell.array.0].push(it));
-        Stmt::for_each(&kernel.body, &mut |statement| {
-            statement.cell().map(&mut note);
-            for expr in statement.exprs() {
-                expr.for_each(&mut |part| {
-                    if let ExprKind::Load(cell) = &part.kind {
-                        note(cell);
-                    }
-                });
-            }
-        });
+        Stmt::for_each(&kernel.body, &mut |statement| statement.for_each_cell(&mut note));
         let promising = kernel.arrays.iter().zip(indices).filter(|(array, indices)| {
             matches!(array.space, Space::Local(..=MAX_REGISTERS))
                 && !indices.iter().any(|it| unknown.contains(it))

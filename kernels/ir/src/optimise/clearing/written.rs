@@ -9,8 +9,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::expr::{ArrayId, Cell, Expr, ExprKind, Geometry, VarId};
 use crate::kernel::{Kernel, Space};
-use crate::ops::UnaryOp;
-use crate::scalar::ScalarType;
 use crate::stmt::{Label, Stmt};
 use crate::trail::Trail;
 
@@ -368,7 +366,7 @@ fn compute(expr: &Expr, operand: impl Fn(usize) -> u64) -> Option<u64> {
         ExprKind::Binary(op, _) => {
             op.on_integers(expr.parts()[0].ty, integer(0), integer(1))? as u64
         }
-        ExprKind::Unary(UnaryOp::Not, _) if expr.ty == ScalarType::Bool => operand(0) ^ 1,
+        ExprKind::Unary(op, _) => op.on_integer(expr.ty, integer(0))? as u64,
         ExprKind::Cast(_) => operand(0),
         ExprKind::Select(_) => operand(if operand(0) != 0 { 1 } else { 2 }),
         _ => return None,

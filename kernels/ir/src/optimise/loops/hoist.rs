@@ -34,10 +34,14 @@ impl Rounds {
         let mut counters = Counters::of(label, round).stepped;
         counters.retain(Counter::is_regular);
         let ending = counters.iter().position(|it| {
-            it.limit.is_some() && it.step.as_integer().is_none_or(|step| step > 0)
+            it.limit.is_some()
+                && it
+                    .step
+                    .as_integer()
+                    .is_none_or(|step| step > 0 && step == it.step.ty.nearest_zero(step as u64))
         })?;
         counters.swap(0, ending);
-        let (Counter { var, step, ascends, clamped, .. }, limit) =
+        let (Counter { var, step, ascends, is_clamped, .. }, limit) =
             (&counters[0], counters[0].limit.clone()?);
         let (first, ty) = (kernel.read(*var), step.ty);
         let [low, high] =
@@ -47,7 +51,7 @@ impl Rounds {
             runs = runs.binary(BitAnd, step.clone().binary(Gt, Expr::constant(ty, 0)));
         }
         // The step after the last round must not wrap.
-        if clamped.is_some() || limit.inclusive || step.as_integer() != Some(1) {
+        if *is_clamped || limit.inclusive || step.as_integer() != Some(1) {
             let [least, greatest] =
                 <[i128; 2]>::from(ty.bounds()).map(|it| Expr::constant(ty, it as u64));
             let fits = match ascends {
@@ -98,13 +102,20 @@ impl Rounds {
     pub(super) fn rule_out(&mut self, comparison: &Expr) -> bool {
         let mut conditions = Vec::new();
         if !self.start.is_invariant(comparison) {
-            let Some((Lt | Le | Gt | Ge, a, b)) = comparison.as_binary() else { return false };
-            if [a, b].into_iter().any(|side| self.steady(side, &mut conditions).is_none()) {
+            let Some((op @ (Lt | Le | Gt | Ge), a, b)) = comparison.as_binary() else {
                 return false;
-            }
+            };
+            let slopes = [a, b].map(|side| self.steady(side, &mut conditions));
+            let is_worst_in_last = match slopes {
+                [None, _] | [_, None] => return false,
+                [Some(Slope::Constant(1..)), Some(Slope::Constant(0))] => matches!(op, Gt | Ge),
+                _ => false,
+            };
             conditions.push(self.in_last_round(comparison).not());
+            conditions.extend((!is_worst_in_last).then(|| comparison.clone().not()));
+        } else {
+            conditions.push(comparison.clone().not());
         }
-        conditions.push(comparison.clone().not());
         conditions.into_iter().for_each(|it| self.require(it));
         true
     }
@@ -134,7 +145,17 @@ impl Rounds {
         last.visit(&mut |part| {
             if let Some(counter) = self.counters.iter().find(|it| Some(it.var) == part.as_var()) {
                 let distance = self.later.clone().cast(part.ty).binary(Mul, counter.step.clone());
-                *part = part.clone().binary(counter.op(), distance);
+                *part = match (&counter.limit, counter.step.as_integer()) {
+                    (Some(limit), Some(1))
+                        if counter.var == self.counters[0].var && counter.ascends =>
+                    {
+                        limit
+                            .value
+                            .clone()
+                            .binary(Sub, Expr::constant(part.ty, (!limit.inclusive).into()))
+                    }
+                    _ => part.clone().binary(counter.op(), distance),
+                };
             }
         });
         last
@@ -146,7 +167,7 @@ impl Rounds {
         let widest = expr.ty.unsigned().bounds().1;
         let order = match &slope {
             Slope::Constant(0) => return Some(slope),
-            _ if expr.as_var() == Some(self.counters[0].var) => return Some(slope),
+            _ if self.is_first_counter(expr) => return Some(slope),
             Slope::Constant(slope) => {
                 conditions.push(later.binary(Le, Expr::index((widest / slope.abs()) as usize)));
                 if *slope > 0 { Le } else { Ge }
@@ -161,6 +182,16 @@ impl Rounds {
         // It covers less than the whole type, so its ends are in order only if it does not wrap.
         conditions.push(expr.clone().binary(order, self.in_last_round(expr)));
         Some(slope)
+    }
+
+    /// Whether an expression is the counter that ends the loop, or that as a wider number.
+    fn is_first_counter(&self, expr: &Expr) -> bool {
+        match (&expr.kind, expr.parts()) {
+            (ExprKind::Cast(_), [a]) => {
+                a.ty.size() < expr.ty.size() && !a.ty.is_signed() && self.is_first_counter(a)
+            }
+            _ => expr.as_var() == Some(self.counters[0].var),
+        }
     }
 
     fn slope(&self, expr: &Expr, conditions: &mut Vec<Expr>) -> Option<Slope> {

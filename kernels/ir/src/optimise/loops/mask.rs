@@ -1,7 +1,7 @@
 //! Has the checks of a loop that only reads memory clear a flag, rather than leave.
 //!
-//! After a failed check, the rest of its round loads the first scalar of each array in place of the one that it names.
-//! The values are then wrong. They can reach no later round's addresses, and the loop is run again as it was written.
+//! After a failed check, the rest of its round loads zeros in place of memory. The values are then wrong. They can
+//! reach no later round's addresses, and the loop is run again as it was written.
 
 use rustc_hash::FxHashSet;
 
@@ -9,9 +9,10 @@ use super::hoist::{Rounds, continues};
 use crate::expr::{Expr, ExprKind, VarId};
 use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::Kernel;
-use crate::ops::BinaryOp::{BitAnd, Ge, Gt};
+use crate::ops::BinaryOp::{BitAnd, Ge};
+use crate::ops::UnaryOp::Within;
 use crate::optimise::counters::Round;
-use crate::scalar::ScalarType::Bool;
+use crate::scalar::ScalarType::{Bool, I32};
 use crate::stmt::{Label, Stmt};
 
 /// The most variables that are saved for a second run. Each may take a register.
@@ -52,26 +53,36 @@ pub(super) fn mask_checks(
     let mut is_reached = !round.iter().any(continues);
     for statement in &mut checked {
         let original = statement.clone();
-        let mut masked = vec![original.clone()];
         // A load that only some rounds make may well be out of bounds in the others.
         let is_straight =
             is_reached && (original.children().next().is_none() || original.as_check().is_some());
         is_reached &= !continues(&original);
-        Stmt::retain_all(&mut masked, &mut |it| {
+        let masked = rewrite(vec![original.clone()], &mut |it| {
             if let Some(fails) = it.as_check() {
                 *it = Stmt::Assign(passes, kernel.read(passes).binary(BitAnd, fails.clone().not()));
             }
-            it.visit_exprs(&mut |part| {
-                let ExprKind::Load(cell) = &mut part.kind else { return };
-                let len = kernel.scalars_in(cell.array);
-                let index = position.in_terms_of_start(&cell.index).filter(|_| is_straight);
-                if !index.is_some_and(|index| rounds.rule_out(&index.binary(Ge, len.clone()))) {
-                    rounds.require(len.binary(Gt, Expr::index(0)));
-                    cell.index =
-                        Expr::select(kernel.read(passes), cell.index.clone(), Expr::index(0));
+            let mut loads = Vec::new();
+            it.visit_exprs(&mut |part| match &part.kind {
+                // A signed operation that wraps is undefined.
+                ExprKind::Unary(Within(I32), _) => part.relax(),
+                ExprKind::Load(cell) => {
+                    let index = position.in_terms_of_start(&cell.index).filter(|_| is_straight);
+                    if !index.is_some_and(|index| {
+                        rounds.rule_out(&index.binary(Ge, kernel.scalars_in(cell.array)))
+                    }) {
+                        kernel.has_masked_loads = true;
+                        let loaded = kernel.new_var("loaded", part.ty, true);
+                        let load =
+                            Stmt::Assign(loaded, std::mem::replace(part, kernel.read(loaded)));
+                        loads.extend([
+                            Stmt::Assign(loaded, Expr::constant(part.ty, 0)),
+                            Stmt::when(kernel.read(passes), load),
+                        ]);
+                    }
                 }
+                _ => {}
             });
-            true
+            loads
         });
         *statement = Stmt::all(masked);
         position.pass(&original);
@@ -96,6 +107,22 @@ pub(super) fn mask_checks(
         undo.push(Stmt::Assign(var, kernel.read(saved)));
     }
     Some(Masked { before, has_passed: kernel.read(all_pass), undo })
+}
+
+/// Has `edit` change each statement, and puts what it returns before that.
+fn rewrite(statements: Vec<Stmt>, edit: &mut dyn FnMut(&mut Stmt) -> Vec<Stmt>) -> Vec<Stmt> {
+    let mut out = Vec::new();
+    for mut statement in statements {
+        out.extend(edit(&mut statement));
+        out.push(match statement {
+            Stmt::If(condition, then, otherwise) => {
+                Stmt::If(condition, rewrite(then, edit), rewrite(otherwise, edit))
+            }
+            Stmt::Block(label, body) => Stmt::Block(label, rewrite(body, edit)),
+            other => other,
+        });
+    }
+    out
 }
 
 /// Whether a statement changes only variables and stays in its `own` loop, `inside` some blocks. If it

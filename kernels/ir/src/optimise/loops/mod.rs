@@ -14,6 +14,8 @@ mod mask;
 
 use hoist::Rounds;
 
+use super::counters::Counters;
+use super::recount::Recount;
 use crate::kernel::Kernel;
 use crate::stmt::{Label, Repetition, Stmt, Unroll};
 
@@ -59,7 +61,14 @@ fn versions(
     (is_hoisted || masked.is_some()).then_some(())?;
 
     let done = kernel.new_label();
-    let mut attempt = vec![Stmt::Loop(label, repetition, fast)];
+    let recount = Recount::of(kernel, label, &fast, &Counters::of(label, &fast));
+    let mut attempt = vec![match recount.and_then(|it| Some((it.fits(kernel)?, it))) {
+        Some((fits, recount)) => {
+            rounds.require(fits);
+            recount.apply(kernel, label, repetition, fast)
+        }
+        None => Stmt::Loop(label, repetition, fast),
+    }];
     kernel.relabel(&mut attempt);
     match masked {
         Some(masked) => {

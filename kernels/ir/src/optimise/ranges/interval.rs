@@ -54,11 +54,17 @@ impl Interval {
         }
     }
 
+    #[inline]
+    pub(super) fn fits(self, ty: ScalarType) -> bool {
+        let (least, greatest) = ty.bounds();
+        least <= self.low && self.high <= greatest
+    }
+
     /// The same numbers as a value of `ty` has them.
     #[inline]
     pub(super) fn wrapped(self, ty: ScalarType) -> Self {
         let (least, greatest) = ty.bounds();
-        if self.is_empty() || (least <= self.low && self.high <= greatest) {
+        if self.is_empty() || self.fits(ty) {
             return self;
         }
         let (shift, zeros) =

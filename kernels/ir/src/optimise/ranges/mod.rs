@@ -2,6 +2,8 @@
 
 mod interval;
 mod knowledge;
+mod loops;
+mod narrow;
 mod tape;
 mod values;
 mod walk;
@@ -12,28 +14,43 @@ pub(super) use tape::Tape;
 pub use tape::{Argument, Launch};
 pub(super) use walk::claims;
 
+use super::recount::Recount;
 use crate::expr::VarId;
 use crate::stmt::Label;
 
 /// Something that a launch may or may not ensure, such as that a check cannot fail.
 pub(super) struct Claim {
-    /// An interval that is empty if the claim holds. A claim that would cost too much to decide has none.
-    doubt: Option<Node>,
+    pub(super) doubt: Doubt,
     pub(super) effect: Effect,
 }
 
+/// What stands against a claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// It holds in every launch.
+    None,
+    /// It holds if this interval is empty.
+    Unless(Node),
+    /// It would cost too much to decide.
+    Always,
+}
+
 /// What a claim changes in a kernel.
-#[derive(Clone, Copy)]
 pub(super) enum Effect {
     /// A variable says whether the claim holds.
     Sets(VarId),
+    /// The global ids of all threads fit an `i32`.
+    NarrowsIds,
     /// A loop is short.
     Shortens(Label),
+    /// A loop gets a new counter.
+    Recounts(Label, Recount),
 }
 
 impl Claim {
+    /// Whether it holds in the launch that has these intervals, and not in all.
     #[inline]
     pub(super) fn holds(&self, intervals: &[Interval]) -> bool {
-        self.doubt.is_some_and(|node| intervals[node.0].is_empty())
+        matches!(self.doubt, Doubt::Unless(node) if intervals[node.0].is_empty())
     }
 }

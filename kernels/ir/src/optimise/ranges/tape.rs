@@ -66,6 +66,9 @@ pub(super) enum Op {
     Both,
     /// Empty unless `b` can be negative, or `a + b` can be too large for the type of `a`.
     Overflow,
+    /// Empty if `a` and `b` fit a narrow type. So must the exact result of an operation on them, if there is one, which
+    /// must fit the type of this node too.
+    Exceeds(ScalarType, Option<BinaryOp>),
     /// Empty if all of `a` are multiples of 2 to this power.
     Misaligned(u32),
 }
@@ -152,6 +155,12 @@ impl Tape {
             Op::Overflow => Interval::only_if(
                 wrapped(1).low < 0 || wrapped(0).high + wrapped(1).high > type_of(0).bounds().1,
             ),
+            Op::Exceeds(narrow, op) => {
+                let (a, b) = (wrapped(0), wrapped(1));
+                let result_fits =
+                    |op: BinaryOp| [narrow, *ty].into_iter().all(|it| a.apply(op, b, *ty).fits(it));
+                Interval::only_if(!(a.fits(narrow) && b.fits(narrow) && op.is_none_or(result_fits)))
+            }
             Op::Misaligned(zeros) => Interval::only_if(raw(0).zeros < zeros),
         }
     }
@@ -226,6 +235,19 @@ impl Recorder {
             self.dependence.push(dependence);
             Node(self.widest.len() - 1)
         })
+    }
+
+    /// An interval that is empty if all of these are.
+    pub(super) fn any_of(&mut self, nodes: &[Node]) -> Node {
+        let mut all = self.known(ScalarType::U64, Interval::EMPTY);
+        for &node in nodes {
+            all = match (self.is_always_empty(all), self.is_always_empty(node)) {
+                (true, _) => node,
+                (_, true) => all,
+                _ => self.add(ScalarType::U64, Op::Join, &[all, node]),
+            };
+        }
+        all
     }
 
     /// Whether launches can differ in a node.

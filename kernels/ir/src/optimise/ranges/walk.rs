@@ -1,75 +1,96 @@
 //! Goes through a kernel's statements, and puts a claim on each that a launch could make cheaper.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::interval::Interval;
 use super::knowledge::Knowledge;
 use super::tape::{Node, Op, Tape};
 use super::values::Value;
-use super::{Claim, Effect};
+use super::{Claim, Doubt, Effect};
 use crate::MAX_GROUP_SIZE;
-use crate::census::Census;
 use crate::expr::{Cell, Expr, ExprKind, Geometry, VarId};
+use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::{Kernel, Space};
-use crate::ops::BinaryOp::{Add, BitAnd, Gt, Le, Mul, Sub};
+use crate::ops::BinaryOp::{Add, BitAnd, Mul, Sub};
 use crate::ops::UnaryOp;
-use crate::optimise::counters::{Counter, Counters};
 use crate::scalar::ScalarType::{self, Bool, U64};
-use crate::stmt::{Alignment, Label, Repetition, Scope, Stmt};
+use crate::stmt::{Alignment, Stmt};
 use crate::trail::Trail;
 
 /// The most operations that the host runs before a launch.
 const MAX_TAPE: usize = 1024;
 
-/// The most rounds of a short loop.
-const MAX_SHORT_ROUNDS: i128 = 1 << 16;
-
 /// Rewrites the kernel for what holds in every launch, and gives the claims that depend on the launch.
 pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
-    let (census, mut body) = (Census::of(kernel), std::mem::take(&mut kernel.body));
-    let (geometry, flags, claims) = Default::default();
-    let mut walk = Walk {
-        kernel,
-        census,
-        known: Knowledge::new(),
-        vars: Trail::new(),
-        geometry,
-        flags,
-        claims,
-    };
+    let (steering, mut body) = (steering(&kernel.body), std::mem::take(&mut kernel.body));
+    let (known, vars, (geometry, flags, claims)) =
+        (Knowledge::new(), Trail::new(), Default::default());
+    let mut walk =
+        Walk { kernel, steering, known, vars, geometry, flags, claims, loops: 0, narrows: true };
     for (position, var) in walk.kernel.inputs().enumerate() {
         let ty = walk.kernel.vars[var.0].ty;
         let interval = walk.known.tape.add(ty, Op::Value(position), &[]);
         walk.vars.set(var.0, Some(walk.known.values.opaque(ty, Some(interval))));
     }
+    walk.narrow_ids();
     walk.list(&mut body);
-    let (doubts, effects): (Vec<Node>, Vec<Effect>) = walk.claims.into_iter().unzip();
-    let (tape, doubts) = walk.known.tape.finish(&doubts, MAX_TAPE);
+    let doubts = Vec::from_iter(walk.claims.iter().filter_map(|it| it.0));
+    let (tape, mut doubts) = walk.known.tape.finish(&doubts, MAX_TAPE);
+    doubts.reverse();
+    let claim = |(doubt, effect): (Option<Node>, Effect)| {
+        let moved = |_| doubts.pop().flatten().map_or(Doubt::Always, Doubt::Unless);
+        Claim { doubt: doubt.map_or(Doubt::None, moved), effect }
+    };
+    let claims = walk.claims.into_iter().map(claim).collect();
     kernel.body = body;
-    (tape, doubts.into_iter().zip(effects).map(|(doubt, effect)| Claim { doubt, effect }).collect())
+    (tape, claims)
 }
 
-struct Walk<'a> {
-    kernel: &'a mut Kernel,
-    census: Census,
-    known: Knowledge,
+/// The variables that addresses are computed from.
+fn steering(statements: &[Stmt]) -> FxHashSet<Holder> {
+    let (mut flow, mut indices) = (Flow::of(statements), Vec::new());
+    flow.retain(|from, _| matches!(from, Holder::Var(_)));
+    Stmt::for_each(statements, &mut |statement| {
+        statement.for_each_cell(&mut |cell| inputs(&cell.index, &mut |it| indices.push(it)));
+    });
+    flow.sources(indices)
+}
+
+pub(super) struct Walk<'a> {
+    pub(super) kernel: &'a mut Kernel,
+    steering: FxHashSet<Holder>,
+    pub(super) known: Knowledge,
     /// The value of each variable. One that has none gets a new one when it is read.
     vars: Trail<Option<Value>>,
     geometry: FxHashMap<Geometry, Value>,
     /// The variable that says whether an interval is empty.
     flags: FxHashMap<Node, VarId>,
-    claims: Vec<(Node, Effect)>,
+    /// Each with the interval that is empty if it holds, unless it always does.
+    claims: Vec<(Option<Node>, Effect)>,
+    /// The number of loops around the statement.
+    loops: usize,
+    pub(super) narrows: bool,
 }
 
 impl Walk<'_> {
+    /// Has something happen in the launches in which `doubt` is empty.
+    pub(super) fn unless(&mut self, doubt: Node, effect: Effect) {
+        match self.known.tape.varies(doubt) {
+            true => self.claims.push((Some(doubt), effect)),
+            false => {
+                self.claims.extend(self.known.tape.is_always_empty(doubt).then_some((None, effect)))
+            }
+        }
+    }
+
     /// A condition that holds if `doubt` is empty.
-    fn claim(&mut self, doubt: Node) -> Expr {
+    pub(super) fn claim(&mut self, doubt: Node) -> Expr {
         if !self.known.tape.varies(doubt) {
             return Expr::truth(self.known.tape.is_always_empty(doubt));
         }
         let flag = *self.flags.entry(doubt).or_insert_with(|| {
             let flag = self.kernel.new_var("claim", Bool, false);
-            self.claims.push((doubt, Effect::Sets(flag)));
+            self.claims.push((Some(doubt), Effect::Sets(flag)));
             flag
         });
         self.kernel.read(flag)
@@ -80,7 +101,7 @@ impl Walk<'_> {
         self.known.values.opaque(ty, Some(interval))
     }
 
-    fn read(&mut self, var: VarId) -> Value {
+    pub(super) fn read(&mut self, var: VarId) -> Value {
         self.vars.get(var.0).unwrap_or_else(|| {
             let value = self.known.values.opaque(self.kernel.vars[var.0].ty, None);
             self.vars.set(var.0, Some(value));
@@ -92,7 +113,7 @@ impl Walk<'_> {
         vars.iter().for_each(|var| self.vars.set(var.0, None));
     }
 
-    fn value(&mut self, expr: &Expr) -> Value {
+    pub(super) fn value(&mut self, expr: &Expr) -> Value {
         let ty = expr.ty;
         match (&expr.kind, expr.parts()) {
             (_, parts)
@@ -160,7 +181,7 @@ impl Walk<'_> {
         })
     }
 
-    fn interval(&mut self, expr: &Expr) -> Node {
+    pub(super) fn interval(&mut self, expr: &Expr) -> Node {
         let value = self.value(expr);
         self.known.interval(value)
     }
@@ -173,20 +194,29 @@ impl Walk<'_> {
     fn statement(&mut self, statement: &mut Stmt) -> bool {
         let is_check = statement.as_check().is_some();
         match statement {
-            Stmt::Assign(var, value) if value.ty.is_whole() => {
-                let value = self.value(value);
+            Stmt::Assign(var, expr) if expr.ty.is_whole() => {
+                let value = self.value(expr);
+                self.narrow(expr, self.steering.contains(&Holder::Var(*var)));
                 self.vars.set(var.0, Some(value));
             }
             Stmt::If(condition, then, otherwise) => {
                 let value = self.value(condition);
-                if is_check {
-                    let doubt = self.known.chance(value);
+                let doubt = is_check.then(|| self.known.chance(value));
+                // The host would spend more on a narrower check outside loops than the device gains.
+                if doubt.is_none_or(|it| self.loops > 0 && !self.known.tape.is_always_empty(it)) {
+                    self.narrow(condition, false);
+                }
+                if let Some(doubt) = doubt {
                     *condition = self.claim(doubt).not().binary(BitAnd, condition.clone());
                 }
                 return self.branch(value, [then, otherwise]);
             }
-            Stmt::Block(_, body) => self.enclosed(body, Vec::new()),
-            Stmt::Loop(label, repetition, round) => self.repeat(*label, repetition, round),
+            Stmt::Block(_, body) => self.enclosed(body, Vec::new(), 0),
+            Stmt::Loop(label, repetition, round) => {
+                self.loops += 1;
+                self.repeat(*label, repetition, round);
+                self.loops -= 1;
+            }
             Stmt::Break(_) | Stmt::Continue(_) | Stmt::Fault(_) => return false,
             Stmt::LoadVector(vars, cell, _) => {
                 let is_aligned = self.is_aligned(cell, vars.len());
@@ -231,91 +261,23 @@ impl Walk<'_> {
     }
 
     /// Goes through a block or a round, which some variables start with `values` and which may be left anywhere.
-    fn enclosed(&mut self, body: &mut [Stmt], values: Vec<(VarId, Option<Value>)>) {
+    ///
+    /// The ranges of those values hold only past the `head`, whose statements therefore stay as they are.
+    pub(super) fn enclosed(
+        &mut self,
+        body: &mut [Stmt],
+        values: Vec<(VarId, Option<Value>)>,
+        head: usize,
+    ) {
         let (facts, assigned) = (self.known.mark(), Stmt::assigned(body));
         values.into_iter().for_each(|(var, value)| self.vars.set(var.0, value));
-        self.list(body);
+        let (head, rest) = body.split_at_mut(head);
+        self.narrows = false;
+        self.list(head);
+        self.narrows = true;
+        self.list(rest);
         self.known.rewind(facts);
         self.forget(&assigned);
-    }
-
-    fn repeat(&mut self, label: Label, repetition: &mut Repetition, round: &mut [Stmt]) {
-        let Counters { stepped, halved } = Counters::of(label, round);
-        let mut values = Vec::from_iter(Stmt::assigned(round).into_iter().map(|var| (var, None)));
-        for (var, ends) in halved {
-            let (start, ty) = (self.interval(&self.kernel.read(var)), self.kernel.vars[var.0].ty);
-            let any = self.known.tape.known(ty, Interval::ANY);
-            let smaller = self.known.tape.add(ty, Op::SuchThat(Le), &[any, start]);
-            values.push((var, Some(self.known.values.opaque(ty, Some(smaller)))));
-            repetition.is_short |= ends;
-        }
-        let mut rounds = None;
-        for counter @ &Counter { var, ref step, ascends, .. } in &stepped {
-            let Some(limit) = &counter.limit else { continue };
-            let operands = [&self.kernel.read(var), step, &limit.value].map(|it| self.interval(it));
-            let op =
-                Op::Counter { ascends, inclusive: limit.inclusive, strays: !counter.is_regular() };
-            let interval = self.known.tape.add(step.ty, op, &operands);
-            values.push((var, Some(self.known.values.opaque(step.ty, Some(interval)))));
-            if counter.is_regular() {
-                rounds.get_or_insert(self.known.tape.add(
-                    U64,
-                    Op::Rounds { ascends },
-                    &[interval, operands[1]],
-                ));
-            }
-        }
-        if let Some(rounds) = rounds {
-            let earlier = self.known.values.opaque(U64, Some(rounds));
-            for counter in stepped.iter().filter(|it| it.limit.is_none()) {
-                let (start, step) = (self.read(counter.var), self.value(&counter.step));
-                let earlier = self.known.values.cast(earlier, counter.step.ty);
-                let distance = self.known.values.binary(Mul, earlier, step);
-                values.push((
-                    counter.var,
-                    Some(self.known.values.binary(counter.op(), start, distance)),
-                ));
-            }
-            if round.iter().any(|it| it.scope() == Some(Scope::Group)) {
-                let most = self.known.tape.known(U64, Interval::exactly(MAX_SHORT_ROUNDS));
-                let doubt = self.known.tape.add(U64, Op::SuchThat(Gt), &[rounds, most]);
-                repetition.is_short |= self.known.tape.is_always_empty(doubt);
-                self.claims.extend(
-                    self.known.tape.varies(doubt).then_some((doubt, Effect::Shortens(label))),
-                );
-            }
-        }
-        let unclamped = Vec::from_iter(stepped.iter().filter_map(|it| self.unclamp(it, round)));
-        self.enclosed(round, values);
-        for (position, is_safe, plain) in unclamped {
-            if let Stmt::Assign(_, next) = &mut round[position] {
-                *next = Expr::select(is_safe, plain, next.clone());
-            }
-        }
-    }
-
-    /// `step_by` stops its counter at the limit, lest it wrap, and a compiler then cannot count the rounds. Gives
-    /// the position of that assignment, the condition under which a plain step will do, and that step.
-    fn unclamp(&mut self, counter: &Counter, round: &[Stmt]) -> Option<(usize, Expr, Expr)> {
-        let (var, limit) = (
-            self.kernel.read(counter.var),
-            &counter.limit.as_ref().filter(|it| !it.inclusive)?.value,
-        );
-        let [has_more, stepped, _] = counter.clamped.as_ref()?.parts() else { return None };
-        let (Gt, distance, stride) = has_more.as_binary()? else { return None };
-        let is_step_by = *distance == limit.clone().cast(U64).binary(Sub, var.clone().cast(U64))
-            && *stepped == var.clone().binary(Add, stride.clone().cast(var.ty));
-        // The value with which it ends the loop must not matter.
-        let position = round.iter().position(|it| it.targets() == [counter.var])?;
-        let mut reads = 0;
-        for expr in round[..=position].iter().flat_map(Stmt::exprs) {
-            expr.for_each(&mut |part| reads += usize::from(*part == var));
-        }
-        (is_step_by && reads == self.census.vars[counter.var.0].reads).then(|| {
-            let operands = [limit, stride].map(|it| self.interval(it));
-            let doubt = self.known.tape.add(U64, Op::Overflow, &operands);
-            (position, self.claim(doubt), stepped.clone())
-        })
     }
 
     /// A condition under which `len` scalars at a cell are aligned as one vector.
