@@ -82,7 +82,7 @@ impl Launch {
                         // SAFETY: passed on to the caller. Views of one buffer use different bytes of it.
                         Storage::Global(unsafe { Global::new(start, size, ty) })
                     }
-                    _ => Storage::Shared(vec![0; size / ty.size()]),
+                    _ => Storage::Shared(vec![1; size / ty.size()]),
                 };
             }
         }

@@ -21,7 +21,8 @@ impl<'a> Storage<'a> {
         match space {
             Space::Input | Space::Output | Space::SharedSlice => Self::Constant(&[]),
             Space::Constant(values) => Self::Constant(values),
-            Space::Shared(len) => Self::Shared(vec![0; *len]),
+            // As on a GPU, it does not start as zeros.
+            Space::Shared(len) => Self::Shared(vec![1; *len]),
             Space::Local(len) => Self::Local(vec![0; len * items], *len),
         }
     }

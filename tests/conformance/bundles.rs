@@ -1,7 +1,5 @@
 //! On a GPU, one thread runs several items of a large launch. No result may show that.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use anabranch::prelude::*;
 use anabranch::{DeviceKind, Error, FaultKind, Launch, Result};
 
@@ -196,7 +194,9 @@ fn only_large_launches_of_short_kernels_are_bundled() -> Result<()> {
     ] {
         let name = format!("{launch:?}");
         queue.launch(launch)?;
-        assert_eq!(probes.bundles.load(SeqCst), expected, "after {name}");
+        let bundled =
+            probes.kernels.lock().unwrap().iter().filter(|it| it.bundle.is_some()).count();
+        assert_eq!(bundled, expected, "after {name}");
     }
     queue.finish()
 }

@@ -125,7 +125,7 @@ fn functions_take_and_return_closures(rig: &Rig) -> Result<()> {
         let mut digits = 0;
         repeat(a, &mut |i| digits = digits * 10 + i + 1);
         [
-            twice(a, |value| value * b),
+            twice(a, |value| value.wrapping_mul(b)),
             twice(a, adder(b)),
             twice(b, halve),
             twice(a, i32::abs),

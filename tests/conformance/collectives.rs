@@ -10,6 +10,10 @@ cases![
     subgroups_shuffle_vote_and_fold,
     groups_fold_and_scan,
     every_type_can_be_shuffled_and_summed,
+    users_operator_combines_structs_in_order,
+    fault_in_a_users_operator_strands_nobody,
+    subgroup_barrier_orders_its_lanes,
+    kernel_gets_the_width_that_it_asks_for_or_an_error,
     items_keep_what_they_had_when_they_left_a_loop,
     fault_ends_a_loop_that_its_subgroup_is_in,
 ];
@@ -211,4 +215,126 @@ fn fault_ends_a_loop_that_its_subgroup_is_in(rig: &Rig) -> Result<()> {
         Error::KernelFault { .. }
     );
     queue.launch(wait_for_first(&queue.upload(&[1])?).groups(2, 96))?.wait()
+}
+
+/// `x * scale + shift`. Composing these is associative, and not commutative.
+#[device]
+#[derive(Clone, Copy)]
+struct Line {
+    scale: i64,
+    shift: [i64; 1],
+    is_odd: bool,
+}
+
+#[device]
+impl Line {
+    fn of(rank: usize) -> Self {
+        Self { scale: value(rank) + 3, shift: [rank as i64], is_odd: true }
+    }
+
+    fn then(self, next: Self) -> Self {
+        let shift = [self.shift[0].wrapping_mul(next.scale).wrapping_add(next.shift[0])];
+        Self {
+            scale: self.scale.wrapping_mul(next.scale),
+            shift,
+            is_odd: self.is_odd != next.is_odd,
+        }
+    }
+
+    fn digest(self) -> i64 {
+        self.scale ^ self.shift[0] ^ self.is_odd as i64
+    }
+}
+
+fn users_operator_combines_structs_in_order(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn compose(sparsity: usize, out: &mut [[i64; 4]]) {
+        if is_present(sparsity, rank()) {
+            let own = Line::of(rank());
+            let lines = [
+                subgroup_scan_with(own, Line::then),
+                subgroup_reduce(own, Line::then),
+                group_scan_with(own, Line::then),
+                group_reduce(own, |a, b| a.then(b)),
+            ];
+            out[group_id() * group_size() * group_size_y() + rank()] = lines.map(Line::digest);
+        }
+    }
+    let width = rig.device.info().subgroup_size();
+    check(rig, compose, |own, present| {
+        let over = |counts: &dyn Fn(usize) -> bool| {
+            present
+                .iter()
+                .copied()
+                .filter(|it| counts(*it))
+                .map(Line::of)
+                .reduce(Line::then)
+                .unwrap()
+                .digest()
+        };
+        let is_near = |rank: usize| rank / width == own / width;
+        [
+            over(&|it| is_near(it) && it <= own),
+            over(&is_near),
+            over(&|it| it <= own),
+            over(&|_| true),
+        ]
+    })
+}
+
+fn fault_in_a_users_operator_strands_nobody(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn divide(out: &mut [u32]) {
+        out[local_id()] = group_reduce((1, local_id() as u32), |a, b| (a.0 / (b.1 ^ 5), b.1)).0;
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    assert_error!(
+        queue.launch(divide(&queue.zeros(8)?).groups(1, 8))?.wait(),
+        Error::KernelFault { .. }
+    );
+    Ok(())
+}
+
+fn subgroup_barrier_orders_its_lanes(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn mirror(out: &mut [usize]) {
+        let mut tile = shared::<usize, 128>();
+        tile[local_id()] = local_id() + 1;
+        subgroup_barrier();
+        out[local_id()] = tile[local_id() ^ (subgroup_size() - 1)];
+    }
+    let (queue, width) = (rig.careful_queue()?, rig.device.info().subgroup_size());
+    let out = queue.zeros(128)?;
+    queue.launch(mirror(&out).groups(1, 128))?;
+    assert!(queue.read(&out)?.into_iter().eq((0..128).map(|id| (id ^ (width - 1)) + 1)));
+    Ok(())
+}
+
+fn kernel_gets_the_width_that_it_asks_for_or_an_error(rig: &Rig) -> Result<()> {
+    #[kernel(subgroup = 32)]
+    fn sum(out: &mut [u32]) {
+        let mut total = local_id() as u32;
+        for distance in [16, 8, 4, 2, 1] {
+            total += subgroup_shuffle_down(total, distance);
+        }
+        if subgroup_lane() == 0 {
+            out[subgroup_id()] = total;
+        }
+    }
+    let (queue, info) = (rig.queue(Order::InOrder)?, rig.device.info());
+    let out = queue.zeros(2)?;
+    let launched = queue.launch(sum(&out).groups(1, 64));
+    if info.subgroup_size() == 32 || info.dialect().is_none() {
+        assert_eq!(
+            launched.and_then(|_| queue.read(&out))?,
+            [(0..32).sum::<u32>(), (32..64).sum()]
+        );
+    } else {
+        assert_error!(
+            launched,
+            Error::SubgroupSize { needed: 32, .. },
+            "needs subgroups of 32 lanes"
+        );
+    }
+    Ok(())
 }

@@ -1,14 +1,13 @@
 //! Every operator, cast and method over edge values, and random functions, against rustc's own.
 
 use std::fmt::Debug;
-use std::panic::catch_unwind;
-use std::sync::Once;
 
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, Number, Pod, Result};
 use anabranch_corpus::generated::WORDS;
 use anabranch_corpus::{Table, floats, generated, integers, panics};
 
+use crate::panics::caught;
 use crate::rig::{Rig, interpreter};
 
 cases![
@@ -205,24 +204,11 @@ fn kernels_fault_exactly_where_rust_panics(rig: &Rig) -> Result<()> {
     fn take_risk(which: usize, a: i32, b: i32, result: &mut [i64]) {
         result[0] = panics::risk(which, a, b);
     }
-    static QUIETEN: Once = Once::new();
-    QUIETEN.call_once(|| {
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if std::thread::current().name() != Some("expected") {
-                report(panic);
-            }
-        }));
-    });
     let (queue, inputs) = (rig.queue(Order::InOrder)?, [i32::MIN, -1, 0, 1, 2, 3, 4]);
     let pairs = inputs.map(|a| inputs.map(|b| (a, b))).concat();
     for (which, label) in panics::LABELS.iter().enumerate() {
-        let on_host = pairs
-            .clone()
-            .into_iter()
-            .map(move |(a, b)| catch_unwind(|| panics::risk(which, a, b)).ok());
-        let thread = std::thread::Builder::new().name("expected".to_owned());
-        let expected: Vec<_> = thread.spawn(|| on_host.collect()).unwrap().join().unwrap();
+        let expected =
+            Vec::from_iter(pairs.iter().map(|&(a, b)| caught(|| panics::risk(which, a, b)).ok()));
         assert!(
             expected.contains(&None) && expected.iter().any(Option::is_some),
             "{label} shows nothing"

@@ -6,6 +6,7 @@ use anabranch::{Error, FaultKind, Limit, Result};
 use crate::rig::{LEN, Rig};
 
 cases![
+    all_of_a_devices_shared_memory_can_be_used if |rig| (rig.device.info().max_shared_memory() > 96 << 10).then_some(()).ok_or("it has little".into()),
     items_know_their_place,
     group_sums_through_shared_memory,
     shared_memory_starts_zeroed_every_time,
@@ -248,5 +249,27 @@ fn fields_that_the_host_reorders_do_not_overlap(rig: &Rig) -> Result<()> {
     let out = queue.zeros(1)?;
     queue.launch(copy_through(1, &out).groups(1, 1))?;
     assert_eq!(queue.read(&out)?, [[1, 2, 3, 0, 5]]);
+    Ok(())
+}
+
+fn all_of_a_devices_shared_memory_can_be_used(rig: &Rig) -> Result<()> {
+    const WORDS: usize = 20_000;
+    #[kernel]
+    fn ends(out: &mut [u32], mut rest: SharedSlice<u32>) {
+        let (mut flags, mut words) = (shared::<u8, 3>(), shared::<u32, WORDS>());
+        let (own, last) = (local_id(), rest.len() - 1);
+        (flags[own], words[WORDS - 1 - own], rest[last - own]) = (1, 20, 300);
+        barrier();
+        out[own] = words[WORDS - 2 + own]
+            + rest[last - 1 + own]
+            + u32::from(flags[1 - own])
+            + words[own]
+            + rest[own];
+    }
+    let (queue, most) = (rig.queue(Order::InOrder)?, rig.device.info().max_shared_memory());
+    let (out, rest) = (queue.zeros(2)?, most / 4 - WORDS - 4);
+    queue.launch(ends(&out, rest.min(50_000)).groups(1, 2))?;
+    assert_eq!(queue.read(&out)?, [321; 2]);
+    assert_error!(queue.launch(ends(&out, rest + 1).groups(1, 2)), Error::LimitExceeded { .. });
     Ok(())
 }

@@ -62,6 +62,8 @@ const LLVMPIPE: &[(Shortcoming, &[&str])] = &[
             "groups_fold_and_scan",
             "every_type_can_be_shuffled_and_summed",
             "fault_ends_a_loop_that_its_subgroup_is_in",
+            "users_operator_combines_structs_in_order",
+            "subgroup_barrier_orders_its_lanes",
             "narrow_atomics_apply_every_update",
             "bodies_move_as_in_plain_rust",
             "layer_equals_plain_rust",

@@ -6,6 +6,7 @@ use anabranch::prelude::*;
 use crate::rig::{LEN, ORDERS, Rig, add};
 
 cases![
+    device_tells_its_compute_units_and_free_memory,
     #[alone]
     dropped_buffer_is_not_reused_while_read,
     #[alone]
@@ -109,5 +110,16 @@ fn many_short_lived_queues_keep_their_order(rig: &Rig) -> Result<()> {
         rig.builder(order).priority(Priority::High).build()?.launch(add(1, &counter).over(LEN))?;
     }
     assert_eq!(rig.queue(Order::InOrder)?.read(&counter)?, [200; LEN]);
+    Ok(())
+}
+
+fn device_tells_its_compute_units_and_free_memory(rig: &Rig) -> Result<()> {
+    let (info, free) = (rig.device.info(), rig.device.free_memory()?);
+    assert!((1..10_000).contains(&info.compute_units()));
+    assert!(free.is_some() || !["cuda", "hip"].contains(&info.spec().backend()));
+    // An OpenCL driver for CPUs offers only a part of the host's memory.
+    assert!(free.is_none_or(
+        |free| free > 0 && (free <= info.memory() || info.spec().backend() == "opencl")
+    ));
     Ok(())
 }

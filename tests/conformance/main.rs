@@ -44,15 +44,19 @@ mod methods;
 mod model;
 mod names;
 mod native;
+mod optimiser;
 mod overlap;
 mod page;
+mod panics;
 mod process;
 mod queue_order;
 mod relay;
 mod replays;
+mod risks;
 mod runner;
 mod shuffled;
 mod simulated;
+mod snapshots;
 mod soak;
 mod spy;
 mod strict;
@@ -78,6 +82,8 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("shuffled::model", model::shuffled::CASES),
     ("shuffled", shuffled::CASES),
     ("flawed_gpu", graph_model::flawed::CASES),
+    ("optimiser", optimiser::counted::CASES),
+    ("optimiser::snapshots", snapshots::CASES),
     ("runner", runner::CASES),
 ];
 
@@ -89,6 +95,7 @@ fn main() -> ExitCode {
             cache::play,
             checker::play,
             relay::play,
+            risks::play,
             shuffled::play,
             soak::play,
             tracing::play,

@@ -16,8 +16,8 @@ use anabranch_ir::Kernel;
 #[derive(Default)]
 pub(crate) struct Probes {
     pub(crate) allocations: AtomicUsize,
-    /// The bundled kernels that it has compiled.
-    pub(crate) bundles: AtomicUsize,
+    /// The kernels that it has compiled.
+    pub(crate) kernels: Mutex<Vec<Kernel>>,
     pub(crate) events: AtomicUsize,
     pub(crate) released_events: AtomicUsize,
     pub(crate) waits: AtomicUsize,
@@ -145,7 +145,7 @@ unsafe impl Driver for Spy {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
-        self.probes.bundles.fetch_add(kernel.bundle.is_some().into(), SeqCst);
+        self.probes.kernels.lock().unwrap().push(kernel.clone());
         self.probes.as_planned("compile").and_then(|()| self.inner.compile(kernel))
     }
 

@@ -45,6 +45,8 @@ const KERNELS: Topics = &[
     ("kernels::names", names::CASES),
     ("kernels::foreign", foreign::CASES),
     ("kernels::differential", differential::CASES),
+    ("kernels::differential::risks", risks::CASES),
+    ("kernels::optimiser", optimiser::CASES),
     ("kernels::groups", groups::CASES),
     ("kernels::collectives", collectives::CASES),
     ("kernels::atomics", atomics::CASES),

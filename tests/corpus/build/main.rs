@@ -1,10 +1,11 @@
 //! Writes random functions in the kernels' subset of Rust.
 //!
-//! `ANABRANCH_CORPUS_SEED` and `ANABRANCH_CORPUS_BATCHES` give other ones, and more.
+//! `ANABRANCH_CORPUS_SEED`, `ANABRANCH_CORPUS_BATCHES` and `ANABRANCH_CORPUS_RISKS` give other ones, and more.
 
 mod author;
 mod foreign;
 mod natural;
+mod risky;
 mod surroundings;
 
 use std::fmt::Write;
@@ -12,6 +13,7 @@ use std::fmt::Write;
 use fastrand::Rng;
 
 use author::Author;
+use risky::Gambler;
 
 fn setting(name: &str, default: u64) -> u64 {
     println!("cargo::rerun-if-env-changed={name}");
@@ -29,6 +31,19 @@ fn long() -> String {
     format!(
         "table!(|a, b: u64| -> u64 {{ match a {{ {arms} _ => 1 }}, {terms}, {branches} else {{ b }} }})"
     )
+}
+
+/// Functions that may fault, of which every third has barriers.
+fn risky(random: &mut Rng, count: u64) -> String {
+    let (mut text, mut list) = (String::new(), String::new());
+    for i in 0..count {
+        let collective = i % 3 == 2;
+        let body = Gambler { random: random.fork(), collective, ..Gambler::default() }.body();
+        let params = "id: usize, numbers: Numbers, data: &[u32], links: &[u32]";
+        writeln!(text, "#[device] fn risky_{i}({params}) -> u64 {body}").unwrap();
+        write!(list, "risk!(risky_{i}, collective: {collective}),").unwrap();
+    }
+    format!("{text}pub static RISKS: &[Risk] = &[{list}];")
 }
 
 fn main() {
@@ -62,5 +77,8 @@ fn main() {
         writeln!(text, "pub static {list}: &[Table<u64, u64>] = &[{tables}];").unwrap();
     }
     writeln!(text, "pub const LONG: Table<u64, u64> = {};", long()).unwrap();
-    std::fs::write(std::env::var("OUT_DIR").unwrap() + "/generated.rs", text).unwrap();
+    let folder = std::env::var("OUT_DIR").unwrap();
+    std::fs::write(format!("{folder}/generated.rs"), text).unwrap();
+    let risks = setting("ANABRANCH_CORPUS_RISKS", 9);
+    std::fs::write(format!("{folder}/risky.rs"), risky(&mut random, risks)).unwrap();
 }

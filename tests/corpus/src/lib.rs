@@ -36,4 +36,5 @@ pub mod floats;
 pub mod generated;
 pub mod integers;
 pub mod panics;
+pub mod risky;
 pub mod types;

@@ -111,7 +111,8 @@ impl Walk {
             Some(fallback) => through_import(path, &fallback, &item),
             None => quote_spanned!(span=> #path::__call(*#item.place(&#path))),
         };
-        *function = Expr::Verbatim(quote_spanned!(span=> ({ #found.tie(#witness); #item.any() })));
+        // As the value of the block, the function would be coerced, and no longer tell a closure its parameters' types.
+        *function = Expr::Verbatim(quote_spanned!(span=> ({ #found.tie(#witness); #item }.any())));
         self.advise(&witness);
         match self.origin {
             Origin::User => self.read_callee("named", &[&witness, &item], span),
