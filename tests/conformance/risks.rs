@@ -58,18 +58,8 @@ pub(crate) fn play(part: &str) -> Option<Result<()>> {
         let (queue, mut trials) = (interpreter(32).queue(Order::InOrder)?, Vec::<Trial>::new());
         for (which, risk) in RISKS.iter().enumerate() {
             for (set, &numbers) in NUMBERS.iter().enumerate() {
-                let mut len = 1;
-                while let Err(Error::KernelFault {
-                    bounds: Some(Bounds { index, len: short, .. }),
-                    ..
-                }) = run(&queue, risk, numbers, len)
-                    && len < MAX_LEN
-                {
-                    len += index
-                        .checked_sub(short)
-                        .filter(|missing| *missing < MAX_LEN)
-                        .map_or(len, |missing| missing.max(1));
-                }
+                let lens = Vec::from_iter(1..MAX_LEN);
+                let len = 1 + lens.partition_point(|len| run(&queue, risk, numbers, *len).is_err());
                 for len in [len, len - 1] {
                     trials.push((
                         which,

@@ -162,34 +162,23 @@ fn unrolling_leaves_an_array_in_registers() -> Result<()> {
     check(
         |x, y| reverse(x, y).over(1),
         expect![[r#"
-          words_0[0] = 0u;
-          words_0[1] = 0u;
-          words_0[2] = 0u;
-          words_0[3] = 0u;
-          words_0[4] = 0u;
-          bool t_3 = 0u < (u32)x_len_0;
-          u64 t_4 = (u64)t_3;
-          u64 t_end_0 = 5ull;
-          u64 t_9 = min_u64(5ull, t_4);
-          i32 count_0 = 0;
-          while (count_0 < (i32)t_9) {
-            count_0 = count_0 + 1;
-            u64 t_11 = t_end_0 - 1ull;
-            t_end_0 = t_11;
-            words_0[t_11] = x_0[0];
-          }
-          u32 t0_0 = words_0[0];
-          u32 t1_0 = words_0[1];
-          u32 t2_0 = words_0[2];
-          u32 t3_0 = words_0[3];
-          u32 t4_0 = words_0[4];
-          y_0[0] = t0_0;
-          y_0[1] = t1_0;
-          y_0[2] = t2_0;
-          y_0[3] = t3_0;
-          y_0[4] = t4_0;
-        }
-    "#]],
+              u32 words0_0 = 0u;
+              u32 words1_0 = 0u;
+              u32 words2_0 = 0u;
+              u32 words3_0 = 0u;
+              u32 words4_0 = 0u;
+              words4_0 = x_0[0];
+              words3_0 = x_0[1];
+              words2_0 = x_0[2];
+              words1_0 = x_0[3];
+              words0_0 = x_0[4];
+              y_0[0] = words0_0;
+              y_0[1] = words1_0;
+              y_0[2] = words2_0;
+              y_0[3] = words3_0;
+              y_0[4] = words4_0;
+            }
+        "#]],
     )
 }
 

@@ -16,11 +16,6 @@ pub(crate) enum Faults {
 /// The layout of a [`FaultReport`](crate::FaultReport).
 pub(super) const REPORT: &str = "typedef struct { u32 site; u64 item[3], bounds[2]; } Fault;";
 
-/// All faults that end an item share one report, which keeps the code short.
-const LEAVE: &str = "fault = here; goto faulted;";
-
-const GO_ON: &str = "report(faults + slot, here);";
-
 impl Unit<'_> {
     pub(super) fn fault(&mut self, Fault { site, item, bounds }: &Fault, faults: Faults) -> String {
         let (space, exchange) = match self.dialect {
@@ -40,9 +35,15 @@ impl Unit<'_> {
                 "slot->bounds[0] = fault.bounds[0]; slot->bounds[1] = fault.bounds[1];",
             ],
         );
+        // Faults that end an item share one report, which keeps the code short. Without the empty `asm`, NVRTC would
+        // gather the report's numbers before the check, in items that do not fault too.
+        let sequel = match (faults, self.dialect) {
+            (Faults::End, Dialect::OpenCl) => "fault = here; goto faulted;",
+            (Faults::End, _) => r#"asm volatile(""); fault = here; goto faulted;"#,
+            (Faults::OnlyReport, _) => "report(faults + slot, here);",
+        };
         self.define(&format!(
-            "#define FAULT(site, x, y, z, index, len) {{ Fault here = {{site, {{x, y, z}}, {{index, len}}}}; {} }}",
-            if faults == Faults::End { LEAVE } else { GO_ON }
+            "#define FAULT(site, x, y, z, index, len) {{ Fault here = {{site, {{x, y, z}}, {{index, len}}}}; {sequel} }}"
         ));
         self.has_faults = true;
         let [item, bounds] = [&item[..], bounds].map(|numbers| self.arguments(numbers).join(", "));
