@@ -11,6 +11,10 @@ cases![
     fault_ends_a_uniform_loop_that_nothing_else_would,
     group_that_has_returned_skips_a_long_loop,
     masked_loop_names_its_first_fault,
+    masked_loop_with_no_end_in_sight_faults_at_once,
+    loop_without_rounds_proves_nothing_after_it,
+    loop_of_two_counters_runs_no_round_that_either_forbids,
+    memory_is_zeroed_where_one_item_may_leave_before_its_write,
     functions_that_are_never_inlined_behave_as_in_rust,
     deep_calls_stay_calls,
 ];
@@ -113,6 +117,83 @@ fn masked_loop_names_its_first_fault(rig: &Rig) -> Result<()> {
         run(&[4, 1, 0]),
         Error::KernelFault { bounds: Some(Bounds { index: 3, len: 3, .. }), .. }
     );
+    Ok(())
+}
+
+fn masked_loop_with_no_end_in_sight_faults_at_once(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn total(x: &[u32], n: usize, y: &mut [u32]) {
+        let (mut sum, mut i) = (0, 0);
+        while i < n.wrapping_sub(1) {
+            sum += x[i / 2];
+            i += 1;
+        }
+        y[0] = sum;
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let outcome = queue.launch(total(&queue.zeros(8)?, 0, &queue.zeros(1)?).over(1))?.wait();
+    assert_error!(outcome, Error::KernelFault { bounds: Some(Bounds { index: 8, .. }), .. });
+    Ok(())
+}
+
+fn loop_without_rounds_proves_nothing_after_it(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn windows(x: &[u32], [n, a, b]: [usize; 3], y: &mut [u32]) {
+        let mut sum = 0;
+        for i in 0..n {
+            sum += x[i..i + a + 1].iter().sum::<u32>() + u32::from(i + a < i + b && x[i] > 0);
+        }
+        (y[a + 1], y[b - a]) = (sum, sum);
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    for (a, b) in [(9, 9), (0, 10)] {
+        let outcome =
+            queue.launch(windows(&queue.zeros(8)?, [0, a, b], &queue.zeros(8)?).over(1))?.wait();
+        assert_error!(outcome, Error::KernelFault { bounds: Some(Bounds { index: 10, .. }), .. });
+    }
+    Ok(())
+}
+
+fn loop_of_two_counters_runs_no_round_that_either_forbids(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn copy(x: &[u32], first: u32, end: u32, y: &mut [u32]) {
+        let (mut from, last, mut to) = (x[0], x[1], first);
+        while to < end {
+            if from >= last {
+                break;
+            }
+            y[to as usize] = x[from as usize];
+            (from, to) = (from + 1, to + 1);
+        }
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let (x, y) = (queue.upload(&[0, 4, 6, 7])?, queue.zeros(8)?);
+    queue.launch(copy(&x, u32::MAX - 1, 3, &y.slice(4..)?).over(1))?;
+    assert_eq!(queue.read(&y)?, [0; 8]);
+    Ok(())
+}
+
+fn memory_is_zeroed_where_one_item_may_leave_before_its_write(rig: &Rig) -> Result<()> {
+    #[kernel]
+    #[expect(
+        clippy::collapsible_if,
+        reason = "one branch is known for each item, and the other is uniform"
+    )]
+    fn last(y: &mut [u32]) {
+        let mut tile = shared::<u32, 4>();
+        if local_id() == 3 {
+            if group_id() % 2 == 1 {
+                return;
+            }
+        }
+        tile[local_id()] = 5;
+        barrier();
+        y[group_id()] = tile[3];
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let y = queue.zeros(4)?;
+    queue.launch(last(&y).groups(4, 4))?;
+    assert_eq!(queue.read(&y)?, [5, 0, 5, 0]);
     Ok(())
 }
 

@@ -72,52 +72,53 @@ fn checks_on_a_counter_are_hoisted_and_the_rest_masked() -> Result<()> {
     check(
         |x, y| gather(x, y).over(1),
         expect![[r#"
-          Fault fault;
-          {
-            u32 sum_0 = 0u;
-            u64 t_0 = (u64)x_0[0];
-            u64 t_1 = (u64)x_0[1];
-            u64 t_start_0 = t_0;
-            {
-              if (t_0 < t_1) {
-                if (((t_1 - 1ull) < x_len_0) && (t_1 <= 2147483646ull)) {
-                  bool all_pass_0 = true;
-                  i32 count_0 = (i32)t_0;
-                  while (count_0 < (i32)t_1) {
-                    t_start_0 = (u64)count_0;
-                    count_0 = count_0 + 1;
+              Fault fault;
+              {
+                u32 sum_0 = 0u;
+                u64 t_0 = (u64)x_0[0];
+                u64 t_1 = (u64)x_0[1];
+                u64 t_start_0 = t_0;
+                {
+                  if (t_0 < t_1) {
+                    u64 later_rounds_0 = ((t_1 - t_0) - 1ull) / 1ull;
+                    if ((((t_1 - 1ull) < x_len_0) && (later_rounds_0 < 1048576ull)) && (t_1 <= 2147483646ull)) {
+                      bool all_pass_0 = true;
+                      i32 count_0 = (i32)t_0;
+                      while (count_0 < (i32)t_1) {
+                        t_start_0 = (u64)count_0;
+                        count_0 = count_0 + 1;
+                        j_0 = t_start_0;
+                        t_start_0 = t_start_0 + 1ull;
+                        t_3 = (u64)x_0[j_0];
+                        bool passes_0 = true;
+                        passes_0 = !((u32)t_3 >= (u32)y_len_0);
+                        u32 loaded_0 = 0u;
+                        if (passes_0) loaded_0 = y_0[t_3];
+                        sum_0 = sum_0 + loaded_0;
+                        all_pass_0 = all_pass_0 && passes_0;
+                      }
+                      if (all_pass_0) goto past11;
+                      t_start_0 = t_0;
+                      sum_0 = 0u;
+                    }
+                  }
+                  #pragma unroll 1
+                  while (t_start_0 < t_1) {
                     j_0 = t_start_0;
                     t_start_0 = t_start_0 + 1ull;
+                    if ((u32)j_0 >= (u32)x_len_0) FAULT(2, global_x, global_y, global_z, j_0, x_len_0)
                     t_3 = (u64)x_0[j_0];
-                    bool passes_0 = true;
-                    passes_0 = !((u32)t_3 >= (u32)y_len_0);
-                    u32 loaded_0 = 0u;
-                    if (passes_0) loaded_0 = y_0[t_3];
-                    sum_0 = sum_0 + loaded_0;
-                    all_pass_0 = all_pass_0 && passes_0;
+                    if ((u32)t_3 >= (u32)y_len_0) FAULT(2, global_x, global_y, global_z, t_3, y_len_0)
+                    sum_0 = sum_0 + y_0[t_3];
                   }
-                  if (all_pass_0) goto past11;
-                  t_start_0 = t_0;
-                  sum_0 = 0u;
                 }
+                past11:;
+                y_0[0] = sum_0;
+                return;
               }
-              #pragma unroll 1
-              while (t_start_0 < t_1) {
-                j_0 = t_start_0;
-                t_start_0 = t_start_0 + 1ull;
-                if ((u32)j_0 >= (u32)x_len_0) FAULT(2, global_x, global_y, global_z, j_0, x_len_0)
-                t_3 = (u64)x_0[j_0];
-                if ((u32)t_3 >= (u32)y_len_0) FAULT(2, global_x, global_y, global_z, t_3, y_len_0)
-                sum_0 = sum_0 + y_0[t_3];
-              }
+              faulted: report(faults + slot, fault);
             }
-            past11:;
-            y_0[0] = sum_0;
-            return;
-          }
-          faulted: report(faults + slot, fault);
-        }
-    "#]],
+        "#]],
     )
 }
 

@@ -35,6 +35,7 @@ impl Gambler {
             }
             4 | 5 => format!("{}usize", self.random.u8(..9)),
             6 if self.collective => self.pick(&["local_id()", "group_id()", "group_size()"]),
+            7 => self.pick(&["(n + 1)", "(n + n)"]),
             _ => self.pick(&["id", "id", "n", "n", "(m as usize)"]),
         }
     }
@@ -60,13 +61,17 @@ impl Gambler {
             ),
             12 => format!("if {} {{ {a} }} else {{ {b} }}", self.condition(depth)),
             13 => format!("far + {a} - far"),
+            14 => format!("{b} + {a} + n - {b}"),
             _ => format!("links[{a} % 64] as usize"),
         };
         format!("({text})")
     }
 
     fn condition(&mut self, depth: u32) -> String {
-        match (self.random.u8(..6), depth.checked_sub(1)) {
+        match (self.random.u8(..7), depth.checked_sub(1)) {
+            (2, _) if self.collective => {
+                self.pick(&["local_id() == 3", "local_id() < 8", "group_id() == 1", "n > 5"])
+            }
             (0, Some(depth)) => format!(
                 "({} {} {})",
                 self.condition(depth),
@@ -151,7 +156,8 @@ impl Gambler {
                 } else {
                     "return sum".to_owned()
                 };
-                format!("if {} {{ {jump}; }}", self.condition(1))
+                let outer = if self.random.bool() { "true".to_owned() } else { self.condition(0) };
+                format!("if {outer} {{ if {} {{ {jump}; }} }}", self.condition(1))
             }
             (5, _) => {
                 let (name, value) = (format!("v{}", self.locals.len()), self.index(2));
@@ -180,7 +186,7 @@ impl Gambler {
             ".take(n)",
         ]);
         let dots = self.pick(&["..", "..", "..="]);
-        let head = match self.random.u8(..10) {
+        let head = match self.random.u8(..13) {
             0 => format!(
                 "for i in (far + {low}{dots}far + {high}){adapter}.take(20) {{ let {name} = i - far;"
             ),
@@ -200,6 +206,20 @@ impl Gambler {
                 self.pick(&["-= 1", "/= 2"])
             ),
             7 => format!("for {name} in (links[id] as usize..links[id + 1] as usize){adapter} {{"),
+            8 => format!(
+                "let (mut i, mut j) = (links[id] as usize, {} + {low}); while j < {high} {{ \
+                 if i >= 20 {{ break; }} let {name} = {}; i += {step}; j += 1;",
+                self.pick(&["0", "far"]),
+                self.pick(&["i", "j", "i + j"])
+            ),
+            9 => format!(
+                "let mut i = {step}; while i <= {high} {{ let {name} = i; i {};",
+                self.pick(&["*= 2", "<<= 2"])
+            ),
+            10 => format!(
+                "let mut i = {low}; for _ in 0..{high} {{ let {name} = i; i = (i + {step}) {};",
+                self.pick(&["& 15", "% (n + 1)"])
+            ),
             _ => format!("for {name} in ({low}{dots}{high}){adapter} {{"),
         };
         // The counter is the likeliest operand.

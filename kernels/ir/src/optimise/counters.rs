@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::expr::{Expr, ExprKind, VarId};
-use crate::ops::BinaryOp::{self, Add, BitOr, Div, Eq, Ge, Gt, Le, Lt, Shr, Sub};
+use crate::ops::BinaryOp::{self, Add, BitOr, Div, Eq, Ge, Gt, Le, Lt, Mul, Shl, Shr, Sub};
 use crate::stmt::{Label, Stmt};
 
 /// The most parts of an expression that is followed through a round.
@@ -93,6 +93,8 @@ pub(super) struct Counters {
     pub(super) stepped: Vec<Counter>,
     /// The unsigned variables that each round divides, and whether the loop ends before each stays at zero.
     pub(super) halved: Vec<(VarId, bool)>,
+    /// The variables that each round multiplies by a constant above one, with that and their limits.
+    pub(super) doubled: Vec<(VarId, Expr, Limit)>,
     /// The number of statements up to the last test of a limit.
     pub(super) head: usize,
     /// What each variable that is set once holds for the next round, in terms of the start of this one.
@@ -125,6 +127,10 @@ impl Counters {
                     !it.inclusive || it.value.as_constant().is_some_and(|end| end > 0)
                 });
                 counters.halved.push((var, ends));
+            } else if let Some(factor) = factor(var, next) {
+                counters
+                    .doubled
+                    .extend(limit(var, true, &exits, &round).map(|limit| (var, factor, limit)));
             } else {
                 counters.stepped.extend(counter(var, next, &exits, &round));
             }
@@ -149,6 +155,16 @@ fn halves(var: VarId, next: &Expr) -> bool {
             (Shr, Some(amount)) => (1..next.ty.width().into()).contains(&amount),
             _ => false,
         }
+}
+
+fn factor(var: VarId, next: &Expr) -> Option<Expr> {
+    let factor = match next.as_binary()? {
+        (Mul, a, b) if a.as_var() == Some(var) => b.clone(),
+        (Mul, a, b) if b.as_var() == Some(var) => a.clone(),
+        (Shl, a, b) if a.as_var() == Some(var) => Expr::constant(next.ty, 1).binary(Shl, b.clone()),
+        _ => return None,
+    };
+    (factor.as_integer()? > 1).then_some(factor)
 }
 
 fn counter(var: VarId, next: &Expr, exits: &[Expr], round: &Round) -> Option<Counter> {

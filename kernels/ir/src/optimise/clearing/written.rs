@@ -223,6 +223,7 @@ impl Group<'_> {
     }
 
     fn read(&mut self, cell: &Cell, width: usize) {
+        self.work += self.written.get(&cell.array).map_or(0, |written| written.len() / 256);
         if self.is_settled(cell.array) {
             return;
         }
@@ -303,12 +304,14 @@ impl Group<'_> {
             });
         (self.writes, self.written) = (outer_writes, first_written);
         intersect(&mut self.written, &second_written);
-        let is_whole =
-            [&first, &second].iter().all(|items| **items == here || !items.contains(&true));
+        let is_all_or_none = [&here, &first, &second]
+            .iter()
+            .all(|items| !items.contains(&false) || !items.contains(&true));
         for target in escapes {
             intersect(self.doubts.entry(target).or_insert(before.clone()), &self.written);
-            self.unsure.extend((!counts_at_once || !is_whole).then_some(target));
+            self.unsure.extend((!counts_at_once || !is_all_or_none).then_some(target));
         }
+        self.work += first_writes.len() * second_writes.len() * here.len() / 8;
         first_writes
             .into_iter()
             .filter(|it| second_writes.contains(it))

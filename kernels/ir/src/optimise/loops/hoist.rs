@@ -75,6 +75,14 @@ impl Rounds {
         })
     }
 
+    pub(super) fn ending_counter(&self) -> VarId {
+        self.counters[0].var
+    }
+
+    pub(super) fn require_at_most(&mut self, rounds: usize) {
+        self.require(self.later.clone().binary(Lt, Expr::index(rounds)));
+    }
+
     pub(super) fn is_counter(&self, var: VarId) -> bool {
         self.counters.iter().any(|counter| counter.var == var)
     }
@@ -147,7 +155,7 @@ impl Rounds {
                 let distance = self.later.clone().cast(part.ty).binary(Mul, counter.step.clone());
                 *part = match (&counter.limit, counter.step.as_integer()) {
                     (Some(limit), Some(1))
-                        if counter.var == self.counters[0].var && counter.ascends =>
+                        if counter.var == self.ending_counter() && counter.ascends =>
                     {
                         limit
                             .value
@@ -190,7 +198,7 @@ impl Rounds {
             (ExprKind::Cast(_), [a]) => {
                 a.ty.size() < expr.ty.size() && !a.ty.is_signed() && self.is_first_counter(a)
             }
-            _ => expr.as_var() == Some(self.counters[0].var),
+            _ => expr.as_var() == Some(self.ending_counter()),
         }
     }
 

@@ -18,6 +18,9 @@ use crate::stmt::{Label, Stmt};
 /// The most variables that are saved for a second run. Each may take a register.
 const MAX_SAVED: usize = 12;
 
+/// The most rounds of a masked loop, which runs on to its end after a check has failed.
+const MAX_ROUNDS: usize = 1 << 20;
+
 /// What stands around a loop with masked checks.
 pub(super) struct Masked {
     pub(super) before: Vec<Stmt>,
@@ -46,6 +49,7 @@ pub(super) fn mask_checks(
         && steers_by_counters(kernel, round, &carried, rounds);
     is_maskable.then_some(())?;
 
+    rounds.require_at_most(MAX_ROUNDS);
     let [all_pass, passes] = ["all_pass", "passes"].map(|name| kernel.new_var(name, Bool, true));
     let (mut position, mut checked) = (Round::start(round), round.split_off(first_check));
     round.iter().for_each(|statement| position.pass(statement));

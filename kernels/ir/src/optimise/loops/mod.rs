@@ -62,6 +62,8 @@ fn versions(
 
     let done = kernel.new_label();
     let recount = Recount::of(kernel, label, &fast, &Counters::of(label, &fast));
+    // Only of its own counter does the guard know that it has a round.
+    let recount = recount.filter(|it| it.var == rounds.ending_counter());
     let mut attempt = vec![match recount.and_then(|it| Some((it.fits(kernel)?, it))) {
         Some((fits, recount)) => {
             rounds.require(fits);

@@ -5,6 +5,8 @@ use crate::scalar::ScalarType;
 
 /// The integers from `low` to `high` that are multiples of `2^zeros`.
 ///
+/// An empty one means that no item gets to the place where it was asked for, so that anything may be claimed there.
+///
 /// Sums and products are not cut to their type at once, so that `i - 1 + 1` loses nothing. An interval
 /// therefore stands for its numbers modulo the size of the type, until it is [`Interval::wrapped`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -138,6 +138,7 @@ impl Knowledge {
                     false => direct,
                 }
             }
+            Origin::Terms => self.range_of_terms(value),
             Origin::Select(condition, a, b) => match self.truth(condition) {
                 Some(truth) => self.range(if truth { a } else { b }),
                 None => {

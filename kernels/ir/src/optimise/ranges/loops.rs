@@ -5,11 +5,11 @@ use super::interval::Interval;
 use super::tape::{Node, Op};
 use super::values::Value;
 use super::walk::Walk;
-use crate::expr::VarId;
-use crate::ops::BinaryOp::{Gt, Le, Mul};
+use crate::expr::{Expr, VarId};
+use crate::ops::BinaryOp::{BitAnd, Gt, Le, Mul, Rem};
 use crate::optimise::counters::{Counter, Counters};
 use crate::optimise::recount::Recount;
-use crate::scalar::ScalarType::{I32, I64, U32, U64};
+use crate::scalar::ScalarType::{Bool, I32, I64, U32, U64};
 use crate::stmt::{Label, Repetition, Scope, Stmt};
 
 /// The most rounds of a short loop.
@@ -21,7 +21,24 @@ type Starts = Vec<(VarId, Option<Value>)>;
 impl Walk<'_> {
     pub(super) fn repeat(&mut self, label: Label, repetition: &mut Repetition, round: &mut [Stmt]) {
         let counters = Counters::of(label, round);
+        let is_collective = round.iter().any(|it| it.scope() == Some(Scope::Group));
         let mut starts = Vec::from_iter(Stmt::assigned(round).into_iter().map(|var| (var, None)));
+        self.bounded(&counters, &mut starts);
+        for (var, factor, limit) in &counters.doubled {
+            let operands =
+                [&self.kernel.read(*var), factor, &limit.value].map(|it| self.interval(it));
+            let interval = self.known.tape.add(
+                factor.ty,
+                Op::Doubling { inclusive: limit.inclusive },
+                &operands,
+            );
+            starts.push((*var, Some(self.known.values.opaque(factor.ty, Some(interval)))));
+            let zero = self.known.tape.known(factor.ty, Interval::exactly(0));
+            let doubt = self.known.tape.add(factor.ty, Op::SuchThat(Le), &[interval, zero]);
+            if is_collective {
+                self.unless(doubt, Effect::Shortens(label));
+            }
+        }
         for &(var, ends) in &counters.halved {
             let (first, ty) = (self.interval(&self.kernel.read(var)), self.kernel.vars[var.0].ty);
             let any = self.known.tape.known(ty, Interval::ANY);
@@ -31,7 +48,7 @@ impl Walk<'_> {
         }
         if let Some(rounds) = self.limited(&counters.stepped, &mut starts) {
             self.in_step(&counters.stepped, rounds, &mut starts);
-            if round.iter().any(|it| it.scope() == Some(Scope::Group)) {
+            if is_collective {
                 let most = self.known.tape.known(U64, Interval::exactly(MAX_SHORT_ROUNDS));
                 let doubt = self.known.tape.add(U64, Op::SuchThat(Gt), &[rounds, most]);
                 self.unless(doubt, Effect::Shortens(label));
@@ -42,6 +59,23 @@ impl Walk<'_> {
             self.unless(doubt, Effect::Recounts(label, recount));
         }
         self.enclosed(round, starts, counters.head);
+    }
+
+    /// Gives ranges to the variables whose next value is bounded whatever they hold, as in `at = (at + 1) & mask`.
+    fn bounded(&mut self, counters: &Counters, starts: &mut Starts) {
+        let is_bounded =
+            |next: &Expr| matches!(next.as_binary(), Some((BitAnd | Rem, ..))) && next.ty != Bool;
+        let bounded = Vec::from_iter(counters.next.iter().filter(|(_, next)| is_bounded(next)));
+        let firsts =
+            Vec::from_iter(bounded.iter().map(|(var, _)| self.interval(&self.kernel.read(**var))));
+        let before = self.vars.mark();
+        starts.iter().for_each(|(var, _)| self.vars.set(var.0, None));
+        for ((var, next), first) in bounded.into_iter().zip(firsts) {
+            let later = self.interval(next);
+            let interval = self.known.tape.add(next.ty, Op::Join, &[first, later]);
+            starts.push((*var, Some(self.known.values.opaque(next.ty, Some(interval)))));
+        }
+        self.vars.rewind(before);
     }
 
     /// Gives the counters that have limits their ranges. Returns that of the number of earlier rounds, if one tells it.

@@ -52,11 +52,16 @@ pub(super) enum Op {
     SuchThat(BinaryOp),
     /// `b - a`, which is known to be this much at least.
     Gap(u8),
-    /// A counter in its rounds, with `a` as its start, `b` as its step and `c` as its limit.
+    /// A counter in its rounds, with `a` as its start, `b` as its step and `c` as its limit. It `strays` if a round may
+    /// be run for the limit although no step leads there.
     Counter {
         ascends: bool,
         inclusive: bool,
         strays: bool,
+    },
+    /// The same for a counter that is multiplied by `b`. Its least value is above zero only if it is sure to end.
+    Doubling {
+        inclusive: bool,
     },
     /// The number of earlier rounds, for the [`Op::Counter`] `a` with the step `b`.
     Rounds {
@@ -135,6 +140,12 @@ impl Tape {
                     .negated()
                     .counting_up(wrapped(1), last, strays, (-greatest, -least))
                     .negated()
+            }
+            Op::Doubling { inclusive } => {
+                let ((least, greatest), last) =
+                    (ty.bounds(), wrapped(2).high - i128::from(!inclusive));
+                let grows = wrapped(0).low > 0 && last.saturating_mul(wrapped(1).high) <= greatest;
+                Interval::between(if grows { wrapped(0).low } else { least }, last)
             }
             Op::Rounds { ascends } => {
                 let (counter, step, (least, greatest)) =

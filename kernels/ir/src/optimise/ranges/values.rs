@@ -19,6 +19,9 @@ const MAX_FACTORS: usize = 3;
 pub(super) struct Value(pub(super) usize);
 
 /// How a value was first computed.
+///
+/// An origin names only values without which this one cannot be computed. The interval of a counter holds only within
+/// its loop, and is empty if that has no round; it must not tell on `(i + n + 1) - i`, which `n + 1` equals elsewhere.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
     Constant(i128),
@@ -30,6 +33,8 @@ pub(super) enum Origin {
     /// The only comparisons are `Lt` and `Eq`.
     Binary(BinaryOp, Value, Value),
     Select(Value, Value, Value),
+    /// As the sum of its polynomial's terms.
+    Terms,
 }
 
 /// A coefficient for each product of values. All wrap as their type does.
@@ -146,6 +151,7 @@ impl Values {
     fn arithmetic(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
         let (ty, origin) = (self.ty(a), Origin::Binary(op, a, b));
         let (left, right) = (self.polynomial(a), self.polynomial(b));
+        let all_factors = Vec::from_iter(left.keys().chain(right.keys()).flatten().copied());
         let mut result = if op == Mul { Polynomial::new() } else { left.clone() };
         let mut add = |factors: Vec<Value>, coefficient: u64| {
             let sum = result.entry(factors).or_default();
@@ -174,6 +180,9 @@ impl Values {
             Some(([], constant, 1)) => self.constant(ty, constant),
             Some(([only], 1, 1)) => *only,
             _ => self.by_polynomial.get(&(ty, result.clone())).copied().unwrap_or_else(|| {
+                let is_kept =
+                    |factor: &Value| result.keys().any(|factors| factors.contains(factor));
+                let origin = if all_factors.iter().all(is_kept) { origin } else { Origin::Terms };
                 let value = self.define(ty, origin, Some(result.clone()));
                 self.by_polynomial.insert((ty, result), value);
                 value

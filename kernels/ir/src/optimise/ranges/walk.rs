@@ -8,7 +8,7 @@ use super::tape::{Node, Op, Tape};
 use super::values::Value;
 use super::{Claim, Doubt, Effect};
 use crate::MAX_GROUP_SIZE;
-use crate::expr::{Cell, Expr, ExprKind, Geometry, VarId};
+use crate::expr::{ArrayId, Cell, Expr, ExprKind, Geometry, VarId};
 use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::{Kernel, Space};
 use crate::ops::BinaryOp::{Add, BitAnd, Mul, Sub};
@@ -23,10 +23,20 @@ const MAX_TAPE: usize = 1024;
 /// Rewrites the kernel for what holds in every launch, and gives the claims that depend on the launch.
 pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
     let (steering, mut body) = (steering(&kernel.body), std::mem::take(&mut kernel.body));
-    let (known, vars, (geometry, flags, claims)) =
+    let (known, vars, (geometry, tables, flags, claims)) =
         (Knowledge::new(), Trail::new(), Default::default());
-    let mut walk =
-        Walk { kernel, steering, known, vars, geometry, flags, claims, loops: 0, narrows: true };
+    let mut walk = Walk {
+        kernel,
+        steering,
+        known,
+        vars,
+        geometry,
+        tables,
+        flags,
+        claims,
+        loops: 0,
+        narrows: true,
+    };
     for (position, var) in walk.kernel.inputs().enumerate() {
         let ty = walk.kernel.vars[var.0].ty;
         let interval = walk.known.tape.add(ty, Op::Value(position), &[]);
@@ -61,8 +71,9 @@ pub(super) struct Walk<'a> {
     steering: FxHashSet<Holder>,
     pub(super) known: Knowledge,
     /// The value of each variable. One that has none gets a new one when it is read.
-    vars: Trail<Option<Value>>,
+    pub(super) vars: Trail<Option<Value>>,
     geometry: FxHashMap<Geometry, Value>,
+    tables: FxHashMap<ArrayId, Interval>,
     /// The variable that says whether an interval is empty.
     flags: FxHashMap<Node, VarId>,
     /// Each with the interval that is empty if it holds, unless it always does.
@@ -130,7 +141,10 @@ impl Walk<'_> {
                 if let Space::Constant(table) = &self.kernel.arrays[cell.array.0].space =>
             {
                 let entries = table.iter().map(|bits| Interval::exactly(ty.integer(*bits)));
-                let interval = entries.reduce(Interval::join).unwrap_or(Interval::ANY);
+                let interval = *self
+                    .tables
+                    .entry(cell.array)
+                    .or_insert_with(|| entries.reduce(Interval::join).unwrap_or(Interval::ANY));
                 self.within(ty, interval)
             }
             (ExprKind::Cast(_), [a]) => {
