@@ -179,7 +179,8 @@ mod tests {
     use super::*;
 
     fn entry(folder: &Path, text: &str, context: &[&str]) -> CacheEntry {
-        let source = Source { entry: "main".to_owned(), text: text.to_owned() };
+        let source =
+            Source { entry: "main".to_owned(), text: text.to_owned(), ..Source::default() };
         CacheEntry::within(Some(Cache { folder: folder.to_owned(), limit: 1000 }), &source, context)
     }
 
@@ -238,8 +239,11 @@ mod tests {
 
     #[test]
     fn source_that_includes_a_file_is_not_kept() {
-        let source =
-            Source { entry: "main".to_owned(), text: "\n  # include \"mine.h\"".to_owned() };
+        let source = Source {
+            entry: "main".to_owned(),
+            text: "\n  # include \"mine.h\"".to_owned(),
+            ..Source::default()
+        };
         assert!(CacheEntry::new(&source, &[]).cache.is_none());
     }
 }

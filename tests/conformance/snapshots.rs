@@ -12,6 +12,7 @@ cases_without_rig![
     checks_on_a_counter_are_hoisted_and_the_rest_masked,
     stepped_and_inclusive_loops_get_plain_counters,
     unrolling_leaves_an_array_in_registers,
+    tree_in_a_group_is_unrolled_and_loses_its_checks,
     alignment_is_decided_once,
     zeroing_goes_where_every_read_follows_a_write,
     uniform_loop_has_no_vote_even_if_items_fault,
@@ -180,6 +181,42 @@ fn unrolling_leaves_an_array_in_registers() -> Result<()> {
               y_0[4] = words4_0;
             }
         "#]],
+    )
+}
+
+fn tree_in_a_group_is_unrolled_and_loses_its_checks() -> Result<()> {
+    #[kernel]
+    fn total(x: &[u32], y: &mut [u32]) {
+        let (mut tile, item, mut stride) = (shared::<u32, 4>(), local_id(), 2);
+        tile[item] = x[item];
+        while stride > 0 {
+            barrier();
+            if item < stride {
+                tile[item] += tile[item + stride];
+            }
+            stride /= 2;
+        }
+        y[item] = tile[item];
+    }
+    check(
+        |x, y| total(x, y).groups(1, 4),
+        expect![[r#"
+          u32 going_0 = 0u;
+          u64 item_0 = (u64)threadIdx.x;
+          tile_0[item_0] = x_0[item_0];
+          __syncthreads();
+          if ((u32)item_0 < 2u) {
+            t_1 = item_0 + 2ull;
+            tile_0[item_0] = tile_0[item_0] + tile_0[t_1];
+          }
+          __syncthreads();
+          if ((u32)item_0 < 1u) {
+            t_1 = item_0 + 1ull;
+            tile_0[item_0] = tile_0[item_0] + tile_0[t_1];
+          }
+          y_0[item_0] = tile_0[item_0];
+        }
+    "#]],
     )
 }
 

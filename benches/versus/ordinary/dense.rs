@@ -1,7 +1,5 @@
 //! Dense linear algebra.
 
-#![expect(clippy::needless_range_loop, reason = "people write kernels so")]
-
 use anabranch::prelude::*;
 
 use super::{Problem, noise};

@@ -26,6 +26,9 @@ struct hip_half {
     __device__ operator float() const { float a; asm("cvt.f32.f16 %0, %1;" : "=f"(a) : "h"(bits)); return a; }
 };
 template <class To, class From> static __device__ To hip_bit_cast(From a) { To b; memcpy(&b, &a, sizeof b); return b; }
+static __device__ void hip_wave_barrier() { __syncwarp(); }
+#define __builtin_amdgcn_wave_barrier hip_wave_barrier
+#define __builtin_amdgcn_fence(order, scope) __threadfence_block()
 #define __ballot hip_ballot
 #define __shfl hip_shuffle
 #define _Float16 hip_half

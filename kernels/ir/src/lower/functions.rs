@@ -11,7 +11,7 @@ use super::storage::Node;
 use super::{Lowering, UNNAMED, fault_at};
 use crate::expr::{Expr, ExprKind, VarId};
 use crate::fault::SiteId;
-use crate::kernel::{Kernel, Param, Space};
+use crate::kernel::{Array, Kernel, Param, Space};
 use crate::ops::BinaryOp::Eq;
 use crate::scalar::ScalarType;
 use crate::stmt::Stmt;
@@ -42,9 +42,11 @@ struct Callable {
 pub(super) struct Functions {
     /// Each after those that it calls.
     pub(super) defined: Vec<Arc<Kernel>>,
-    /// One that has to be inlined, or is being lowered, has no `Callable`.
-    known: HashMap<*const Function, Vec<(Vec<Shape>, Option<Callable>)>>,
+    known: HashMap<*const Function, Vec<Instance>>,
 }
+
+/// A function for arguments of some shapes. One that has to be inlined, or is being lowered, has no `Callable`.
+type Instance = (Vec<Shape>, Option<Callable>);
 
 /// The scalars of some values, and the places that they may change.
 #[derive(Default)]
@@ -192,13 +194,13 @@ impl Lowering {
         let has_position = |it: &Stmt| {
             it.exprs().any(|expr| expr.any(&|part| matches!(part.kind, ExprKind::Geometry(_))))
         };
-        let only_computes = !(body.uses_groups || body.uses_fence || body.results.is_empty())
-            && !body.body.iter().any(|it| it.any(&has_position))
-            && !body
-                .arrays
-                .iter()
-                .any(|array| matches!(&array.space, Space::Constant(table) if !table.is_empty()));
-        only_computes.then(|| {
+        let uses_table =
+            |array: &Array| matches!(&array.space, Space::Constant(table) if !table.is_empty());
+        let needs_its_kernel = body.uses_groups
+            || body.uses_fence
+            || body.body.iter().any(|it| it.any(&has_position))
+            || body.arrays.iter().any(uses_table);
+        (!needs_its_kernel && !body.results.is_empty()).then(|| {
             declare(&mut body);
             let body = Arc::new(body);
             self.functions.defined.push(Arc::clone(&body));

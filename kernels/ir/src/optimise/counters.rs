@@ -186,7 +186,7 @@ fn counter(var: VarId, next: &Expr, exits: &[Expr], round: &Round) -> Option<Cou
     let ExprKind::Select(arms) = &next.kind else { return stepping(next) };
     let [_, a, b] = &**arms;
     let (counter, other) = stepping(a).map(|it| (it, b)).or_else(|| Some((stepping(b)?, a)))?;
-    (counter.limit.as_ref()?.value == *other).then(|| Counter { is_clamped: true, ..counter })
+    (counter.limit.as_ref()?.value == *other).then_some(Counter { is_clamped: true, ..counter })
 }
 
 fn limit(var: VarId, ascends: bool, exits: &[Expr], round: &Round) -> Option<Limit> {

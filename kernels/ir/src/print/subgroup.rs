@@ -28,14 +28,10 @@ static inline u64 ballot(u32 a) {
 #endif"#;
 
 /// The lanes of a wavefront are in step, so only the compiler and the caches need telling.
-const HIP_BARRIER: &str = r#"#ifdef __CUDA_ARCH__
-#define SUBGROUP_BARRIER() __syncwarp()
-#else
-#define SUBGROUP_BARRIER() { \
+const HIP_BARRIER: &str = r#"#define SUBGROUP_BARRIER() { \
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront"); \
     __builtin_amdgcn_wave_barrier(); \
-    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront"); }
-#endif"#;
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront"); }"#;
 
 impl Unit<'_> {
     pub(super) fn ballot(&mut self, holds: &Expr) -> String {

@@ -16,7 +16,7 @@ pub(crate) fn tidy(kernel: &mut Kernel) {
     simplify(kernel, None);
 }
 
-/// Like [`tidy`], and unrolls the loops that ask for it or that keep an array out of registers.
+/// Like [`tidy`], and unrolls the loops that ask for it, keep an array out of registers or walk a tree in a group.
 pub(crate) fn unroll(kernel: &mut Kernel) {
     simplify(kernel, Some(Wishes::of(kernel)));
 }

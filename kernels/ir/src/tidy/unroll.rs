@@ -5,7 +5,8 @@ use rustc_hash::FxHashSet;
 use crate::expr::{ArrayId, Cell, VarId};
 use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::{Kernel, Space};
-use crate::stmt::{Label, Stmt, Unroll};
+use crate::ops::BinaryOp::{Div, Mul, Shl, Shr};
+use crate::stmt::{Label, Scope, Stmt, Unroll};
 
 /// The most scalars in an array that is worth keeping in registers.
 const MAX_REGISTERS: usize = 128;
@@ -51,9 +52,18 @@ impl Wishes {
             matches!(statement, Stmt::Assign(var, value)
                 if self.0.contains(&Holder::Var(*var)) && value.as_constant().is_none() && is_known(*var))
         };
+        // The few rounds of a tree or a sorting network, whose indices are then known well enough to need no check.
+        let scales_a_stride = |statement: &Stmt| {
+            matches!(statement, Stmt::Assign(var, value) if is_known(*var) && matches!(value.as_binary(),
+                Some((Mul | Div | Shl | Shr, stride, _)) if stride.as_var() == Some(*var)))
+        };
+        let is_tree = round.iter().any(scales_a_stride)
+            && round.iter().any(|it| it.scope() == Some(Scope::Group));
         match hint {
             Unroll::Fully => Some(MAX_WORK_IF_ASKED),
-            Unroll::Freely => round.iter().any(steps_an_index).then_some(MAX_WORK_OTHERWISE),
+            Unroll::Freely => {
+                (is_tree || round.iter().any(steps_an_index)).then_some(MAX_WORK_OTHERWISE)
+            }
             Unroll::By(_) => None,
         }
     }
