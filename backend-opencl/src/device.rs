@@ -160,9 +160,12 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),
     ];
     let counts_in_32_bits = device.vendor_id()? == AMD_VENDOR_ID || device.address_bits()? == 32;
+    let driver = format!("{platform} {}", device.driver_version()?);
+    // This driver offers more, and then lets no kernel have it. Each would be compiled for both sizes.
+    let max_group_size = if driver.starts_with("rusticl 22.") { 32 } else { MAX_GROUP_SIZE };
     Ok(Description {
         name: device.name()?.trim().to_owned(),
-        driver: format!("{platform} {}", device.driver_version()?),
+        driver,
         kind: if device.dev_type()? & CL_DEVICE_TYPE_CPU == 0 {
             DeviceKind::Gpu
         } else {
@@ -171,7 +174,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         compute_units: device.max_compute_units()? as usize,
         memory: device.global_mem_size()? as usize,
         max_allocation: device.max_mem_alloc_size()? as usize,
-        max_group_size: device.max_work_group_size()?.min(MAX_GROUP_SIZE),
+        max_group_size: device.max_work_group_size()?.min(max_group_size),
         max_group_extent: [0, 1, 2]
             .map(|axis| extents.get(axis).map_or(1, |&n| n.min(MAX_GROUP_SIZE))),
         max_items: if counts_in_32_bits { u32::MAX as usize } else { usize::MAX },
