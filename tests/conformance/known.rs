@@ -60,7 +60,6 @@ const LLVMPIPE: &[(Shortcoming, &[&str])] = &[
             "unanimous_vote_counts_the_width_that_the_device_reports",
             "subgroups_shuffle_vote_and_fold",
             "groups_fold_and_scan",
-            "every_type_can_be_shuffled_and_summed",
             "fault_ends_a_loop_that_its_subgroup_is_in",
             "users_operator_combines_structs_in_order",
             "subgroup_barrier_orders_its_lanes",
@@ -77,6 +76,7 @@ pub(crate) fn about(rig: &Rig, topic: &str, case: &str) -> Known {
         _ if !rig.is_llvmpipe() => Known::Passes,
         "kernels::library" => Known::Fails(&SMALL_GROUPS),
         "kernels::differential" => Known::Skip("its compiler takes minutes for such long kernels"),
+        _ if case == "every_type_can_be_shuffled_and_summed" => Known::Skip("its compiler crashes"),
         _ => listed.map_or(Known::Passes, |(shortcoming, _)| Known::Fails(shortcoming)),
     }
 }
