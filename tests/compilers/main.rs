@@ -94,13 +94,15 @@ fn share(files: Vec<PathBuf>, turn: usize) -> Vec<PathBuf> {
     files.into_iter().enumerate().filter_map(take).collect()
 }
 
-/// The kernels that have been dumped, but for the one that the suite expects a compiler to refuse.
+/// The kernels that have been dumped, but for the one that the suite expects a compiler to refuse, and the one with
+/// more shared memory than AMD's GPUs have.
 fn dumped(extension: &str) -> Option<Vec<PathBuf>> {
     let folder = PathBuf::from(std::env::var_os("ANABRANCH_TEST_KERNELS")?);
     let wanted = |file: &PathBuf| {
         let name = file.file_name().unwrap().to_string_lossy();
         name.split_once('.').is_some_and(|(_, end)| end == extension)
             && !name.starts_with("broken-")
+            && !(extension == "hip" && name.starts_with("ends-"))
     };
     let mut files = Vec::from_iter(
         std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path()).filter(wanted),
