@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use anabranch_core::DeviceHandle;
 use anabranch_core::backend::{Discovery, Opened};
 use cfg_if::cfg_if;
 
@@ -34,7 +35,7 @@ static BACKENDS: [Backend; 4] = [
 ];
 
 /// A device, or why it is left out.
-type Found = Result<anabranch_core::Device, String>;
+type Found = Result<DeviceHandle, String>;
 
 /// A way to reach devices: `cuda`, `hip`, `opencl` or `cpu`.
 ///
@@ -77,7 +78,7 @@ impl Backend {
         self.found().into_iter().flatten().filter_map(|found| Some(found.as_ref().err()?.as_str()))
     }
 
-    pub(crate) fn devices(&self) -> impl Iterator<Item = anabranch_core::Device> {
+    pub(crate) fn devices(&self) -> impl Iterator<Item = DeviceHandle> {
         self.found().into_iter().flatten().flatten().copied()
     }
 
@@ -92,7 +93,7 @@ impl Backend {
     /// Fails unless at least one device is usable.
     fn found(&self) -> Result<&[Found], &str> {
         let open = |(index, opened): (usize, Opened)| {
-            opened.map(|driver| anabranch_core::Device::new(self.name, index, driver))
+            opened.map(|driver| DeviceHandle::new(self.name, index, driver))
         };
         let found = self.found.get_or_init(|| {
             let found = Vec::from_iter((self.discover)()?.into_iter().enumerate().map(open));

@@ -5,7 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use anabranch_core::backend::Driver;
 use anabranch_core::{
-    DeviceInfo, DeviceSpec, Error, Graph, Order, Pinned, Queue, QueueBuilder, Result,
+    After, DeviceHandle, DeviceInfo, DeviceSpec, Error, Graph, Order, Pinned, Queue, QueueBuilder,
+    Result,
 };
 use bytemuck::Pod;
 
@@ -21,7 +22,7 @@ use crate::backends::Backend;
 /// # Ok::<(), anabranch::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(anabranch_core::Device);
+pub struct Device(DeviceHandle);
 
 impl Device {
     /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`].
@@ -64,10 +65,22 @@ impl Device {
         Self::found().collect()
     }
 
+    /// The device of a queue, or of `queue.after(..)`.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// let queue = Device::open("cpu:1")?.queue(Order::InOrder)?;
+    /// assert_eq!(Device::of(&queue), Device::open("cpu:1")?);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    pub fn of<'a>(queue: impl Into<After<'a>>) -> Self {
+        Self(DeviceHandle::of(&queue.into()))
+    }
+
     /// Opens a driver that is not one of the backends', for tests that wrap one.
     #[doc(hidden)]
     pub fn from_driver(backend: &'static str, driver: Box<dyn Driver>) -> Self {
-        Self(anabranch_core::Device::new(backend, 0, driver))
+        Self(DeviceHandle::new(backend, 0, driver))
     }
 
     /// Lazy, so that no driver is loaded beyond the first that is needed.

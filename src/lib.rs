@@ -46,8 +46,9 @@ mod devices;
 pub use anabranch_core::{
     After, Bounds, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
     DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
-    Order, Outcome, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, ReadGuard, Reading,
-    Reason, RecordingProblem, Result, Storage, Timestamp, UserEvent, WriteGuard, native, trace,
+    Order, Outcome, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, QueueStatistics,
+    ReadGuard, Reading, Reason, RecordingProblem, Result, Storage, Timestamp, UserEvent,
+    WriteGuard, native, trace,
 };
 pub use anabranch_ir::{Dialect, FaultKind, Line};
 pub use anabranch_lang::{

@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 
-use anabranch_core::backend::{Finding, Grid};
+use anabranch_core::backend::{Grid, KernelFault};
 use anabranch_ir::{Cell, Kernel, Line, Param, Space};
 
 /// An item's use of a scalar.
@@ -50,7 +50,7 @@ pub(crate) struct Checker<'a> {
     groups: Vec<Record>,
     /// For each array, by index.
     histories: Vec<HashMap<u64, History>>,
-    finding: Option<Finding>,
+    finding: Option<KernelFault>,
 }
 
 impl<'a> Checker<'a> {
@@ -60,7 +60,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The first thing that was found wrong.
-    pub(crate) fn finding(&mut self) -> Option<Finding> {
+    pub(crate) fn finding(&mut self) -> Option<KernelFault> {
         self.finding.clone()
     }
 
@@ -81,7 +81,7 @@ impl<'a> Checker<'a> {
     pub(crate) fn barrier(&mut self, barrier: Line, reached: usize) {
         let items = self.grid.group_size.iter().product::<u32>() as usize;
         if reached < items {
-            self.finding.get_or_insert(Finding::DivergentBarrier { barrier, reached, items });
+            self.finding.get_or_insert(KernelFault::DivergentBarrier { barrier, reached, items });
         }
         self.note(|group| &mut group.barrier);
     }
@@ -175,7 +175,7 @@ impl<'a> Checker<'a> {
                     "{a} {first} {scalar} at {}, and {b} {second} it at {}",
                     earlier.at, now.at
                 );
-                self.finding = Some(Finding::Race { lines: [earlier.at, now.at], conflict });
+                self.finding = Some(KernelFault::Race { lines: [earlier.at, now.at], conflict });
                 return;
             }
         }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anabranch_core::backend::{Arg, Finding, Grid, host_cores};
+use anabranch_core::backend::{Arg, Grid, KernelFault, host_cores};
 use anabranch_ir::{Kernel, Param};
 
 use crate::group::Group;
@@ -28,7 +28,7 @@ impl Launch {
     ///
     /// # Safety
     /// The arguments match the kernel, and their buffers meet the requirements of [`Global::new`].
-    pub(crate) unsafe fn run(&self) -> Option<Finding> {
+    pub(crate) unsafe fn run(&self) -> Option<KernelFault> {
         let [across, down, deep] = self.grid.groups.map(u64::from);
         let groups = across * down * deep;
         let (next, fault) = (AtomicU64::new(0), OnceLock::new());

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use anabranch_core::backend::{DriverError, DriverResult, Finding, Handle, Pattern};
+use anabranch_core::backend::{DriverError, DriverResult, Handle, KernelFault, Pattern};
 use parking_lot::Mutex;
 
 use crate::launch::Launch;
@@ -41,7 +41,7 @@ pub(crate) struct Step {
 }
 
 /// The fault slots that are set.
-pub(crate) type Faults = Mutex<Vec<(usize, Finding)>>;
+pub(crate) type Faults = Mutex<Vec<(usize, KernelFault)>>;
 
 impl Step {
     /// Waits, works and signals, unless its stream's `health` says that it has stopped working.

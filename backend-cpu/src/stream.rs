@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use anabranch_core::backend::{
-    DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Stream,
+    self, DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Stream,
 };
 use anabranch_ir::Kernel;
 
@@ -54,7 +54,7 @@ impl Stream for CpuStream {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: backend::Signal,
     ) -> DriverResult<Option<NativeEvent>> {
         let timed = matches!(op, Op::Timestamp);
         let op = match op {
@@ -70,7 +70,7 @@ impl Stream for CpuStream {
                         checked: self.checked,
                         shuffle: None,
                     },
-                    slot,
+                    slot.unwrap_or(0),
                 )
             }
             Op::Native(_) | Op::Graph(_) => {
@@ -91,7 +91,7 @@ impl Stream for CpuStream {
                 Arc::from_raw(signal)
             }
         };
-        let signal = signal.then(Arc::<Signal>::default);
+        let signal = (signal != backend::Signal::Nobody).then(Arc::<Signal>::default);
         let step = Step { waits: waits.iter().map(share).collect(), op, signal: signal.clone() };
         match &self.runner {
             Runner::Thread(steps) => steps
@@ -105,7 +105,7 @@ impl Stream for CpuStream {
         }))
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
         Ok(self.faults.lock().extract_if(.., |(slot, _)| slots.contains(slot)).collect())
     }
 }

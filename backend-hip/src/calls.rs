@@ -66,6 +66,9 @@ pub(crate) struct Hip {
 unsafe impl Gpu for Hip {
     const END_OF_OPTIONS: usize = sys::HIP_LAUNCH_PARAM_END;
 
+    /// Each leaks memory in ROCm.
+    const MAX_REPLACEMENTS: usize = 4096;
+
     fn takes_graph(&self, ops: &[GraphOp<'_>]) -> bool {
         shape::is_safe(ops, self.version)
     }

@@ -9,18 +9,35 @@ use crate::faults::Faults;
 use crate::library::cl;
 use crate::sub_buffer::SubBuffer;
 
+/// A driver's kernel. Arguments belong to it, so setting them and enqueueing it is one critical section.
+pub(crate) struct KernelObject {
+    pub(crate) handle: Handle,
+    /// The value that each argument has, where that is known. Setting one costs a twentieth of a launch.
+    values: Vec<SmallVec<[u64; 1]>>,
+    /// A driver may look a buffer up when it is set, and a later buffer may get the handle of one that is freed.
+    buffers_freed: u64,
+}
+
+impl KernelObject {
+    pub(crate) fn new(handle: Handle) -> Self {
+        Self { handle, values: Vec::new(), buffers_freed: 0 }
+    }
+}
+
 /// The arguments of one launch. Keep it until that has been enqueued.
-pub(crate) struct Arguments {
-    kernel: Handle,
-    next: u32,
+pub(crate) struct Arguments<'a> {
+    kernel: &'a mut KernelObject,
+    next: usize,
     sub_buffers: Vec<SubBuffer>,
 }
 
-impl Arguments {
+impl<'a> Arguments<'a> {
     /// # Safety
-    /// The caller holds the kernel's lock while this lives, and passes live buffers, in arguments
-    /// that match the kernel's parameters.
-    pub(crate) unsafe fn new(kernel: Handle) -> Self {
+    /// The caller passes live buffers, in arguments that match the kernel's parameters. `buffers_freed` is its context's count.
+    pub(crate) unsafe fn new(kernel: &'a mut KernelObject, buffers_freed: u64) -> Self {
+        if std::mem::replace(&mut kernel.buffers_freed, buffers_freed) != buffers_freed {
+            kernel.values.clear();
+        }
         Self { kernel, next: 0, sub_buffers: Vec::new() }
     }
 
@@ -47,11 +64,13 @@ impl Arguments {
         extents.extend_from_slice(&[x, y, z, slot.into()]);
         self.value(&extents, size_of_val(&*extents))?;
         // SAFETY: `new`'s caller vouches for the kernel.
-        unsafe { faults.pass(self.kernel, self.next) }
+        self.set(&[faults.id()], |kernel, index| unsafe { faults.pass(kernel, index) })
     }
 
     /// One argument each, as a kernel written by hand takes them.
     pub(crate) fn set_native(&mut self, args: &[Arg]) -> DriverResult<()> {
+        // The handles of sub-buffers come and go.
+        self.kernel.values.clear();
         let uses = |block: Handle| {
             args.iter()
                 .filter(|arg| matches!(arg, Arg::Buffer { start, .. } if start.block == block))
@@ -86,15 +105,34 @@ impl Arguments {
 
     /// The driver reads the first `size` bytes of the words.
     fn value(&mut self, words: &[u64], size: usize) -> DriverResult<()> {
-        self.next += 1;
         let size = size.min(size_of_val(words));
         // SAFETY: the words have that many bytes; `new`'s caller vouches for the kernel.
-        unsafe { cl!(clSetKernelArg(self.kernel.0, self.next - 1, size, words.as_ptr().cast())) }
+        self.set(words, |kernel, index| unsafe {
+            cl!(clSetKernelArg(kernel.0, index, size, words.as_ptr().cast()))
+        })
     }
 
     fn shared(&mut self, size: usize) -> DriverResult<()> {
-        self.next += 1;
         // SAFETY: local memory has a size and no value; `new`'s caller vouches for the kernel.
-        unsafe { cl!(clSetKernelArg(self.kernel.0, self.next - 1, size, null())) }
+        self.set(&[size as u64], |kernel, index| unsafe {
+            cl!(clSetKernelArg(kernel.0, index, size, null()))
+        })
+    }
+
+    /// Has `call` set the next argument, unless that has the value which `words` stand for.
+    fn set(
+        &mut self,
+        words: &[u64],
+        call: impl FnOnce(Handle, u32) -> DriverResult<()>,
+    ) -> DriverResult<()> {
+        let (index, KernelObject { handle, values, .. }) = (self.next, &mut *self.kernel);
+        self.next += 1;
+        values.resize(values.len().max(self.next), SmallVec::new());
+        if *values[index] != *words {
+            values[index].clear();
+            call(*handle, index as u32)?;
+            values[index].extend_from_slice(words);
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! A device's context, with the queues that are not streams of their own.
 
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anabranch_core::DeviceKind;
 use anabranch_core::backend::{Block, Description, DriverResult, Handle};
@@ -28,6 +30,7 @@ pub(crate) struct Context {
     /// For blocking calls that must not wait behind users' work.
     service: Handle,
     out_of_order: Mutex<Option<Handle>>,
+    buffers_freed: AtomicU64,
 }
 
 impl Context {
@@ -44,6 +47,7 @@ impl Context {
             identity: format!("{}, {}", description.name, description.driver),
             service: Handle::NULL,
             out_of_order: Mutex::new(None),
+            buffers_freed: AtomicU64::new(0),
         };
         context.service = context.queue(0)?;
         Ok(context)
@@ -121,6 +125,7 @@ impl Context {
     /// # Safety
     /// The block is from [`Context::allocate`] or [`Context::pin`], and nothing uses it again.
     pub(crate) unsafe fn free(&self, block: Block) {
+        self.buffers_freed.fetch_add(1, SeqCst);
         // SAFETY: passed on to the caller.
         unsafe {
             if block.host != Handle::NULL {
@@ -137,6 +142,10 @@ impl Context {
             }
             let _ = cl!(clReleaseMemObject(block.handle.0));
         }
+    }
+
+    pub(crate) fn buffers_freed(&self) -> u64 {
+        self.buffers_freed.load(SeqCst)
     }
 
     /// Zeroes the first `size` bytes of `buffer`, and waits for that.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::from_ref;
 
 use anabranch_core::backend::{
-    Address, DriverResult, FAULT_SLOTS, Finding, Handle, Op, Pattern, take_host_faults,
+    Address, DriverResult, FAULT_SLOTS, Handle, KernelFault, Op, Pattern, take_host_faults,
 };
 use anabranch_ir::FaultReport;
 use cl3::memory::{CL_MEM_READ_WRITE, CL_MEM_SVM_FINE_GRAIN_BUFFER, svm_alloc};
@@ -40,6 +40,11 @@ impl Faults {
         // SAFETY: the memory is new and this large.
         unsafe { faults.host.0.cast::<u8>().write_bytes(0, SIZE) };
         Ok(faults)
+    }
+
+    /// Tells these slots from those of other streams.
+    pub(crate) fn id(&self) -> u64 {
+        self.host.0.addr() as u64
     }
 
     /// Makes the slots argument `index` of `kernel`.
@@ -83,7 +88,7 @@ impl Faults {
     }
 
     /// Returns the slots that are set on the host, and clears them there.
-    pub(crate) fn take(&self, slots: Range<usize>) -> Vec<(usize, Finding)> {
+    pub(crate) fn take(&self, slots: Range<usize>) -> Vec<(usize, KernelFault)> {
         // SAFETY: the slots are never freed, and no operation in flight uses these.
         unsafe { take_host_faults(self.host.0.cast(), slots) }
     }

@@ -12,6 +12,7 @@ use cl3::program::{
 };
 use parking_lot::Mutex;
 
+use crate::arguments::KernelObject;
 use crate::context::Context;
 use crate::exit;
 use crate::library::{cl, failed};
@@ -24,10 +25,6 @@ const POCL: &str = "Portable Computing Language";
 
 /// This one crashes on some kernels with barriers once its front end has optimised them.
 const FRAGILE_DRIVER: &str = "Portable Computing Language 5.";
-
-/// What a [`Program`]'s handle points to. Arguments belong to the kernel object, so setting them
-/// and enqueueing it is one critical section.
-pub(crate) type KernelObject = Mutex<Handle>;
 
 /// One reference to a program. A kernel object keeps its own.
 struct Owned(Handle);
@@ -57,6 +54,7 @@ impl Owned {
     }
 }
 
+/// The result's handle points to a `Mutex<KernelObject>`.
 pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
     let cautious = context
         .identity
@@ -93,7 +91,7 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
         max_group_size = max_group_size.min(HOST_STACK_ALLOWANCE / kernel.local_bytes().max(1));
         exit::renew();
     }
-    let object: *mut KernelObject = Box::into_raw(Box::new(Mutex::new(object)));
+    let object = Box::into_raw(Box::new(Mutex::new(KernelObject::new(object))));
     Ok(Program {
         handle: Handle(object.cast()),
         max_group_size,

@@ -6,20 +6,21 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverError, DriverResult, Finding, Handle, NativeEvent, Op, Pattern, Stream, StreamOptions,
+    DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Pattern, Signal, Stream,
+    StreamOptions,
 };
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::event::{CL_COMPLETE, create_user_event};
 use cl3::types::{CL_NON_BLOCKING, cl_event};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, KernelObject};
 use crate::context::Context;
 use crate::exit;
 use crate::faults::Faults;
 use crate::large;
 use crate::library::{cl, failed};
-use crate::program::KernelObject;
 
 /// After a timestamp, a stream stays on its profiling queue for this many operations. A traced one so never
 /// leaves it, where each command would otherwise wait across queues four times.
@@ -56,8 +57,9 @@ pub(crate) struct OpenClStream {
     /// For how many more operations the stream is on that queue.
     aside: u32,
     faults: Faults,
-    /// The fault slots of the launches since the last event.
+    /// The fault slots of the launches since the host's last event, and whether there has been any launch at all.
     unfetched: Range<usize>,
+    has_launched: bool,
 }
 
 impl OpenClStream {
@@ -86,6 +88,7 @@ impl OpenClStream {
             aside: 0,
             faults,
             unfetched: 0..0,
+            has_launched: false,
         })
     }
 
@@ -113,15 +116,25 @@ impl OpenClStream {
         Ok(event.filter(|_| signal))
     }
 
-    /// Downloads the latest launches' fault slots in the stream itself.
+    /// The download of the latest launches' fault slots. If none can fault, it is one that means nothing.
     ///
     /// Its event then stands for theirs, which matters on NVIDIA's driver: a wait for a kernel's own
     /// event lasts until kernels enqueued earlier on other queues have ended too. One for a copy's
     /// does not.
+    fn fetch(&self) -> Option<Op<'static>> {
+        self.faults
+            .fetch(&self.unfetched)
+            .or_else(|| self.faults.spare_download().filter(|_| self.has_launched))
+    }
+
+    /// Does that download in the stream itself.
     fn fetch_faults(&mut self, signal: bool) -> DriverResult<Option<Event>> {
-        let Some(fetch) = self.faults.fetch(&self.unfetched) else { return Ok(None) };
+        let Some(fetch) = self.fetch().filter(|_| signal || !self.unfetched.is_empty()) else {
+            return Ok(None);
+        };
         // SAFETY: the slots are the stream's own, and the host reads them only after an event.
-        unsafe { self.append(fetch, &[], signal) }.inspect(|_| self.unfetched = 0..0)
+        unsafe { self.append(fetch, &[], signal) }
+            .inspect(|_| (self.unfetched, self.has_launched) = (0..0, false))
     }
 
     /// Enqueues `op` on `queue` and sees that it starts. A flush also lets other queues wait for its event.
@@ -145,15 +158,18 @@ impl OpenClStream {
             match op {
                 Op::Nothing | Op::Timestamp => cl!(clEnqueueMarkerWithWaitList(q, n, list, out)),
                 Op::Launch { program, grid, args, slot } => {
-                    let kernel = (*program.handle.0.cast::<KernelObject>()).lock();
-                    let mut arguments = Arguments::new(*kernel);
+                    let mut kernel = (*program.handle.0.cast::<Mutex<KernelObject>>()).lock();
+                    let k = kernel.handle.0;
+                    let mut arguments = Arguments::new(&mut kernel, self.context.buffers_freed());
                     match program.native {
                         true => arguments.set_native(args),
-                        false => arguments.set_generated(args, grid, &self.faults, slot),
+                        false => {
+                            arguments.set_generated(args, grid, &self.faults, slot.unwrap_or(0))
+                        }
                     }?;
                     let local = grid.group_size.map(|size| size as usize);
                     let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);
-                    let (k, all, group) = (kernel.0, global.as_ptr(), local.as_ptr());
+                    let (all, group) = (global.as_ptr(), local.as_ptr());
                     cl!(clEnqueueNDRangeKernel(q, k, 3, null(), all, group, n, list, out))
                 }
                 Op::Native(enqueue) => {
@@ -223,17 +239,18 @@ impl Stream for OpenClStream {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<NativeEvent>> {
         if let Some([first, rest]) = large::split(op) {
             // SAFETY: together they touch what `op` does.
             return unsafe {
-                self.submit(first, waits, false).and_then(|_| self.submit(rest, &[], signal))
+                self.submit(first, waits, Signal::Nobody)
+                    .and_then(|_| self.submit(rest, &[], signal))
             };
         }
         exit::stop_if_exiting();
         self.choose_queue(op)?;
-        if let Op::Launch { slot, .. } = op {
+        if let Op::Launch { slot: Some(slot), .. } = op {
             let slot = slot as usize;
             if self.unfetched.is_empty() || slot < self.unfetched.end {
                 self.fetch_faults(false)?;
@@ -245,19 +262,20 @@ impl Stream for OpenClStream {
         if timed {
             self.fetch_faults(false)?;
         }
+        self.has_launched = !timed && (self.has_launched || matches!(op, Op::Launch { .. }));
         // NVIDIA's driver gives a marker no times, so a GPU does a small download.
         let op =
             self.faults.spare_download().filter(|_| timed && !self.context.is_host).unwrap_or(op);
-        let fetches = signal && self.faults.fetch(&self.unfetched).is_some();
+        let fetches = signal == Signal::Host && self.fetch().is_some();
         // SAFETY: that download touches only the stream's own memory; the caller vouches for the rest.
-        let mut event = unsafe { self.append(op, waits, signal && !fetches) }?;
+        let mut event = unsafe { self.append(op, waits, signal != Signal::Nobody && !fetches) }?;
         if fetches {
             event = self.fetch_faults(true)?;
         }
         Ok(event.map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
         let found = self.faults.take(slots.clone());
         if let Some(clear) = self.faults.clear(&slots).filter(|_| !found.is_empty()) {
             // SAFETY: the slots are the stream's own, and are never freed.

@@ -118,6 +118,12 @@ impl<'a, R: Raw> ByHand<'a, R> {
         raw.flush(main)
     }
 
+    fn frame_on_one_stream(&self) -> Result {
+        // SAFETY: each launch follows the one before it.
+        let launch = |launch| unsafe { self.raw.launch(self.streams[0], launch, &[], None) };
+        self.cameras.iter().chain([&self.merge]).try_for_each(launch)
+    }
+
     fn has_merged(&self, frames: usize) -> bool {
         // SAFETY: the scene has this length, and this stream writes it.
         unsafe { self.raw.download(self.streams[0], &self.scene, LANES) }
@@ -125,6 +131,7 @@ impl<'a, R: Raw> ByHand<'a, R> {
     }
 }
 
+/// The baseline is the better of events by hand and one stream.
 pub(crate) fn inferred(device: &Device, raw: &impl Raw) -> Result<Figures> {
     let (ours, frames) = (Ours::new(device, SHORT)?, scaled(device, FRAMES));
     let mut baseline = ByHand::new(raw, ours.rounds)?;
@@ -132,11 +139,35 @@ pub(crate) fn inferred(device: &Device, raw: &impl Raw) -> Result<Figures> {
         (0..frames).try_for_each(|_| ours.frame(&ours.queue))?;
         Ok(ours.queue.finish()?)
     };
-    race(our_round, &mut || {
+    let by_hand = race(our_round, &mut || {
         (0..frames).try_for_each(|frame| baseline.frame(frame == 0))?;
         raw.finish(baseline.streams[0])
+    })?;
+    let on_one_stream = race(our_round, &mut || {
+        (0..frames).try_for_each(|_| baseline.frame_on_one_stream())?;
+        raw.finish(baseline.streams[0])
+    })?;
+    by_hand
+        .or_harder(on_one_stream)
+        .per(frames)
+        .on([&ours.queue])
+        .checked([ours.has_merged(2 * frames), baseline.has_merged(2 * frames)])
+}
+
+/// The host waits after each frame.
+pub(crate) fn with_waits(device: &Device, raw: &impl Raw) -> Result<Figures> {
+    let (ours, frames) = (Ours::new(device, SHORT)?, scaled(device, FRAMES));
+    let mut baseline = ByHand::new(raw, ours.rounds)?;
+    let our_round = &mut || {
+        Ok((0..frames)
+            .try_for_each(|_| ours.frame(&ours.queue).and_then(|()| ours.queue.finish()))?)
+    };
+    race(our_round, &mut || {
+        (0..frames)
+            .try_for_each(|_| baseline.frame(true).and_then(|()| raw.finish(baseline.streams[0])))
     })?
     .per(frames)
+    .on([&ours.queue])
     .checked([ours.has_merged(frames), baseline.has_merged(frames)])
 }
 

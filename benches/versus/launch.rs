@@ -38,6 +38,16 @@ impl Ours {
         Ok(self.queue.finish()?)
     }
 
+    /// The same, for an even number. No two launches in a row, or a batch apart, have the same scalar.
+    fn run_with_new_scalars(&self, launches: usize) -> Result {
+        for pair in 0..launches / 2 {
+            for amount in [2.0 + pair as f32, -(pair as f32)] {
+                self.queue.launch(saxpy(amount, &self.ones, &self.counter).over(ITEMS))?;
+            }
+        }
+        Ok(self.queue.finish()?)
+    }
+
     /// Whether it has counted this many launches in each round.
     pub(crate) fn has_run(&self, launches: usize) -> bool {
         self.queue.read(&self.counter).is_ok_and(|counter| is_count(&counter, launches))
@@ -83,10 +93,25 @@ impl<'a, R: Raw> Baseline<'a, R> {
 }
 
 pub(crate) fn chain(device: &Device, raw: &impl Raw, order: Order) -> Result<Figures> {
+    chain_of(device, raw, order, Ours::run)
+}
+
+/// The baseline keeps its scalar, which costs a raw launch no more.
+pub(crate) fn with_new_scalars(device: &Device, raw: &impl Raw, order: Order) -> Result<Figures> {
+    chain_of(device, raw, order, Ours::run_with_new_scalars)
+}
+
+fn chain_of(
+    device: &Device,
+    raw: &impl Raw,
+    order: Order,
+    run: fn(&Ours, usize) -> Result,
+) -> Result<Figures> {
     let (ours, baseline) = (Ours::new(device, order)?, Baseline::new(raw, raw.compile(KERNELS)?)?);
     let mut event = (order == Order::OutOfOrder).then(|| raw.event()).transpose()?;
-    race(&mut || ours.run(LAUNCHES), &mut || baseline.run(LAUNCHES, event.as_mut()))?
+    race(&mut || run(&ours, LAUNCHES), &mut || baseline.run(LAUNCHES, event.as_mut()))?
         .per(LAUNCHES)
+        .on([&ours.queue])
         .checked([ours.has_run(LAUNCHES), baseline.has_run(LAUNCHES)])
 }
 
@@ -97,6 +122,7 @@ pub(crate) fn round_trip(device: &Device, raw: &impl Raw) -> Result<Figures> {
     let our_round = &mut || Ok((0..trips).try_for_each(|_| ours.launch()?.wait())?);
     race(our_round, &mut || (0..trips).try_for_each(|_| baseline.run(1, None)))?
         .per(trips)
+        .on([&ours.queue])
         .checked([ours.has_run(trips), baseline.has_run(trips)])
 }
 
@@ -112,6 +138,7 @@ pub(crate) fn from_threads(device: &Device, raw: &impl Raw) -> Result<Figures> {
         in_parallel(&mut baselines, |it| raw.enter().and_then(|()| it.run(EACH, None)))
     })?
     .per(LAUNCHES)
+    .on(ours.iter().map(|it| &it.queue))
     .checked([ours.iter().all(|it| it.has_run(EACH)), baselines.iter().all(|it| it.has_run(EACH))])
 }
 
@@ -144,5 +171,6 @@ pub(crate) fn against_cudarc(device: &Device, cuda: &Cuda) -> Result<Figures> {
         Ok(stream.synchronize()?)
     })?
     .per(LAUNCHES)
+    .on([&ours.queue])
     .checked([ours.has_run(LAUNCHES), is_count(&stream.clone_dtoh(&counter)?, LAUNCHES)])
 }

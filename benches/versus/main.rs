@@ -2,6 +2,7 @@
 
 mod abstraction;
 mod cameras;
+mod changing;
 mod cub;
 mod kernels;
 mod launch;
@@ -11,6 +12,7 @@ mod scaling;
 mod startup;
 mod table;
 mod transfers;
+mod unbatched;
 
 #[path = "../../examples/common/mod.rs"]
 #[expect(dead_code, reason = "only the examples' slow kernel is measured")]
@@ -25,6 +27,7 @@ use clap::Parser;
 use common::Result;
 use raw::{Cuda, OpenCl, Raw};
 use table::Table;
+use unbatched::{Program, against_no_batching};
 
 /// Measures Anabranch beside the raw drivers.
 #[derive(Parser)]
@@ -61,6 +64,7 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             against(table, device, cuda)?;
             table.row("launch_cudarc", || launch::against_cudarc(device, cuda))?;
             table.row("cameras_replay", || cameras::replayed(device, cuda))?;
+            table.row("changing", || changing::against_a_graph(device, cuda))?;
             table.row("sum", || cub::sum(device, cuda))?;
             table.row("scan", || cub::scan(device, cuda))?;
             for (name, setup) in ordinary::ROWS {
@@ -84,11 +88,15 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
         }
         _ => {}
     }
+    table.row("never_repeating", || against_no_batching(device, Program::never_repeating))?;
+    table.row("long_and_short", || against_no_batching(device, Program::long_and_short))?;
+    table.row("host_work", || against_no_batching(device, Program::host_work))?;
     table.row("tracer", || abstraction::tracer(device))?;
     table.row("sparse", || abstraction::sparse(device))?;
     table.row("pending", || scaling::pending(device))?;
     table.row("slices", || scaling::slices(device))?;
     table.row("threads", || scaling::threads(device))?;
+    table.row("rows", || scaling::rows(device))?;
     table.finish()
 }
 
@@ -96,9 +104,12 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
 fn against(table: &mut Table, device: &Device, raw: &impl Raw) -> Result {
     table.row("launch", || launch::chain(device, raw, Order::InOrder))?;
     table.row("launch_unordered", || launch::chain(device, raw, Order::OutOfOrder))?;
+    table.row("scalars", || launch::with_new_scalars(device, raw, Order::InOrder))?;
+    table.row("scalars_unordered", || launch::with_new_scalars(device, raw, Order::OutOfOrder))?;
     table.row("launch_threads", || launch::from_threads(device, raw))?;
     table.row("round_trip", || launch::round_trip(device, raw))?;
     table.row("cameras", || cameras::inferred(device, raw))?;
+    table.row("cameras_wait", || cameras::with_waits(device, raw))?;
     table.row("upload", || transfers::upload(device, raw))?;
     table.row("download", || transfers::download(device, raw))?;
     table.row("pinned", || transfers::pinned(device, raw))?;

@@ -23,6 +23,7 @@ pub(crate) fn pending(device: &Device) -> Result<Figures> {
         [Ours::new(device, Order::OutOfOrder)?, Ours::new(device, Order::OutOfOrder)?];
     race(&mut || round(&many, COMMANDS), &mut || round(&few, 1000))?
         .per(COMMANDS)
+        .on([&many.queue])
         .checked([many, few].map(|it| it.has_run(COMMANDS)))
 }
 
@@ -50,6 +51,7 @@ pub(crate) fn slices(device: &Device) -> Result<Figures> {
     let [many, few] = [cut(10_000)?, cut(10)?];
     race(&mut || round(&many.0), &mut || round(&few.0))?
         .per(COMMANDS)
+        .on([&queue])
         .checked([&many, &few].map(is_right))
 }
 
@@ -62,5 +64,34 @@ pub(crate) fn threads(device: &Device) -> Result<Figures> {
         one.run(COMMANDS)
     })?
     .per(COMMANDS)
+    .on(many.iter().map(|it| &it.queue))
     .checked([many.iter().all(|it| it.has_run(COMMANDS / THREADS)), one.has_run(COMMANDS)])
+}
+
+/// Launches that read a whole buffer, which was written in 10,000 rows or at once.
+pub(crate) fn rows(device: &Device) -> Result<Figures> {
+    const COMMANDS: usize = 20_000;
+    const ITEMS: usize = 32;
+    const LEN: usize = 10_000 * ITEMS;
+    let queue = device.queue(Order::InOrder)?;
+    let written_in = |rows: usize| -> anabranch::Result<_> {
+        let (ones, len) = (queue.zeros(LEN)?, LEN / rows);
+        (0..rows).try_for_each(|row| {
+            queue.fill(&ones.slice(row * len..(row + 1) * len)?, 1.0).map(drop)
+        })?;
+        queue.finish().and(Ok((ones, queue.zeros(ITEMS)?)))
+    };
+    let round = |(ones, counter): &(Buffer<f32>, Buffer<f32>)| {
+        (0..COMMANDS)
+            .try_for_each(|_| queue.launch(saxpy(1.0, ones, counter).over(ITEMS)).map(drop))?;
+        Ok(queue.finish()?)
+    };
+    let is_right = |(_, counter): &(_, Buffer<f32>)| {
+        queue.read(counter).is_ok_and(|it| it == [(ROUNDS * COMMANDS) as f32; ITEMS])
+    };
+    let [many, one] = [written_in(10_000)?, written_in(1)?];
+    race(&mut || round(&many), &mut || round(&one))?
+        .per(COMMANDS)
+        .on([&queue])
+        .checked([&many, &one].map(is_right))
 }

@@ -2,17 +2,26 @@
 
 use std::time::Instant;
 
+use anabranch::Queue;
+
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 37] = [
+pub(crate) const NAMES: [&str; 45] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
+    "scalars",
+    "scalars_unordered",
     "launch_threads",
     "round_trip",
     "cameras",
+    "cameras_wait",
     "cameras_replay",
+    "changing",
+    "never_repeating",
+    "long_and_short",
+    "host_work",
     "independent",
     "upload",
     "download",
@@ -43,6 +52,7 @@ pub(crate) const NAMES: [&str; 37] = [
     "pending",
     "slices",
     "threads",
+    "rows",
 ];
 
 /// The number of rounds that each contender runs, of which the first warms up.
@@ -70,25 +80,49 @@ pub(crate) fn race(ours: Round<'_>, baseline: Round<'_>) -> Result<Seconds> {
 }
 
 impl Seconds {
+    /// The race whose baseline was the quicker.
+    pub(crate) fn or_harder(self, other: Self) -> Self {
+        if other.0[1] < self.0[1] { other } else { self }
+    }
+
     /// The time of one of the `steps` in a round.
     pub(crate) fn per(self, steps: usize) -> Figures {
-        Figures::Measured(self.0.map(|seconds| seconds * 1e6 / steps as f64), "us")
+        Figures::Measured {
+            both: self.0.map(|seconds| seconds * 1e6 / steps as f64),
+            unit: "us",
+            batched: None,
+        }
     }
 
     /// The rate at which a round moves `bytes`.
     pub(crate) fn rate(self, bytes: usize) -> Figures {
-        Figures::Measured(self.0.map(|seconds| bytes as f64 / seconds / 1e9), "GB/s")
+        Figures::Measured {
+            both: self.0.map(|seconds| bytes as f64 / seconds / 1e9),
+            unit: "GB/s",
+            batched: None,
+        }
     }
 }
 
 pub(crate) enum Figures {
-    /// Ours and the baseline's, and their unit.
-    Measured([f64; 2], &'static str),
+    /// Ours and the baseline's; and in a row about commands, the share of ours that ran in batches.
+    Measured { both: [f64; 2], unit: &'static str, batched: Option<f64> },
     /// What the baseline needs and this machine lacks.
     Needs(&'static str),
 }
 
 impl Figures {
+    /// The same figures, for the commands of these queues.
+    pub(crate) fn on<'a>(mut self, queues: impl IntoIterator<Item = &'a Queue>) -> Self {
+        let all = queues.into_iter().map(Queue::statistics);
+        let (some, commands) =
+            all.fold((0, 0), |(some, commands), it| (some + it.batched, commands + it.commands));
+        if let Self::Measured { batched, .. } = &mut self {
+            *batched = Some(some as f64 / commands as f64);
+        }
+        self
+    }
+
     /// The same figures, if our result and the baseline's are both right.
     pub(crate) fn checked(self, is_right: [bool; 2]) -> Result<Self> {
         match is_right {
@@ -110,7 +144,10 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn new(json: bool, rows: Vec<String>) -> Self {
         if !json {
-            println!("{:<18}{:>12}{:>12}{:>7}{:>10}", "", "ours", "baseline", "", "ratio");
+            println!(
+                "{:<18}{:>12}{:>12}{:>7}{:>10}{:>10}",
+                "", "ours", "baseline", "", "ratio", "batched"
+            );
         }
         let is_chosen = !rows.is_empty();
         Self {
@@ -125,19 +162,24 @@ impl Table {
         if !self.left.iter().any(|row| row == name) {
             return Ok(());
         }
-        let ([ours, baseline], unit) = match measure().map_err(|it| format!("{name}: {it}"))? {
-            Figures::Measured(figures, unit) => (figures, unit),
-            Figures::Needs(what) => {
-                eprintln!("{name} needs {what}");
-                return Ok(());
-            }
-        };
+        let ([ours, baseline], unit, batched) =
+            match measure().map_err(|it| format!("{name}: {it}"))? {
+                Figures::Measured { both, unit, batched } => (both, unit, batched),
+                Figures::Needs(what) => {
+                    eprintln!("{name} needs {what}");
+                    return Ok(());
+                }
+            };
         self.left.retain(|row| row != name);
         if self.json {
-            let row = serde_json::json!({ "name": name, "ours": ours, "baseline": baseline, "unit": unit });
+            let row = serde_json::json!({ "name": name, "ours": ours, "baseline": baseline, "unit": unit, "batched": batched });
             println!("{row}");
         } else {
-            println!("{name:<18}{ours:>12.2}{baseline:>12.2}{unit:>7}{:>9.3}x", ours / baseline);
+            let batched = batched.map_or(String::new(), |share| format!("{:>9.0}%", 100.0 * share));
+            println!(
+                "{name:<18}{ours:>12.2}{baseline:>12.2}{unit:>7}{:>9.3}x{batched}",
+                ours / baseline
+            );
         }
         Ok(())
     }

@@ -14,7 +14,6 @@ use anabranch_ir::Source;
 use hmac_sha256::Hash as Sha256;
 
 use crate::env::{self, path};
-use crate::sort;
 
 const FOLDER: &str = "ANABRANCH_CACHE_DIR";
 const LIMIT: &str = "ANABRANCH_CACHE_MIB";
@@ -63,7 +62,7 @@ impl Cache {
             Some((about.modified().ok()?, about.len(), path))
         };
         let mut entries = Vec::from_iter(fs::read_dir(&self.folder)?.filter_map(ours));
-        sort::by_key(&mut entries, |(used, ..)| *used);
+        entries.sort_by_key(|(used, ..)| *used);
         let mut kept = 0;
         for (_, size, path) in entries.into_iter().rev() {
             if kept + size <= self.limit {

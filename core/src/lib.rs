@@ -1,51 +1,62 @@
 //! All of Anabranch that is the same on every backend.
 //!
 //! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
-//!
-//! Each layer imports only from those below it:
+//! `docs/architecture.md` has a glossary, and follows a launch through these layers. Each imports only from
+//! those below it:
 //!
 //! | Layer | Job |
 //! |---|---|
-//! | `api` | The handles that users hold. Validates what they ask for. |
+//! | `api` | The handles that users hold. Each call builds one node. |
 //! | [`trace`] | Turns what was noted of commands into a timeline, a summary and advice. |
-//! | `exec` | Holds a command, submits it to a stream or gives it to a thread, and retires it. |
-//! | `sequencer` | Gives a command its place in a queue and its predecessors. |
-//! | `allocation`, `pool` | Memory, and who keeps it alive. |
-//! | `order` | Commands, and what is known about their order. Calls no driver. |
-//! | [`gpu`] | A backend for any API with streams and one address space, given its spelling. |
-//! | `source`, [`cache`] | A kernel's text, and compiled kernels on disk. |
-//! | [`env`](mod@env), [`fork`], `sort`, `sync` | Environment variables, forked children, sorting and locks. |
+//! | `schedule` | Decides when a command is submitted: at once, with a batch, or after being held. Waits for commands. |
+//! | `batch` | Runs operations with edges as a whole: as a native graph, or on a few streams. |
+//! | `submit` | Chooses a stream, and puts a command's operations there behind its predecessors. |
+//! | `context` | What an open device owns: pools, streams and kernels. |
+//! | `stream` | Operations in flight, their fences, and retirement. |
+//! | `host` | The library's threads, and the commands that those carry out. |
+//! | `command` | Checks a command, and gives it its place in a queue and its edges. |
+//! | `kernels`, `memory` | Compiled kernels; blocks of memory, and who keeps those alive. |
+//! | `order` | What is known about the order of commands. Calls no driver. |
+//! | `device` | A device's identity and health. |
+//! | `completion` | How far a command has got, and who waits for it. |
+//! | [`gpu`], [`cache`] | A backend for any API with streams and one address space; compiled kernels on disk. |
+//! | [`env`](mod@env), [`fork`], `sync` | Environment variables, forked children and locks. |
 //! | [`backend`], `error`, `info` | What a driver supplies, and the words for all of it. |
 //!
 //! # Lock order
 //!
 //! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are
-//! released before any driver call.
-//! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. The locks
-//! of a command, a pool, a pool of threads and a device's health are leaves. No waker runs under any lock.
+//! released before any driver call, as is a queue's batcher.
+//! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. All other locks
+//! are leaves. No waker runs under any lock.
 
-mod allocation;
 mod api;
 pub mod backend;
+mod batch;
 pub mod cache;
+mod command;
+mod completion;
+mod context;
+mod device;
 pub mod env;
 mod error;
-mod exec;
 pub mod fork;
 pub mod gpu;
+mod host;
 mod info;
+mod kernels;
+mod memory;
 mod order;
-mod pool;
-mod sequencer;
-mod sort;
-mod source;
+mod schedule;
+mod stream;
+mod submit;
 mod sync;
 pub mod trace;
 
 pub use api::{
-    After, Buffer, Call, Change, Completion, Device, Event, Extent, Graph, GraphEdge, Launch,
-    Outcome, Pinned, PinnedRanges, Queue, QueueBuilder, ReadGuard, Reading, Storage, Timestamp,
-    UserEvent, WriteGuard, native,
+    After, Buffer, Call, Change, Completion, DeviceHandle, Event, Extent, Graph, GraphEdge, Launch,
+    Outcome, Pinned, PinnedRanges, Queue, QueueBuilder, QueueStatistics, ReadGuard, Reading,
+    Storage, Timestamp, UserEvent, WriteGuard, native,
 };
 pub use error::{
     Bounds, CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result,

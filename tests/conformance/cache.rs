@@ -136,6 +136,7 @@ fn variable_that_cannot_be_used_gives_one_warning(rig: &Rig) -> Result<()> {
         ("ANABRANCH_CACHE_MIB", "1G", Some("should be a whole number")),
         ("ANABRANCH_CACHE_DIR", file.path().to_str().unwrap(), Some("cannot be written")),
         ("ANABRANCH_NO_PEER_COPIES", "maybe", Some("should be 1 or 0")),
+        ("ANABRANCH_NO_BATCHING", "maybe", Some("should be 1 or 0")),
         ("ANABRANCH_CHECK", "Yes", Some("checks nothing on")),
         ("ANABRANCH_CHECK", "false", None),
     ] {

@@ -20,6 +20,12 @@ cases_without_rig![
     large_transfers_make_do_with_one_chunk_of_staging,
 ];
 
+/// It could fault, so its slot is read.
+#[kernel]
+fn add_checked(amount: u32, offset: &[usize], values: &mut [u32]) {
+    values[global_id() + offset[0]] += amount;
+}
+
 /// Goes on after an error, as far as that makes sense, and keeps it.
 #[derive(Default)]
 struct Errors(Vec<Error>);
@@ -39,6 +45,7 @@ impl Errors {
 /// Takes every path of the core. It ends at a command that is refused, and goes on past one that fails.
 fn workload([here, there]: &[Device; 2], errors: &mut Errors) -> Result<()> {
     let (queue, serial) = (here.queue(Order::OutOfOrder)?, here.queue(Order::InOrder)?);
+    let batching = here.queue_builder(Order::OutOfOrder).with_eager_batching().build()?;
     let (far, gate) = (there.queue(Order::InOrder)?, UserEvent::new());
     let start = serial.timestamp()?;
     let (a, b, c) = (queue.upload(&[1; LEN])?, queue.zeros(LEN)?, queue.zeros(LEN)?);
@@ -46,7 +53,7 @@ fn workload([here, there]: &[Device; 2], errors: &mut Errors) -> Result<()> {
 
     queue.fill(&b.cast()?, [2u32, 2])?;
     queue.after([&gate.event()]).launch(add(2, &a).over(LEN))?;
-    queue.launch(add(3, &b).over(LEN))?;
+    queue.launch(add_checked(3, &queue.zeros(1)?, &b).over(LEN))?;
     serial.launch(sum(&a, &b, &c).over(LEN))?;
     far.copy(&c, &remote)?;
     far.launch(add(2, &remote).over(LEN))?;
@@ -76,8 +83,15 @@ fn workload([here, there]: &[Device; 2], errors: &mut Errors) -> Result<()> {
     errors.expect(queue.read(&a), 24);
     errors.expect(queue.read(&b), 8);
     errors.expect(queue.read(&c), 9);
+
+    for amount in [1, 2] {
+        batching.launch(add(amount, &a).over(LEN))?;
+        batching.launch(add(amount, &b).over(LEN))?;
+        batching.launch(sum(&a, &b, &c).over(LEN))?;
+        errors.expect(batching.read(&c), 30 + 4 * amount);
+    }
     errors.note(serial.timestamp()?.since(&start));
-    [queue, serial, far].iter().for_each(|queue| _ = errors.note(queue.finish()));
+    [queue, serial, batching, far].iter().for_each(|queue| _ = errors.note(queue.finish()));
     Ok(())
 }
 
@@ -103,7 +117,7 @@ fn run(seed: u64, failing: std::ops::Range<usize>, out_of_memory: bool) -> Vec<&
         ["adopt", "instantiate", "replace", "stream"].contains(call)
             || out_of_memory && *call == "allocate"
     };
-    // A graph's fault slots are the one allocation that it can do without.
+    // It asks for staging memory twice.
     let may_pass = failed.iter().all(has_another_way) || failed == ["allocate"];
     assert!(if errors.0.is_empty() { may_pass } else { !failed.is_empty() }, "{context}");
 

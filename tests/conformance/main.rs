@@ -12,6 +12,7 @@ mod across;
 mod aggregates;
 mod atomics;
 mod bad_input;
+mod batching;
 mod borrows;
 mod bundles;
 mod cache;
@@ -33,6 +34,7 @@ mod futures;
 mod graph_model;
 mod graphs;
 mod groups;
+mod growth;
 mod host;
 mod host_tasks;
 mod known;
@@ -78,6 +80,7 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("driver", driver::CASES),
     ("driver::relay", relay::CASES),
     ("driver::bundles", bundles::counted::CASES),
+    ("driver::batching", batching::counted::CASES),
     ("driver::faults", faults::CASES),
     ("shuffled::model", model::shuffled::CASES),
     ("shuffled", shuffled::CASES),

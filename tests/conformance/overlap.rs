@@ -31,14 +31,14 @@ pub(crate) fn own_streams(rig: &Rig) -> std::result::Result<(), String> {
 
 /// A busy machine can hide overlap but not fake it, so `attempt` gets ever slower kernels, in milliseconds.
 #[track_caller]
-fn assert_overlaps(attempt: impl Fn(u32) -> Result<bool>) -> Result<()> {
+pub(crate) fn assert_overlaps(attempt: impl Fn(u32) -> Result<bool>) -> Result<()> {
     let shown =
         [50, 100, 200, 400, 800].into_iter().map(attempt).find(|shown| !matches!(shown, Ok(false)));
     shown.expect("the kernel never ran beside the other work").map(drop)
 }
 
 /// Whether `quick` completes while `slow` is still running.
-fn overtakes(quick: &Event, slow: &Event) -> Result<bool> {
+pub(crate) fn overtakes(quick: &Event, slow: &Event) -> Result<bool> {
     quick.wait()?;
     let overtaken = !slow.is_complete()?;
     slow.wait().map(|()| overtaken)

@@ -154,6 +154,8 @@ pub(crate) struct Rig {
     /// Whether queues are built on the driver's own out-of-order queue.
     pub(crate) native: bool,
     pub(crate) peer_copies: bool,
+    /// Whether queues batch all that they may.
+    is_eager: bool,
     /// For cases about two devices, the second.
     other: Option<Box<Rig>>,
     rounds_per_millisecond: Arc<OnceLock<u32>>,
@@ -165,9 +167,14 @@ impl Rig {
             device,
             native,
             peer_copies: true,
+            is_eager: false,
             other: None,
             rounds_per_millisecond: Arc::default(),
         }
+    }
+
+    pub(crate) fn eager(&self) -> Self {
+        Self { is_eager: true, ..self.clone() }
     }
 
     pub(crate) fn paired_with(&self, other: &Self, peer_copies: bool) -> Self {
@@ -240,6 +247,7 @@ impl Rig {
     pub(crate) fn builder(&self, order: Order) -> QueueBuilder {
         let builder = self.device.queue_builder(order);
         let builder = if self.peer_copies { builder } else { builder.without_peer_copies() };
+        let builder = if self.is_eager { builder.with_eager_batching() } else { builder };
         if self.native { builder.native_out_of_order() } else { builder }
     }
 

@@ -49,10 +49,10 @@ fn threads_end_when_idle_and_start_again(rig: &Rig) -> Result<()> {
 
 fn idle() -> Result<()> {
     let (device, probes) = spied()?;
-    let queue = device.queue(Order::InOrder)?;
-    let (values, before) = (queue.zeros(LEN)?, usage(&probes)[1]);
+    let queue = device.queue_builder(Order::InOrder).with_eager_batching().build()?;
+    let (values, before) = (queue.upload(&[0; LEN])?, usage(&probes)[1]);
     for _ in 0..2 {
-        // The task needs a thread of its own, and one that waits for the launch.
+        // The task needs a thread of its own, and one that waits for the launch, whose batch has a deadline.
         queue.launch(add(1, &values).over(LEN))?;
         queue.host_task((), (), |(), ()| Ok(()))?.wait()?;
         assert!(usage(&probes)[1] > before);
@@ -123,7 +123,10 @@ fn million() -> Result<()> {
 fn soak() -> Result<()> {
     let rounds = setting("ANABRANCH_TEST_COMMANDS", 50_000) as usize / 100;
     let ((device, probes), far) = (spied()?, Device::open("cpu:1")?.queue(Order::InOrder)?);
-    let (serial, queue) = (device.queue(Order::InOrder)?, device.queue(Order::OutOfOrder)?);
+    let (serial, queue) = (
+        device.queue(Order::InOrder)?,
+        device.queue_builder(Order::OutOfOrder).with_eager_batching().build()?,
+    );
     let (ones, total, parts) =
         (queue.upload(&[1; LEN])?, queue.zeros(LEN)?, queue.zeros(100 * LEN)?);
     let (remote, pinned) = (far.zeros(LEN)?, device.pinned::<u32>(LEN)?);

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use anabranch::{Capability, Device};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, Finding, GraphOp, Handle, MemoryKind,
-    NativeEvent, NativeGraph, Op, Program, Stream, StreamOptions,
+    Block, Description, Driver, DriverError, DriverResult, GraphOp, Handle, KernelFault,
+    MemoryKind, NativeEvent, NativeGraph, Op, Program, Signal, Stream, StreamOptions,
 };
 use anabranch_ir::Kernel;
 
@@ -22,6 +22,10 @@ pub(crate) struct Probes {
     pub(crate) released_events: AtomicUsize,
     pub(crate) waits: AtomicUsize,
     pub(crate) queries: AtomicUsize,
+    /// Of kernels by themselves, and of native graphs.
+    pub(crate) launches: AtomicUsize,
+    pub(crate) graph_launches: AtomicUsize,
+    pub(crate) graph_nodes_built: AtomicUsize,
     pub(crate) refuse_launches: AtomicBool,
     pub(crate) dead: AtomicBool,
     pub(crate) pinned_bytes: AtomicUsize,
@@ -149,14 +153,15 @@ unsafe impl Driver for Spy {
         self.probes.as_planned("compile").and_then(|()| self.inner.compile(kernel))
     }
 
-    unsafe fn instantiate(
-        &'static self,
-        ops: &[GraphOp<'_>],
-        faults: Handle,
-    ) -> Option<Box<dyn NativeGraph>> {
+    fn has_graphs(&self) -> bool {
+        self.probes.has_graphs.load(SeqCst) || self.inner.has_graphs()
+    }
+
+    unsafe fn instantiate(&'static self, ops: &[GraphOp<'_>]) -> Option<Box<dyn NativeGraph>> {
+        self.probes.graph_nodes_built.fetch_add(ops.len(), SeqCst);
         if !self.probes.has_graphs.load(SeqCst) {
             // SAFETY: passed on to the caller.
-            return unsafe { self.inner.instantiate(ops, faults) };
+            return unsafe { self.inner.instantiate(ops) };
         }
         self.probes.as_planned("instantiate").ok()?;
         Some(Box::new(SpyGraph(ops.iter().map(|it| kept(it.op)).collect(), &self.probes)))
@@ -198,7 +203,7 @@ impl Stream for SpyStream {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<NativeEvent>> {
         let Self(inner, probes) = self;
         probes.alive("submit")?;
@@ -214,14 +219,16 @@ impl Stream for SpyStream {
             _ => {}
         }
         probes.waits.fetch_add(waits.len(), SeqCst);
-        probes.events.fetch_add(signal.into(), SeqCst);
+        probes.events.fetch_add((signal != Signal::Nobody).into(), SeqCst);
+        probes.launches.fetch_add(matches!(op, Op::Launch { .. }).into(), SeqCst);
+        probes.graph_launches.fetch_add(matches!(op, Op::Graph(_)).into(), SeqCst);
         // SAFETY: passed on to the caller.
         unsafe {
             let (Op::Graph(graph), true) = (op, probes.has_graphs.load(SeqCst)) else {
                 return inner.submit(op, waits, signal);
             };
             for &op in &(*graph.0.cast::<SpyGraph>()).0 {
-                inner.submit(op, waits, false)?;
+                inner.submit(op, waits, Signal::Nobody)?;
             }
             inner.submit(Op::Nothing, waits, signal)
         }
@@ -234,7 +241,7 @@ impl Stream for SpyStream {
         is_taken
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
         self.1.as_planned("take_faults").and_then(|()| self.0.take_faults(slots))
     }
 }
@@ -252,6 +259,10 @@ impl NativeGraph for SpyGraph {
 
     unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()> {
         self.1.as_planned("replace").map(|()| self.0[index] = kept(op))
+    }
+
+    fn take_faults(&mut self) -> Vec<(usize, KernelFault)> {
+        Vec::new()
     }
 }
 

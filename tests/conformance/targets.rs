@@ -21,6 +21,8 @@ const RUNTIME: Topics = &[
     ("graphs", graphs::CASES),
     ("graphs::replays", replays::CASES),
     ("graphs::model", graph_model::CASES),
+    ("batching", batching::CASES),
+    ("joins", growth::joins::CASES),
     ("failure", failure::CASES),
     ("transfers", transfers::CASES),
     ("tracing", tracing::CASES),
@@ -59,7 +61,7 @@ const KERNELS: Topics = &[
 const GPUS: Topics = &[("kernels::bundles", bundles::CASES), ("large", large::CASES)];
 
 /// The topics that no device makes a difference to.
-const ONCE: Topics = &[("page", page::CASES)];
+const ONCE: Topics = &[("page", page::CASES), ("growth", growth::CASES)];
 
 /// The topics about two devices.
 const PAIRS: Topics = &[("across", across::CASES), ("model", model::CASES)];
@@ -106,6 +108,9 @@ impl Targets {
             let native = Rig::new(rig.device.clone(), true);
             let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
             self.add(&format!("{name}+native"), native, &[RUNTIME]);
+            if rig.device.info().kind() == DeviceKind::Gpu {
+                self.add(&format!("{name}+eager"), Ok(rig.eager()), &[RUNTIME]);
+            }
             for (other, _) in others {
                 self.add(other, Err(format!("{name} is of the same kind")), &[]);
             }
@@ -132,6 +137,8 @@ impl Targets {
         let [gpu, twin] = [1, 2].map(|seed| Rig::new(simulated::open(seed, Flaw::None), false));
         let cpu = Rig::new(rig::interpreter(32), false);
         self.add("simulated", Ok(gpu.clone()), &[RUNTIME, GPUS]);
+        self.add("simulated+eager", Ok(gpu.eager()), &[RUNTIME]);
+        self.add_pair(("simulated+eager", &gpu.eager()), ("twin", &twin.eager()), false);
         self.add_pair(("simulated", &gpu), ("twin", &twin), true);
         self.add_pair(("simulated", &gpu), ("cpu", &cpu), false);
 

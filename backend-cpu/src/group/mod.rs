@@ -4,7 +4,7 @@
 
 mod eval;
 
-use anabranch_core::backend::{Finding, Grid};
+use anabranch_core::backend::{Grid, KernelFault};
 use anabranch_ir::{AtomicOp, Cell, Expr, FaultReport, Kernel, Label, Param, Stmt, VarId};
 
 use crate::arithmetic::Values;
@@ -52,7 +52,7 @@ impl<'a> Group<'a> {
         self.vars[var.0] = vec![self.kernel.vars[var.0].ty.wrap(bits)];
     }
 
-    pub(crate) fn run(&mut self, id: [u64; 3]) -> Result<(), Finding> {
+    pub(crate) fn run(&mut self, id: [u64; 3]) -> Result<(), KernelFault> {
         self.id = id;
         let size = self.grid.group_size.map(u64::from);
         let extent =
@@ -86,7 +86,7 @@ impl<'a> Group<'a> {
     }
 
     /// Runs statements. Items that jump away leave `items`.
-    fn list(&mut self, statements: &[Stmt], items: &mut Items) -> Result<(), Finding> {
+    fn list(&mut self, statements: &[Stmt], items: &mut Items) -> Result<(), KernelFault> {
         for statement in statements {
             if items.is_empty() {
                 break;
@@ -142,7 +142,11 @@ impl<'a> Group<'a> {
                         fault.item.each_ref().map(&mut of_first),
                         fault.bounds.each_ref().map(of_first),
                     );
-                    return Err(Finding::Fault(FaultReport { site: fault.site.0, item, bounds }));
+                    return Err(KernelFault::Fault(FaultReport {
+                        site: fault.site.0,
+                        item,
+                        bounds,
+                    }));
                 }
                 Stmt::SubgroupBarrier => self.check(Checker::subgroup_barrier),
                 // The optimiser leaves none of the first, and only printed kernels have the second.
@@ -165,7 +169,7 @@ impl<'a> Group<'a> {
         function: &Kernel,
         arguments: &[Expr],
         items: &[u32],
-    ) -> Result<(), Finding> {
+    ) -> Result<(), KernelFault> {
         let grid = Grid {
             groups: [1; 3],
             group_size: [items.len() as u32, 1, 1],
@@ -194,7 +198,7 @@ impl<'a> Group<'a> {
         then: &[Stmt],
         otherwise: &[Stmt],
         items: &mut Items,
-    ) -> Result<(), Finding> {
+    ) -> Result<(), KernelFault> {
         let holds = self.eval(condition, items);
         let count = holds.iter().sum::<u64>() as usize;
         if count == 0 || count == holds.len() {

@@ -61,3 +61,7 @@ KERNEL advance(float dt, GLOBAL const float4 *__restrict__ bodies, GLOBAL float 
     body.z += (velocities[3 * i + 2] += z * dt) * dt;
     next[i] = body;
 }
+
+KERNEL bounded_saxpy(float a, GLOBAL const float *x, GLOBAL float *y, unsigned len) {
+    if (GLOBAL_X < len) y[GLOBAL_X] += a * x[GLOBAL_X];
+}

@@ -6,14 +6,14 @@ use anabranch_ir::syntax::{Entry, ParamType, Specialisation};
 use anabranch_lang::__private::{Flatten, closure_parts};
 use anabranch_lang::{DeviceFn, Scalar};
 use bytemuck::Pod;
-use smallvec::SmallVec;
 
 use super::buffer::Buffer;
 use super::launch::Call;
-use crate::allocation::Accesses;
 use crate::backend::Arg;
+use crate::command::Args;
+use crate::kernels::KernelSource;
+use crate::memory::Accesses;
 use crate::order::Mode;
-use crate::source::KernelSource;
 
 /// A call, as yet without arguments, of the kernel whose source `entry` builds. The closure's type
 /// identifies it.
@@ -22,7 +22,7 @@ pub fn call<F: Fn() -> Entry + Send + Sync + 'static>(name: &'static str, entry:
     // The closure captures nothing, so boxing it allocates nothing.
     let (entry, specialisation) = (Box::leak(Box::new(entry)), Specialisation::default());
     let source = KernelSource { name, function: TypeId::of::<F>(), entry, specialisation };
-    Call { source, args: SmallVec::new(), accesses: Accesses::new() }
+    Call { source, args: Args::new(), accesses: Accesses::new() }
 }
 
 /// Passes each scalar of a value.

@@ -6,15 +6,15 @@ use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
-use crate::allocation::{Region, check_layout};
 use crate::backend::Address;
 use crate::error::Result;
 use crate::info::DeviceSpec;
+use crate::memory::{Region, check_layout};
 
 pub(super) mod sealed {
     /// It has the element type, so that no other crate can give memory a second one.
     pub trait Sealed<T> {
-        fn region(&self) -> &crate::allocation::Region;
+        fn region(&self) -> &crate::memory::Region;
     }
 }
 
@@ -62,7 +62,7 @@ impl<T: Pod> Buffer<T> {
 
     /// The device that holds the memory.
     pub fn device(&self) -> DeviceSpec {
-        self.region.allocation().pool.device
+        self.region.allocation().pool.device.spec()
     }
 
     /// Some of the elements. Commands on slices that do not overlap are independent.

@@ -2,28 +2,34 @@
 
 use bytemuck::Pod;
 
+use super::enqueue::After;
 use super::graph::Graph;
 use super::pinned::Pinned;
 use super::queue::{Queue, QueueBuilder};
 use crate::backend::Driver;
+use crate::context::Context;
 use crate::error::Result;
-use crate::exec::Context;
 use crate::info::{DeviceInfo, DeviceSpec, Order};
 
 /// An open device, which stays open until the process ends.
 #[derive(Clone, Copy)]
-pub struct Device(&'static Context);
+pub struct DeviceHandle(&'static Context);
 
-impl Device {
+impl DeviceHandle {
     /// Opens `driver` as the device `backend:index`.
     pub fn new(backend: &'static str, index: usize, driver: Box<dyn Driver>) -> Self {
         crate::trace::start_if_asked();
         Self(Context::open(DeviceSpec { backend, index }, driver))
     }
 
+    /// The device of a queue.
+    pub fn of(queue: &After<'_>) -> Self {
+        Self(queue.context())
+    }
+
     /// Its name and limits.
     pub fn info(self) -> &'static DeviceInfo {
-        &self.0.info
+        &self.0.device.info
     }
 
     /// Starts to describe a new queue.
@@ -44,7 +50,9 @@ impl Device {
 
     /// The bytes that no program has allocated, if the driver tells.
     pub fn free_memory(self) -> Result<Option<usize>> {
-        self.0.free_memory()
+        let device = self.0.device;
+        device.health.check()?;
+        device.driver.free_memory().map_err(|cause| device.error(cause))
     }
 
     /// Gives the memory that its pools keep for reuse back to the driver.

@@ -6,11 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::completion::{Milestone, wake};
 use crate::error::{CallSite, Error, Result};
-use crate::exec::wait;
 use crate::fork;
 use crate::order::log::HostWait;
-use crate::order::{Command, Milestone, Role, Stamp, wake};
+use crate::order::{Command, Role, Stamp};
+use crate::schedule::wait;
 
 /// The completion of a command, to wait for, to `await`, or to put in a wait list on any device.
 ///
@@ -117,8 +118,7 @@ impl UserEvent {
     /// An event that has not been signalled.
     #[track_caller]
     pub fn new() -> Self {
-        let stamp = Stamp::new(Arc::default(), 1, true, None);
-        let command = Command::of_host(CallSite::here("user event"), Role::Plain, stamp);
+        let command = Command::of_host(CallSite::here("user event"), Role::Plain, Stamp::alone());
         Self(Arc::new(Signal { event: Event(command), sent: AtomicBool::new(false) }))
     }
 

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::event::Event;
 use crate::error::{CallSite, Result};
-use crate::exec::Listener;
 use crate::order::Command;
 use crate::order::log::HostWait;
+use crate::schedule::Listener;
 
 /// The future of `event.await`, which gives what [`Event::wait`] would.
 ///

@@ -3,11 +3,10 @@
 use super::buffer::sealed::Sealed as _;
 use super::closure::{Outcome, attempt};
 use super::pinned::Pinned;
-use crate::allocation::{Accesses, Region};
 use crate::backend::Handle;
 use crate::error::Error;
-use crate::exec::gates::OpenGate;
-use crate::exec::{Errand, run_as_task};
+use crate::host::{HostDependency, HostJob, run_as_task};
+use crate::memory::{Accesses, Region};
 use crate::order::Mode;
 use bytemuck::Pod;
 
@@ -149,20 +148,20 @@ impl<T: Pod> PinnedRanges for Pinned<T> {
     }
 }
 
-/// The accesses of a host task, and the errand to run with a job that has just those.
+/// The accesses of a host task, and what to run for a job that has just those.
 pub(super) fn prepare<R: PinnedRanges, W: PinnedRanges>(
     reads: &R,
     writes: &W,
     task: impl for<'a> FnOnce(R::Slices<'a>, W::SlicesMut<'a>) -> Outcome + Send + 'static,
-) -> (Accesses, Errand) {
+) -> (Accesses, HostJob) {
     let mut loan = Loan { mode: Mode::Read, accesses: Accesses::new(), spans: Vec::new() };
     reads.declare(&mut loan);
     // As in a kernel, what can be written can be read too.
     loan.mode = Mode::ReadWrite;
     writes.declare(&mut loan);
-    let (mut spans, gate) = (Spans(loan.spans.into_iter()), OpenGate::new());
-    let errand = Errand::host_task(move |job| {
-        let _gate = gate;
+    let (mut spans, dependency) = (Spans(loan.spans.into_iter()), HostDependency::new());
+    let host_job = HostJob::host_task(move |job| {
+        let _dependency = dependency;
         let call = || {
             if job.command.has_failed() {
                 // Dropping it runs the user's code too.
@@ -176,5 +175,5 @@ pub(super) fn prepare<R: PinnedRanges, W: PinnedRanges>(
         run_as_task(&job.command, || attempt(call))
             .map_err(|reason| Error::HostTaskFailed { command: job.command.site, reason })
     });
-    (loan.accesses, errand)
+    (loan.accesses, host_job)
 }

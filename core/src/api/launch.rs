@@ -3,24 +3,24 @@
 use std::fmt;
 
 use anabranch_ir::{Dialect, Param};
-use smallvec::SmallVec;
 
-use super::checks::check_owner;
 use super::grid::{Extent, Shape};
-use crate::allocation::Accesses;
 use crate::backend::{Arg, Grid};
+use crate::command::{Args, Operation, check_owner};
+use crate::context::Context;
+use crate::device::Device;
 use crate::error::{CallSite, Error, Limit, Result};
-use crate::exec::{Compiled, Context, Lowered, Target, Variants, for_any_launch};
 use crate::info::DeviceInfo;
+use crate::kernels::{Compiled, Estimate, KernelSource, Lowered, Target, Variants, for_any_launch};
+use crate::memory::Accesses;
 use crate::order::Mode;
-use crate::source::KernelSource;
 
 /// A kernel with its arguments: what calling a `#[kernel]` function returns.
 #[derive(Clone)]
 #[must_use = "a kernel runs only when it is given a size and passed to `Queue::launch`"]
 pub struct Call {
     pub(super) source: KernelSource,
-    pub(super) args: SmallVec<[Arg; 4]>,
+    pub(super) args: Args,
     pub(super) accesses: Accesses,
 }
 
@@ -76,7 +76,7 @@ impl Call {
                         if matches!(param, Param::Input(_)) { Mode::Read } else { Mode::ReadWrite };
                     if kernel.native.is_some() {
                         check_native_start(start.offset, slice.name, info, command)?;
-                        *len = access.bytes.len() as u64;
+                        *len = access.footprint.len() as u64;
                     }
                 }
                 (Param::Shared(slice), Arg::Shared { len, size }) => {
@@ -126,42 +126,49 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Checks it for a device, and compiles it unless it has no items.
-    #[inline(always)]
-    pub(super) fn prepare(
+    /// Checks it for a device, compiles it unless it has no items, and moves its arguments into the result.
+    #[inline]
+    pub(super) fn take_operation(
         &mut self,
         context: &'static Context,
         site: CallSite,
-    ) -> Result<Option<(&'static Compiled, Grid)>> {
-        let lowered = context.kernel(&self.call.source)?;
-        self.call.bind(lowered, &context.info, site)?;
-        check_owner(context, site, &self.call.accesses)?;
+    ) -> Result<Operation> {
+        let (lowered, device) = (context.kernel(&self.call.source)?, context.device);
+        self.call.bind(lowered, &device.info, site)?;
+        check_owner(device, site, &self.call.accesses)?;
         // Bundles are only an optimisation. The limits are those of the kernel as it was written, so that they are the same for all.
-        if let Some(axis) = self.shape.bundle_axis()
-            && let Some(bundled) = lowered.bundled(axis, &context.info)
-            && self.shape.grid(&lowered.plain.kernel, usize::MAX, &context.info, site).is_ok()
-            && let Ok(prepared) = self.variant(bundled, context, site)
+        let chosen = if let Some(axis) = self.shape.bundle_axis()
+            && let Some(bundled) = lowered.bundled(axis, &device.info)
+            && self.shape.grid(&lowered.plain.kernel, usize::MAX, &device.info, site).is_ok()
+            && let Ok(chosen) = self.variant(bundled, device, site)
         {
-            return Ok(prepared);
-        }
-        self.variant(&lowered.plain, context, site)
+            chosen
+        } else {
+            self.variant(&lowered.plain, device, site)?
+        };
+        let Some((compiled, grid, estimate)) = chosen else { return Ok(Operation::Nothing) };
+        Ok(Operation::Launch {
+            compiled,
+            grid,
+            args: std::mem::take(&mut self.call.args),
+            estimate,
+        })
     }
 
     #[inline(always)]
     fn variant(
         &self,
         variants: &'static Variants,
-        context: &'static Context,
+        device: &Device,
         site: CallSite,
-    ) -> Result<Option<(&'static Compiled, Grid)>> {
-        let (info, mut max_size) = (&context.info, usize::MAX);
-        let target = Target { source: &self.call.source, driver: context.driver, info };
+    ) -> Result<Option<(&'static Compiled, Grid, Estimate)>> {
+        let (target, mut max_size) = (Target { source: &self.call.source, device }, usize::MAX);
         // Only a compiled kernel tells how large its groups can be.
-        while let Some(grid) = self.shape.grid(&variants.kernel, max_size, info, site)? {
-            let compiled = variants.get(target, &grid, &self.call.args)?;
+        while let Some(grid) = self.shape.grid(&variants.kernel, max_size, &device.info, site)? {
+            let (compiled, estimate) = variants.get(target, &grid, &self.call.args)?;
             max_size = compiled.program.max_group_size;
             if grid.group_size.iter().product::<u32>() as usize <= max_size {
-                return Ok(Some((compiled, grid)));
+                return Ok(Some((compiled, grid, estimate)));
             }
         }
         Ok(None)

@@ -2,7 +2,6 @@
 
 pub(crate) mod arguments;
 mod buffer;
-mod checks;
 mod closure;
 mod commands;
 mod device;
@@ -16,11 +15,12 @@ mod launch;
 pub mod native;
 mod pinned;
 mod queue;
+mod request;
 mod timestamp;
 
 pub use buffer::{Buffer, Storage};
 pub use closure::Outcome;
-pub use device::Device;
+pub use device::DeviceHandle;
 pub use enqueue::After;
 pub use event::{Event, UserEvent};
 pub use future::{Completion, Reading};
@@ -29,5 +29,5 @@ pub use grid::Extent;
 pub use host_task::PinnedRanges;
 pub use launch::{Call, Launch};
 pub use pinned::{Pinned, ReadGuard, WriteGuard};
-pub use queue::{Queue, QueueBuilder};
+pub use queue::{Queue, QueueBuilder, QueueStatistics};
 pub use timestamp::Timestamp;

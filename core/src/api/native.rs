@@ -8,14 +8,14 @@ use bytemuck::Pod;
 
 use super::buffer::Buffer;
 use super::closure::{Outcome, attempt};
-use crate::allocation::{self, Accesses};
 use crate::backend::{Address, Handle};
-use crate::exec::Work;
+use crate::memory::{self, Accesses};
 use crate::order::Mode;
+use crate::schedule::Work;
 
 /// A buffer that native code uses, from [`reads`] or [`writes`].
 #[must_use]
-pub struct Access(allocation::Access, Memory);
+pub struct Access(memory::Access, Memory);
 
 /// Declares that native code reads `buffer`.
 pub fn reads<T: Pod>(buffer: &Buffer<T>) -> Access {
@@ -29,7 +29,7 @@ pub fn writes<T: Pod>(buffer: &Buffer<T>) -> Access {
 
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({:?})", self.0.name, self.0.bytes)
+        write!(f, "{}({:?})", self.0.name, self.0.footprint.span())
     }
 }
 

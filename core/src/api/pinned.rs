@@ -8,11 +8,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::buffer::{Storage, sealed};
-use crate::allocation::Region;
+use crate::context::Context;
 use crate::error::{CallSite, Result};
-use crate::exec::{Context, wait};
+use crate::memory::Region;
 use crate::order::log::HostWait;
-use crate::order::{Guard, Mode};
+use crate::order::{Footprint, Guard, Mode};
+use crate::schedule::{reclaim, wait};
 
 /// Host memory that a device copies to and from while the host and its kernels do other work.
 ///
@@ -38,7 +39,7 @@ pub struct Pinned<T> {
 
 impl<T: Pod> Pinned<T> {
     pub(super) fn zeroed(context: &'static Context, len: usize) -> Result<Self> {
-        let region = context.allocate::<T>(&context.pinned, len)?;
+        let region = reclaim::allocate::<T>(context, &context.pinned, len)?;
         // SAFETY: the memory is idle, ours alone, and this long.
         unsafe { region.host_address().0.cast::<u8>().write_bytes(0, region.bytes.len()) };
         Ok(Self { region, element: PhantomData })
@@ -84,7 +85,7 @@ impl<T> Clone for Pinned<T> {
 
 impl<T: Pod> fmt::Debug for Pinned<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let device = self.region.allocation().pool.device;
+        let device = self.region.allocation().pool.device.spec();
         write!(f, "Pinned<{}>({} for {device})", std::any::type_name::<T>(), self.len())
     }
 }
@@ -106,15 +107,15 @@ struct Borrow<T> {
 
 impl<T: Pod> Borrow<T> {
     fn new(region: &Region, mode: Mode, site: CallSite) -> Result<Self> {
-        let (allocation, bytes) = (region.allocation(), &region.bytes);
-        let guard = Guard { bytes: bytes.clone(), mode, site };
+        let allocation = region.allocation();
+        let guard = Guard { footprint: Footprint::contiguous(region.bytes.clone()), mode, site };
         let mut earlier = Vec::new();
         let mut tracker = allocation.tracker.lock();
-        tracker.check_guards(bytes, mode, site)?;
-        tracker.conflicts(bytes, mode, |found| {
+        tracker.guards.check(&guard.footprint, mode, site)?;
+        tracker.conflicts(&guard.footprint, mode, |found| {
             earlier.push((Arc::clone(found.command), found.remembered))
         });
-        tracker.guards.push(guard.clone());
+        tracker.guards.add(&guard);
         drop(tracker);
         let borrow = Self { region: region.clone(), guard, element: PhantomData };
 
@@ -130,7 +131,7 @@ impl<T: Pod> Borrow<T> {
         }
         allocation.check()?;
         if mode.writes() {
-            allocation.tracker.lock().forget(bytes);
+            allocation.tracker.lock().forget(&borrow.guard.footprint);
         } else {
             earlier.iter().rev().try_for_each(|(writer, _)| writer.outcome())?;
         }
@@ -147,10 +148,7 @@ impl<T: Pod> Borrow<T> {
 
 impl<T> Drop for Borrow<T> {
     fn drop(&mut self) {
-        let guards = &mut self.region.allocation().tracker.lock().guards;
-        if let Some(index) = guards.iter().position(|guard| *guard == self.guard) {
-            guards.swap_remove(index);
-        }
+        self.region.allocation().tracker.lock().guards.remove(&self.guard);
     }
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::buffer::{Buffer, Storage};
 use super::closure::Outcome;
-use super::enqueue::After;
+use super::enqueue::{After, QueueState};
 use super::event::Event;
 use super::future::Reading;
 use super::graph::{Graph, Recorder};
@@ -17,12 +17,15 @@ use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
 use crate::backend::StreamOptions;
+use crate::command::Sequencer;
+use crate::context::Context;
 use crate::env::{is_on, warn};
 use crate::error::{CallSite, Error, Result};
-use crate::exec::{Context, StreamSet, refuse_wait_for_own_task, wait};
 use crate::fork;
-use crate::info::{Capability, DeviceInfo, DeviceSpec, Order, Priority};
-use crate::sequencer::Sequencer;
+use crate::host::refuse_wait_for_own_task;
+use crate::info::{Capability, DeviceInfo, DeviceKind, DeviceSpec, Order, Priority};
+use crate::schedule::{Batching, Scheduler, wait};
+use crate::submit::StreamSet;
 
 const CHECK: &str = "ANABRANCH_CHECK";
 
@@ -46,8 +49,7 @@ const CHECK: &str = "ANABRANCH_CHECK";
 /// ```
 #[derive(Clone)]
 pub struct Queue {
-    sequencer: Arc<Sequencer>,
-    streams: Arc<StreamSet>,
+    state: Arc<QueueState>,
     /// Present if it is the queue of a recording.
     recorder: Option<Arc<Recorder>>,
 }
@@ -65,19 +67,27 @@ impl Queue {
         })
     }
 
-    /// The queue's device.
+    /// The queue's device, which `Device::of` gives as a `Device`.
     pub fn device(&self) -> DeviceSpec {
         self.device_info().spec()
     }
 
     /// That device's name and limits.
     pub fn device_info(&self) -> &DeviceInfo {
-        &self.streams.context.info
+        &self.now().context().device.info
     }
 
     /// Whether its commands wait for those before them.
     pub fn order(&self) -> Order {
-        self.sequencer.order
+        self.state.sequencer.order
+    }
+
+    /// What it has done so far.
+    pub fn statistics(&self) -> QueueStatistics {
+        QueueStatistics {
+            batched: self.state.scheduler.batched(),
+            commands: self.state.sequencer.accepted(),
+        }
     }
 
     /// Gives one command a wait list: `queue.after([&a, &b]).launch(..)`.
@@ -102,12 +112,7 @@ impl Queue {
 
     #[inline]
     fn now(&self) -> After<'_> {
-        After {
-            sequencer: &self.sequencer,
-            streams: &self.streams,
-            recorder: self.recorder.as_deref(),
-            waits: SmallVec::new(),
-        }
+        After { queue: &self.state, recorder: self.recorder.as_deref(), waits: SmallVec::new() }
     }
 
     /// Runs a kernel: `queue.launch(saxpy(2.0, &x, &y).over(n))`.
@@ -134,8 +139,8 @@ impl Queue {
     /// arguments and size; [`Error::Unsupported`] or [`Error::Compile`] for its kernel. A fault comes later.
     #[track_caller]
     #[inline]
-    pub fn launch(&self, mut launch: Launch) -> Result<Event> {
-        self.now().launch_in_place(&mut launch)
+    pub fn launch(&self, launch: Launch) -> Result<Event> {
+        self.now().launch(launch)
     }
 
     /// Lets native code, such as a vendor's library, enqueue work on the driver's stream.
@@ -330,7 +335,7 @@ impl Queue {
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
         self.now().refuse_if_recording(CallSite::here("flush"))?;
-        self.streams.context.health.check()
+        self.now().context().device.health.check()
     }
 
     /// Blocks until all that was enqueued here has completed.
@@ -340,8 +345,18 @@ impl Queue {
     pub fn finish(&self) -> Result<()> {
         self.now().refuse_if_recording(CallSite::here("finish"))?;
         let admit = |last: &[_]| refuse_wait_for_own_task(last);
-        self.sequencer.finish(CallSite::here("finish"), admit, wait::block)
+        self.state.sequencer.finish(CallSite::here("finish"), admit, wait::block)
     }
+}
+
+/// Counts of a queue's commands, from [`Queue::statistics`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueStatistics {
+    /// All that it has accepted.
+    pub commands: u64,
+    /// Those that it has submitted in batches.
+    pub batched: u64,
 }
 
 /// The queue with an empty wait list, for functions that take either.
@@ -367,6 +382,7 @@ pub struct QueueBuilder {
     name: Option<Arc<str>>,
     options: StreamOptions,
     peer_copies: bool,
+    batching: Batching,
 }
 
 impl QueueBuilder {
@@ -378,6 +394,7 @@ impl QueueBuilder {
             name: None,
             options: StreamOptions::default(),
             peer_copies: true,
+            batching: Batching::Predicted,
         }
     }
 
@@ -447,9 +464,35 @@ impl QueueBuilder {
         Self { peer_copies: false, ..self }
     }
 
+    /// Submits every command by itself. Otherwise a queue gathers short commands that keep coming in the same order,
+    /// and hands them to a GPU's driver together, which changes only time.
+    ///
+    /// With `ANABRANCH_NO_BATCHING=1`, every queue does so.
+    pub fn without_batching(self) -> Self {
+        Self { batching: Batching::Off, ..self }
+    }
+
+    /// For tests: batches all that the rules allow, on any kind of device, whether or not that pays.
+    #[doc(hidden)]
+    pub fn with_eager_batching(self) -> Self {
+        Self { batching: Batching::Eager, ..self }
+    }
+
+    /// The batching that it asks for, where that is possible and can pay.
+    fn batching(&self) -> Batching {
+        let device = self.context.device;
+        // Without native graphs, a batch saves only the events of an out-of-order queue.
+        let can_pay = device.info.kind() == DeviceKind::Gpu
+            && (device.driver.has_graphs() || self.order == Order::OutOfOrder);
+        let is_wanted =
+            !is_on("ANABRANCH_NO_BATCHING") && (can_pay || self.batching == Batching::Eager);
+        // Where slices take turns, a batch would also wait for long commands that only one of its own does.
+        if is_wanted && device.has_concurrent_slices { self.batching } else { Batching::Off }
+    }
+
     /// Makes the queue.
     pub fn build(mut self) -> Result<Queue> {
-        let info = &self.context.info;
+        let info = &self.context.device.info;
         if self.options.native_out_of_order {
             Error::unless_supported(info, Capability::NativeOutOfOrder)?;
         }
@@ -466,16 +509,13 @@ impl QueueBuilder {
         }
         let peer_copies = self.peer_copies && !is_on("ANABRANCH_NO_PEER_COPIES");
         fork::expect_threads();
-        let streams = StreamSet::new(self.context, self.order, self.options, peer_copies)?;
+        let scheduler = Scheduler::new(
+            StreamSet::new(self.context, self.order, self.options)?,
+            self.batching(),
+        );
+        let sequencer = Sequencer::new(self.context.device, self.order, self.strict, self.name);
         Ok(Queue {
-            sequencer: Arc::new(Sequencer::new(
-                self.context.health,
-                info.spec(),
-                self.order,
-                self.strict,
-                self.name,
-            )),
-            streams,
+            state: Arc::new(QueueState { sequencer, scheduler, peer_copies }),
             recorder: None,
         })
     }
@@ -483,6 +523,6 @@ impl QueueBuilder {
 
 impl fmt::Debug for QueueBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "QueueBuilder({:?} on {})", self.order, self.context.info.spec())
+        write!(f, "QueueBuilder({:?} on {})", self.order, self.context.device.spec())
     }
 }

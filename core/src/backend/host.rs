@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anabranch_ir::FaultReport;
 
-use super::{ALIGNMENT, Block, DriverError, DriverResult, Finding, Handle, PAGE};
+use super::{ALIGNMENT, Block, DriverError, DriverResult, Handle, KernelFault, PAGE};
 
 impl Block {
     /// Allocates ordinary, zeroed memory, for a device that is the host's own processor.
@@ -49,7 +49,7 @@ impl Block {
 pub unsafe fn take_host_faults(
     first: *mut FaultReport,
     slots: Range<usize>,
-) -> Vec<(usize, Finding)> {
+) -> Vec<(usize, KernelFault)> {
     let take = |slot: usize| {
         // SAFETY: the slot is in bounds and idle. The accesses are volatile since a device wrote it.
         unsafe {
@@ -57,7 +57,7 @@ pub unsafe fn take_host_faults(
             (site.read_volatile() != 0).then(|| {
                 let report = report.read_volatile();
                 site.write_volatile(0);
-                (slot, Finding::Fault(report))
+                (slot, KernelFault::Fault(report))
             })
         }
     };

@@ -75,7 +75,7 @@ pub struct Block {
 }
 
 /// A position in device memory.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     /// The [`Block::handle`].
     pub block: Handle,
@@ -115,7 +115,7 @@ pub struct Program {
 }
 
 /// A kernel's argument.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arg {
     /// A scalar, whose value is the first `size` bytes of `bits`.
     #[expect(missing_docs, reason = "described above")]
@@ -130,7 +130,7 @@ pub enum Arg {
 }
 
 /// How the items of a launch are laid out, along x, y and z.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     /// The number of groups.
     pub groups: [u32; 3],
@@ -142,7 +142,7 @@ pub struct Grid {
 }
 
 /// A repeating value of 1, 2 or 4 bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the types say it all")]
 pub enum Pattern {
     U8(u8),
@@ -178,8 +178,8 @@ pub enum Op<'a> {
     Nothing,
     /// Notes the device's time in the event that it signals, which it is always asked for.
     Timestamp,
-    /// Runs a kernel, whose faulting items write to the stream's fault slot with index `slot`.
-    Launch { program: &'a Program, grid: &'a Grid, args: &'a [Arg], slot: u32 },
+    /// Runs a kernel, whose faulting items write to the fault slot with index `slot`. One with no slot cannot fault.
+    Launch { program: &'a Program, grid: &'a Grid, args: &'a [Arg], slot: Option<u32> },
     /// Calls a function, before `submit` returns, with an in-order stream of the driver's. What it
     /// enqueues there is the operation. Asked only of a device that supports native code.
     Native(&'a dyn Fn(Handle)),
@@ -203,7 +203,8 @@ pub struct GraphOp<'a> {
     pub after: &'a [usize],
 }
 
-/// A graph that a driver runs with one call. It is changed and dropped only while it is idle.
+/// A batch that a driver runs with one call. It has a fault slot for each operation, and is changed, asked and dropped
+/// only while it is idle.
 pub trait NativeGraph: Send {
     /// The driver's object.
     fn handle(&self) -> Handle;
@@ -213,6 +214,20 @@ pub trait NativeGraph: Send {
     /// # Safety
     /// As for [`Driver::instantiate`].
     unsafe fn replace(&mut self, index: usize, op: Op<'_>) -> DriverResult<()>;
+
+    /// Returns the fault slots that are set, in order, and clears them.
+    fn take_faults(&mut self) -> Vec<(usize, KernelFault)>;
+}
+
+/// Who needs an event for the end of an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// There is no event.
+    Nobody,
+    /// Only other streams wait for it.
+    Streams,
+    /// The host may wait for it too, and then take the faults of all operations so far.
+    Host,
 }
 
 /// What kind of stream to make.
@@ -229,7 +244,7 @@ pub struct StreamOptions {
 /// What went wrong in a launch.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are those of the errors that these become")]
-pub enum Finding {
+pub enum KernelFault {
     Fault(FaultReport),
     Race { lines: [Line; 2], conflict: String },
     DivergentBarrier { barrier: Line, reached: usize, items: usize },
@@ -287,18 +302,18 @@ pub unsafe trait Driver: Any + Send + Sync {
     /// Compiles a kernel. If the compiler refuses it, the error's message is the log.
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program>;
 
-    /// Builds a native graph, if the driver has such a thing and takes this one. The slots of its
-    /// launches are those that start at `faults`, in pinned memory.
+    /// Whether [`Driver::instantiate`] takes any graph at all.
+    fn has_graphs(&self) -> bool {
+        false
+    }
+
+    /// Builds a native graph of a batch, if the driver takes this one. Any other batch is spread over streams.
     ///
     /// # Safety
-    /// The slots outlive the graph. The operations meet the requirements of [`Stream::submit`] whenever
-    /// the graph runs, and their memory is live now.
-    unsafe fn instantiate(
-        &'static self,
-        ops: &[GraphOp<'_>],
-        faults: Handle,
-    ) -> Option<Box<dyn NativeGraph>> {
-        let _ = (ops, faults);
+    /// The operations meet the requirements of [`Stream::submit`] whenever the graph runs, and their memory is
+    /// live now. A launch's slot is its index.
+    unsafe fn instantiate(&'static self, ops: &[GraphOp<'_>]) -> Option<Box<dyn NativeGraph>> {
+        let _ = ops;
         None
     }
 
@@ -332,7 +347,7 @@ pub unsafe trait Driver: Any + Send + Sync {
 
 /// Runs operations one after another, without the host's help or any flush.
 pub trait Stream: Send {
-    /// Appends `op`, to start after `waits`. Returns an event for its end if `signal` is set.
+    /// Appends `op`, to start after `waits`. Returns an event for its end, unless nobody needs one.
     ///
     /// # Safety
     /// The guarantees in this module's documentation hold. A launch's arguments match its kernel's
@@ -341,7 +356,7 @@ pub trait Stream: Send {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<NativeEvent>>;
 
     /// Offers it one of its events for reuse, in place of [`Driver::release`], and says whether it took it.
@@ -355,5 +370,5 @@ pub trait Stream: Send {
 
     /// Returns the fault slots in `slots` that are set, and clears them. It does not wait for
     /// operations that are in flight, none of which uses these slots.
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>>;
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>>;
 }

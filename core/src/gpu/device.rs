@@ -3,20 +3,18 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 
-use anabranch_ir::{FaultReport, Kernel};
+use anabranch_ir::Kernel;
 use parking_lot::Mutex;
 
 use super::Gpu;
 use super::events::Events;
+use super::faults::FaultSlots;
 use super::graph::Graph;
 use super::stream::Stream;
 use crate::backend::{
     self, Block, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle, MemoryKind,
     NativeEvent, NativeGraph, Program, StreamOptions,
 };
-
-/// Pinning memory can wait for running kernels, so it is done for this many streams at a time.
-const STREAMS_PER_SLAB: usize = 64;
 
 /// The blocks that are registered with each API. That holds for all its GPUs, and cannot be done twice.
 static REGISTERED: Mutex<BTreeSet<(TypeId, usize)>> = Mutex::new(BTreeSet::new());
@@ -31,7 +29,7 @@ struct Device<G> {
     gpu: G,
     description: Description,
     events: Events,
-    fault_slots: Mutex<Vec<Handle>>,
+    fault_slots: FaultSlots,
 }
 
 impl<G: Gpu> Device<G> {
@@ -39,20 +37,6 @@ impl<G: Gpu> Device<G> {
     #[inline]
     fn enter(&self) -> DriverResult<&G> {
         self.gpu.enter().map(|()| &self.gpu)
-    }
-
-    /// A stream's zeroed fault slots.
-    fn fault_slots(&self) -> DriverResult<Handle> {
-        const SIZE: usize = FAULT_SLOTS * size_of::<FaultReport>();
-        let mut spare = self.fault_slots.lock();
-        if let Some(slots) = spare.pop() {
-            return Ok(slots);
-        }
-        let slab = self.allocate(MemoryKind::Pinned, STREAMS_PER_SLAB * SIZE)?.host;
-        // SAFETY: the memory is new and this large.
-        unsafe { slab.0.cast::<u8>().write_bytes(0, STREAMS_PER_SLAB * SIZE) };
-        spare.extend((1..STREAMS_PER_SLAB).map(|i| Handle(slab.0.wrapping_byte_add(i * SIZE))));
-        Ok(slab)
     }
 
     fn registration(block: Block) -> (TypeId, usize) {
@@ -121,27 +105,22 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         unsafe { self.enter()?.compile(kernel, &self.description) }
     }
 
-    unsafe fn instantiate(
-        &'static self,
-        ops: &[GraphOp<'_>],
-        faults: Handle,
-    ) -> Option<Box<dyn NativeGraph>> {
+    fn has_graphs(&self) -> bool {
+        true
+    }
+
+    unsafe fn instantiate(&'static self, ops: &[GraphOp<'_>]) -> Option<Box<dyn NativeGraph>> {
         self.gpu.takes_graph(ops).then_some(())?;
         // SAFETY: passed on to the caller.
-        Some(Box::new(unsafe { Graph::new(&self.gpu, ops, faults) }.ok()?))
+        Some(Box::new(unsafe { Graph::new(&self.gpu, &self.fault_slots, ops) }.ok()?))
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn backend::Stream>> {
-        let faults = self.fault_slots()?;
+        let gpu = self.enter()?;
         // SAFETY: the GPU is current.
-        let handle = unsafe { self.enter()?.stream(options.priority) }?;
-        Ok(Box::new(Stream {
-            gpu: &self.gpu,
-            events: &self.events,
-            handle,
-            faults,
-            spare_events: Vec::new(),
-        }))
+        let (faults, handle) =
+            unsafe { (self.fault_slots.take(gpu, FAULT_SLOTS)?, gpu.stream(options.priority)?) };
+        Ok(Box::new(Stream { gpu, events: &self.events, handle, faults, spare_events: Vec::new() }))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {

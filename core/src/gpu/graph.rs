@@ -1,8 +1,11 @@
 //! A native graph, built node by node.
 
 use super::Gpu;
+use super::faults::FaultSlots;
 use super::raw_op::with_raw_op;
-use crate::backend::{DriverResult, GraphOp, Handle, NativeGraph, Op};
+use crate::backend::{
+    DriverError, DriverResult, GraphOp, Handle, KernelFault, NativeGraph, Op, take_host_faults,
+};
 use crate::fork;
 
 pub(super) struct Graph<G: Gpu> {
@@ -11,7 +14,21 @@ pub(super) struct Graph<G: Gpu> {
     graph: Handle,
     nodes: Vec<Handle>,
     executable: Option<Handle>,
-    faults: Handle,
+    replacements: usize,
+    faults: Faults,
+}
+
+/// A slot for each node.
+struct Faults {
+    owner: &'static FaultSlots,
+    first: Handle,
+    count: usize,
+}
+
+impl Drop for Faults {
+    fn drop(&mut self) {
+        self.owner.give_back(self.first, self.count);
+    }
 }
 
 impl<G: Gpu> Graph<G> {
@@ -19,19 +36,29 @@ impl<G: Gpu> Graph<G> {
     /// As for [`crate::backend::Driver::instantiate`].
     pub(super) unsafe fn new(
         gpu: &'static G,
+        slots: &'static FaultSlots,
         ops: &[GraphOp<'_>],
-        faults: Handle,
     ) -> DriverResult<Self> {
         gpu.enter()?;
         // SAFETY: the GPU is current, and the nodes are the graph's; the caller vouches for the rest.
         unsafe {
-            let mut new =
-                Self { gpu, graph: gpu.graph()?, nodes: Vec::new(), executable: None, faults };
+            let faults =
+                Faults { owner: slots, first: slots.take(gpu, ops.len())?, count: ops.len() };
+            let mut new = Self {
+                gpu,
+                graph: gpu.graph()?,
+                nodes: Vec::new(),
+                executable: None,
+                replacements: 0,
+                faults,
+            };
             for GraphOp { op, after } in ops {
                 let after = Vec::from_iter(after.iter().map(|&earlier| new.nodes[earlier]));
                 let node = match op {
                     Op::Nothing => gpu.join(new.graph, &after),
-                    _ => with_raw_op::<G, _>(*op, faults, |op| gpu.add(new.graph, &after, op)),
+                    _ => with_raw_op::<G, _>(*op, new.faults.first, |op| {
+                        gpu.add(new.graph, &after, op)
+                    }),
                 };
                 new.nodes.push(node?);
             }
@@ -50,11 +77,20 @@ impl<G: Gpu> NativeGraph for Graph<G> {
         if matches!(op, Op::Nothing) {
             return Ok(());
         }
+        self.replacements += 1;
+        if self.replacements > G::MAX_REPLACEMENTS.max(self.nodes.len()) {
+            return Err(DriverError::new("replace", 0, "the graph has been changed too often"));
+        }
         self.gpu.enter()?;
         // SAFETY: the GPU is current, and the executable is idle; the caller vouches for the operation.
-        with_raw_op::<G, _>(op, self.faults, |op| unsafe {
+        with_raw_op::<G, _>(op, self.faults.first, |op| unsafe {
             self.gpu.replace(self.handle(), self.nodes[index], op)
         })
+    }
+
+    fn take_faults(&mut self) -> Vec<(usize, KernelFault)> {
+        // SAFETY: the slots are this graph's, which is idle.
+        unsafe { take_host_faults(self.faults.first.0.cast(), 0..self.faults.count) }
     }
 }
 

@@ -6,6 +6,7 @@
 mod compiler;
 mod device;
 mod events;
+mod faults;
 mod graph;
 mod raw_op;
 mod stream;
@@ -58,7 +59,10 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// What ends the list of a launch's extra options.
     const END_OF_OPTIONS: usize;
 
-    /// Whether the driver runs a graph of this shape correctly. Any other is replayed from a schedule.
+    /// After this many calls of [`Gpu::replace`], an executable is built again.
+    const MAX_REPLACEMENTS: usize = usize::MAX;
+
+    /// Whether the driver runs a graph of this shape correctly. Any other is spread over streams.
     fn takes_graph(&self, ops: &[GraphOp<'_>]) -> bool {
         let _ = ops;
         true

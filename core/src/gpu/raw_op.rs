@@ -26,7 +26,7 @@ pub(super) fn with_raw_op<G: Gpu, T>(
         Op::Launch { program, grid, args, slot } => {
             let Aligned(bytes) = &mut Aligned([const { MaybeUninit::uninit() }; _]);
             let mut parameters = Parameters { bytes, size: 0, shared: program.shared_bytes };
-            parameters.set(program, grid, args, faults, slot);
+            parameters.set(program, grid, args, faults, slot.unwrap_or(0));
             let Parameters { mut size, shared, .. } = parameters;
             // The keys of the parameters' buffer and of its size.
             let [buffer_key, size_key, end] = [1, 2, G::END_OF_OPTIONS].map(without_provenance_mut);

@@ -5,13 +5,14 @@ use std::ops::Range;
 use super::Gpu;
 use super::events::Events;
 use super::raw_op::with_raw_op;
-use crate::backend::{self, DriverResult, Finding, Handle, NativeEvent, Op, take_host_faults};
+use crate::backend::{
+    self, DriverResult, Handle, KernelFault, NativeEvent, Op, Signal, take_host_faults,
+};
 
 pub(super) struct Stream<G: Gpu> {
     pub(super) gpu: &'static G,
     pub(super) events: &'static Events,
     pub(super) handle: Handle,
-    /// On the host, so reading them takes no driver call.
     pub(super) faults: Handle,
     /// Completed events without timing. Unlike the device's, they take no lock.
     pub(super) spare_events: Vec<Handle>,
@@ -22,7 +23,7 @@ impl<G: Gpu> backend::Stream for Stream<G> {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<NativeEvent>> {
         let (gpu, stream) = (self.gpu, self.handle);
         gpu.enter()?;
@@ -39,7 +40,7 @@ impl<G: Gpu> backend::Stream for Stream<G> {
                 }
                 _ => with_raw_op::<G, _>(op, self.faults, |op| gpu.enqueue(op, stream)),
             }?;
-            let timed = matches!(op, Op::Timestamp);
+            let (timed, signal) = (matches!(op, Op::Timestamp), signal != Signal::Nobody);
             let spare = self.spare_events.pop_if(|_| signal && !timed);
             signal.then(|| self.events.record(gpu, spare, timed, stream)).transpose()
         }
@@ -52,7 +53,7 @@ impl<G: Gpu> backend::Stream for Stream<G> {
         !event.timed
     }
 
-    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, Finding)>> {
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
         // SAFETY: the slots are never freed, and no operation in flight uses these.
         Ok(unsafe { take_host_faults(self.faults.0.cast(), slots) })
     }

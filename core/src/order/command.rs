@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::health::Health;
+use super::failures::Epoch;
 use super::history::{Chain, Stamp};
-use super::ledger::Epoch;
 use super::place::{Place, StreamId};
-use super::progress::{Milestone, Progress};
 use super::reason::Reason;
 use super::span::Span;
+use crate::completion::{Milestone, Progress};
+use crate::device::{Device, Health};
 use crate::error::{CallSite, Error, RecordingProblem, Result};
 
 /// How a command relates to the others of its queue, beyond the data that it touches.
@@ -45,20 +45,33 @@ pub(crate) struct Edge {
 /// A command's predecessors.
 pub(crate) type Edges = SmallVec<[Edge; 2]>;
 
+/// Why a command may take long to complete.
+#[derive(Clone, Copy)]
+pub(crate) enum Delay {
+    /// It is long itself, or follows several that are.
+    Own,
+    /// It is short, and follows this one operation that may take long.
+    Behind(Place),
+}
+
 pub(crate) struct Command {
     pub(crate) site: CallSite,
     pub(crate) role: Role,
     pub(crate) stamp: Stamp,
     epoch: Epoch,
-    pub(crate) device: &'static Health,
+    /// Absent if only the program can complete it.
+    pub(crate) device: Option<&'static Device>,
     /// Present if it is a user event or a host task, or was held behind one when it was accepted. It lists
     /// the predecessors of which that was true too.
-    gated_by: Option<Box<[Weak<Self>]>>,
+    host_dependencies: Option<Box<[Weak<Self>]>>,
     /// The number of `Event`s that name it. It starts with one.
     pub(crate) handles: AtomicUsize,
     /// Present if it is traced.
     pub(crate) span: OnceLock<Arc<Span>>,
+    /// Set before it is submitted, if there is one.
+    pub(crate) delay: OnceLock<Delay>,
     pub(crate) progress: Progress,
+    batched: AtomicBool,
     failed: AtomicBool,
     watched: AtomicBool,
     /// Its place. The number is zero until it has one, and is written last.
@@ -68,53 +81,48 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(
         site: CallSite,
         role: Role,
         stamp: Stamp,
         epoch: Epoch,
-        device: &'static Health,
+        device: Option<&'static Device>,
         edges: &[Edge],
     ) -> Arc<Self> {
-        let gates = edges.iter().filter(|edge| edge.from.may_wait_for_program());
-        let gates = Vec::from_iter(gates.map(|edge| Arc::downgrade(&edge.from)));
-        let gated_by = (role == Role::HostTask || !gates.is_empty()).then(|| gates.into());
-        Self::build(site, role, stamp, epoch, device, gated_by)
-    }
-
-    /// A command of no queue and no device, which only the program can complete.
-    pub(crate) fn of_host(site: CallSite, role: Role, stamp: Stamp) -> Arc<Self> {
-        Self::build(site, role, stamp, Epoch::default(), Health::host(), Some(Box::default()))
-    }
-
-    #[inline(always)]
-    fn build(
-        site: CallSite,
-        role: Role,
-        stamp: Stamp,
-        epoch: Epoch,
-        device: &'static Health,
-        gated_by: Option<Box<[Weak<Self>]>>,
-    ) -> Arc<Self> {
-        let (span, progress, failed, watched, stream, seq, failure) = Default::default();
-        let handles = AtomicUsize::new(1);
+        let held = edges.iter().filter(|edge| edge.from.may_wait_for_program());
+        let held = Vec::from_iter(held.map(|edge| Arc::downgrade(&edge.from)));
+        let needs_host = role == Role::HostTask || device.is_none() || !held.is_empty();
+        let (span, delay, progress, batched, failed, watched, stream, seq, failure) =
+            Default::default();
         Arc::new(Self {
             site,
             role,
             stamp,
             epoch,
             device,
-            gated_by,
-            handles,
+            host_dependencies: needs_host.then(|| held.into()),
+            handles: AtomicUsize::new(1),
             span,
+            delay,
             progress,
+            batched,
             failed,
             watched,
             stream,
             seq,
             failure,
         })
+    }
+
+    /// A command of no queue and no device, which only the program can complete.
+    pub(crate) fn of_host(site: CallSite, role: Role, stamp: Stamp) -> Arc<Self> {
+        Self::new(site, role, stamp, Epoch::default(), None, &[])
+    }
+
+    #[inline]
+    pub(crate) fn health(&self) -> &'static Health {
+        self.device.map_or_else(Health::host, |device| &device.health)
     }
 
     /// A command that stands for number `index` of a recording.
@@ -139,7 +147,7 @@ impl Command {
     /// If not, it will be submitted without the program's help.
     #[inline]
     pub(crate) fn may_wait_for_program(&self) -> bool {
-        self.gated_by.is_some() && !self.has_reached(Milestone::Submitted)
+        self.host_dependencies.is_some() && !self.has_reached(Milestone::Submitted)
     }
 
     /// Whether this host task, which is not done, is among `commands` or holds one of them back.
@@ -151,7 +159,8 @@ impl Command {
                 return true;
             }
             if command.may_wait_for_program() && seen.insert(Arc::as_ptr(&command)) {
-                unvisited.extend(command.gated_by.iter().flatten().filter_map(Weak::upgrade));
+                unvisited
+                    .extend(command.host_dependencies.iter().flatten().filter_map(Weak::upgrade));
             }
         }
         false
@@ -180,7 +189,18 @@ impl Command {
 
     /// Sleeps until someone else takes it to `milestone`, its device is lost or `deadline` passes.
     pub(crate) fn sleep(&self, milestone: Milestone, deadline: Option<Instant>) {
-        self.device.sleep(&self.progress, milestone, deadline);
+        self.health().sleep(&self.progress, milestone, deadline);
+    }
+
+    #[inline]
+    pub(crate) fn mark_batched(&self) {
+        self.batched.store(true, Release);
+    }
+
+    /// Whether it is in a batch that has yet to be submitted, which takes nothing but time.
+    #[inline]
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.batched.load(Acquire) && !self.has_reached(Milestone::Submitted)
     }
 
     /// Returns true to the first caller only.
@@ -190,13 +210,13 @@ impl Command {
 
     /// Arranges for `waker` to run if the command becomes done from now on, or its device is lost.
     pub(crate) fn listen(&self, waker: &Waker) {
-        self.device.listen(waker);
+        self.health().listen(waker);
         self.progress.listen(waker);
     }
 
     /// Undoes [`Command::listen`].
     pub(crate) fn forget(&self, waker: &Waker) {
-        self.device.forget(waker);
+        self.health().forget(waker);
         self.progress.forget(waker);
     }
 
@@ -210,7 +230,7 @@ impl Command {
 
     /// Fails the command. Until it is done, a better account of the cause may replace this one.
     pub(crate) fn fail(&self, error: Error) {
-        self.stamp.ledger().inspect(|it| it.note(self.epoch, self.stamp.seq, &error));
+        self.stamp.failures().inspect(|it| it.note(self.epoch, self.stamp.seq, &error));
         *self.failure.lock() = Some(Box::new(error));
         self.failed.store(true, Release);
     }
@@ -226,7 +246,7 @@ impl Command {
     #[cold]
     fn inherit(&self, edges: &[Edge]) {
         let of_queue = if self.role == Role::Marker {
-            self.stamp.ledger().and_then(|it| it.failure_before(self.epoch, self.stamp.seq))
+            self.stamp.failures().and_then(|it| it.failure_before(self.epoch, self.stamp.seq))
         } else {
             None
         };
@@ -252,13 +272,13 @@ impl Command {
 
 /// Commands that may not be done. Those that are drop out, at a constant cost per push.
 #[derive(Clone, Default)]
-pub(crate) struct Pending {
+pub(super) struct Pending {
     commands: Vec<Arc<Command>>,
     sweep_at: usize,
 }
 
 impl Pending {
-    pub(crate) fn push(&mut self, command: Arc<Command>) {
+    pub(super) fn push(&mut self, command: Arc<Command>) {
         if self.commands.len() >= self.sweep_at {
             self.commands.retain(|command| !command.is_done());
             self.sweep_at = (2 * self.commands.len()).max(16);
@@ -266,12 +286,12 @@ impl Pending {
         self.commands.push(command);
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.commands.clear();
         self.sweep_at = 16;
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Command>> {
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Command>> {
         self.commands.iter().filter(|command| !command.is_done())
     }
 }

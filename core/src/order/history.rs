@@ -4,7 +4,7 @@
 //! it, because a path from one strict command to another may lead through any. A command with no
 //! wait list shares its predecessor's history and costs nothing here.
 
-use std::collections::hash_map::Entry;
+use std::cmp::Reverse;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
@@ -12,23 +12,24 @@ use std::sync::{Arc, OnceLock, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::ledger::Ledger;
+use super::failures::QueueFailures;
 
-/// A history is flattened when it has grown by this much, or by its own flat size if that is more.
-const MIN_GROWTH: usize = 128;
+/// A history is flattened when it has grown by this much.
+const MAX_GROWTH: usize = 128;
 
 /// Commands numbered from one: those of a queue, or a single one of an out-of-order queue.
 #[derive(Default)]
 pub(crate) struct Chain {
     /// The host has waited for every command up to this one.
     observed: AtomicU64,
-    /// Present for a queue. It is here because each command holds on to its chain anyway.
-    pub(crate) ledger: Option<Box<Ledger>>,
+    /// A queue's name and failures are here because each command holds on to its chain anyway.
+    name: Option<Arc<str>>,
+    pub(crate) failures: Option<Box<QueueFailures>>,
 }
 
 impl Chain {
     pub(crate) fn of_queue(name: Option<Arc<str>>) -> Arc<Self> {
-        Arc::new(Self { observed: AtomicU64::new(0), ledger: Some(Box::new(Ledger::new(name))) })
+        Arc::new(Self { observed: AtomicU64::new(0), name, failures: Some(Box::default()) })
     }
 
     pub(crate) fn observe(&self, seq: u64) {
@@ -66,12 +67,22 @@ impl Stamp {
         Self { queue, seq, covers_queue, own: OnceLock::new(), history }
     }
 
+    /// The position of a command that is in no queue.
+    pub(crate) fn alone() -> Self {
+        Self::new(Arc::default(), 1, true, None)
+    }
+
+    #[inline]
     pub(crate) fn queue(&self) -> *const Chain {
         Arc::as_ptr(&self.queue)
     }
 
-    pub(crate) fn ledger(&self) -> Option<&Ledger> {
-        self.queue.ledger.as_deref()
+    pub(crate) fn queue_name(&self) -> Option<&str> {
+        self.queue.name.as_deref()
+    }
+
+    pub(super) fn failures(&self) -> Option<&QueueFailures> {
+        self.queue.failures.as_deref()
     }
 
     /// It follows the commands of its queue before this number, by that queue's order.
@@ -117,11 +128,11 @@ impl Stamp {
 pub(crate) struct History {
     prefixes: SmallVec<[Prefix; 1]>,
     parents: SmallVec<[Arc<History>; 2]>,
-    /// The most links and prefixes on any path back to a flattened ancestor. A sum over all paths
-    /// would count shared ancestors again at every join, and flatten far too often.
+    /// The most links and prefixes on any path back to a flat ancestor. A sum over all paths would count shared
+    /// ancestors again at every join, and flatten far too often.
+    ///
+    /// It is zero for a flat node, which has no parents, and whose prefixes are in the order of their chains' addresses.
     growth: usize,
-    /// The most prefixes in a flattened ancestor.
-    flat_size: usize,
     observed: AtomicBool,
 }
 
@@ -147,26 +158,49 @@ impl History {
         if prefixes.is_empty() && parents.len() < 2 {
             return parents.pop().cloned();
         }
-        let history = Self {
-            growth: parents.iter().map(|p| p.growth).max().unwrap_or(0)
-                + parents.len()
-                + prefixes.len(),
-            flat_size: parents.iter().map(|p| p.flat_size).max().unwrap_or(0),
-            prefixes,
-            parents: parents.into_iter().cloned().collect(),
-            observed: AtomicBool::new(false),
-        };
-        let overgrown = history.growth > history.flat_size.max(MIN_GROWTH);
-        Some(Arc::new(if overgrown { history.flattened() } else { history }))
+        let history = Self::new(prefixes, parents.into_iter().cloned().collect());
+        Some(if history.growth > MAX_GROWTH { history.flattened() } else { history })
     }
 
-    /// The same set as one node, less what can no longer matter. This is what bounds memory.
-    fn flattened(&self) -> Self {
+    fn new(prefixes: SmallVec<[Prefix; 1]>, parents: SmallVec<[Arc<Self>; 2]>) -> Arc<Self> {
+        let growth = parents.iter().map(|parent| parent.growth).max().unwrap_or(0)
+            + parents.len()
+            + prefixes.len();
+        Arc::new(Self { prefixes, parents, growth, observed: AtomicBool::new(false) })
+    }
+
+    /// The same set as a few flat nodes, less what can no longer matter. This is what bounds memory.
+    ///
+    /// A flat ancestor is merged only with several times its own size, so a prefix is copied seldom.
+    fn flattened(self: &Arc<Self>) -> Arc<Self> {
+        let mut nodes = self.unobserved();
+        nodes.sort_by_key(|node| (node.growth == 0, node.prefixes.len()));
+        let (mut total, mut merged) = (0, 0);
+        for (index, node) in nodes.iter().enumerate() {
+            total += node.prefixes.len();
+            if node.growth > 0 || 4 * node.prefixes.len() <= total {
+                merged = index + 1;
+            }
+        }
         let matters =
-            |(chain, seq): &Prefix| chain.upgrade().is_some_and(|chain| !chain.is_observed(*seq));
-        let prefixes: SmallVec<_> = Reach::of(Some(self)).0.into_values().filter(matters).collect();
-        let (flat_size, observed) = (prefixes.len(), AtomicBool::new(false));
-        Self { prefixes, parents: SmallVec::new(), growth: 0, flat_size, observed }
+            |(chain, seq): &&Prefix| chain.upgrade().is_some_and(|chain| !chain.is_observed(*seq));
+        let all = nodes[..merged].iter().flat_map(|node| &node.prefixes);
+        let mut prefixes = SmallVec::<[Prefix; 1]>::from_iter(all.filter(matters).cloned());
+        prefixes.sort_unstable_by_key(|(chain, seq)| (chain.as_ptr(), Reverse(*seq)));
+        prefixes.dedup_by_key(|(chain, _)| chain.as_ptr());
+        let flat = Arc::new(Self {
+            prefixes,
+            parents: SmallVec::new(),
+            growth: 0,
+            observed: AtomicBool::new(false),
+        });
+        let parents = nodes[merged..].iter().copied().cloned().chain([flat]).collect();
+        Arc::new(Self {
+            prefixes: SmallVec::new(),
+            parents,
+            growth: 1,
+            observed: AtomicBool::new(false),
+        })
     }
 
     /// Notes that the host has waited for every command in `history`.
@@ -181,14 +215,14 @@ impl History {
     }
 
     /// This node and its ancestors, as far as the host has not waited for them.
-    fn unobserved(&self) -> Vec<&Self> {
+    fn unobserved(self: &Arc<Self>) -> Vec<&Arc<Self>> {
         let mut seen = FxHashSet::default();
         let mut is_new =
-            |node: &&Self| !node.observed.load(Acquire) && seen.insert(std::ptr::from_ref(*node));
-        let mut nodes: Vec<&Self> = Some(self).filter(&mut is_new).into_iter().collect();
+            |node: &&Arc<Self>| !node.observed.load(Acquire) && seen.insert(Arc::as_ptr(node));
+        let mut nodes = Vec::from_iter(Some(self).filter(&mut is_new));
         let mut next = 0;
         while let Some(&node) = nodes.get(next) {
-            nodes.extend(node.parents.iter().map(|parent| &**parent).filter(&mut is_new));
+            nodes.extend(node.parents.iter().filter(&mut is_new));
             next += 1;
         }
         nodes
@@ -207,25 +241,47 @@ impl Drop for History {
 }
 
 /// A history, indexed for questions. It leaves out some of what the host has waited for.
-pub(crate) struct Reach(FxHashMap<*const Chain, Prefix>);
+#[derive(Default)]
+pub(crate) struct Reach<'a> {
+    /// The longest prefix of each chain, in the nodes that are not flat.
+    recent: FxHashMap<*const Chain, u64>,
+    flat: Vec<&'a [Prefix]>,
+}
 
-impl Reach {
-    pub(crate) fn of(history: Option<&History>) -> Self {
-        let mut longest = FxHashMap::<*const Chain, Prefix>::default();
-        for prefix in
-            history.into_iter().flat_map(History::unobserved).flat_map(|node| &node.prefixes)
-        {
-            match longest.entry(prefix.0.as_ptr()) {
-                Entry::Occupied(mut known) => known.get_mut().1 = known.get().1.max(prefix.1),
-                Entry::Vacant(slot) => drop(slot.insert(prefix.clone())),
+impl<'a> Reach<'a> {
+    pub(crate) fn of(history: Option<&'a Arc<History>>) -> Self {
+        let mut reach = Self::default();
+        for node in history.into_iter().flat_map(History::unobserved) {
+            if node.growth == 0 {
+                reach.flat.push(&node.prefixes);
+                continue;
+            }
+            for (chain, seq) in &node.prefixes {
+                let longest = reach.recent.entry(chain.as_ptr()).or_default();
+                *longest = (*longest).max(*seq);
             }
         }
-        Self(longest)
+        reach
     }
 
     pub(crate) fn contains(&self, stamp: &Stamp) -> bool {
-        self.0.get(&stamp.queue()).is_some_and(|(_, seq)| *seq >= stamp.seq)
-            || stamp.own.get().is_some_and(|own| self.0.contains_key(&Arc::as_ptr(own)))
+        self.reaches(stamp.queue(), stamp.seq)
+            || stamp.own.get().is_some_and(|own| self.reaches(Arc::as_ptr(own), 1))
+    }
+
+    fn reaches(&self, chain: *const Chain, seq: u64) -> bool {
+        let find = |prefixes: &&[Prefix]| {
+            prefixes
+                .binary_search_by_key(&chain, |(chain, _)| chain.as_ptr())
+                .ok()
+                .map(|index| prefixes[index].1)
+        };
+        self.recent
+            .get(&chain)
+            .copied()
+            .into_iter()
+            .chain(self.flat.iter().filter_map(find))
+            .any(|longest| longest >= seq)
     }
 }
 
@@ -246,9 +302,11 @@ mod tests {
         for seq in 4..100_000 {
             last = after(&queue, seq, &[&last]);
         }
-        let reach = Reach::of(last.history.as_deref());
+        let reach = Reach::of(last.history.as_ref());
         assert!(reach.contains(&first) && !reach.contains(&unrelated));
-        assert!(reach.0.len() <= MIN_GROWTH, "{} prefixes are kept", reach.0.len());
+        let kept =
+            reach.recent.len() + reach.flat.iter().map(|prefixes| prefixes.len()).sum::<usize>();
+        assert!(kept <= MAX_GROWTH, "{kept} prefixes are kept");
 
         last.observe();
         assert!(first.is_observed() && !unrelated.is_observed());

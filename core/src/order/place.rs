@@ -5,7 +5,7 @@
 pub(crate) struct StreamId(pub(crate) usize);
 
 /// An operation in a stream, numbered from one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
     pub(crate) stream: StreamId,
     pub(crate) seq: u64,

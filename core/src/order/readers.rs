@@ -6,7 +6,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::command::{Command, Pending};
+use super::command::{Command, Edge, Pending};
+use super::reason::Reason;
+
+/// More commands than this are worth a join.
+pub(super) const MANY: usize = 64;
+
+/// Makes a join with these edges.
+pub(super) type MakeJoin<'a> = &'a mut dyn FnMut(Vec<Edge>) -> Arc<Command>;
 
 /// How many readers whose events were dropped are remembered for each queue: this many that were
 /// in a wait list, and this many that were not.
@@ -32,6 +39,8 @@ struct Others {
     forgotten: Pending,
     /// Traced ones that a later reader stands in for. A trace shows that a writer needs them too.
     superseded: VecDeque<Arc<Command>>,
+    /// Older ones that are remembered, and for which a join among the forgotten ones stands in.
+    joined: Option<Arc<[Arc<Command>]>>,
 }
 
 impl Readers {
@@ -60,18 +69,45 @@ impl Readers {
     }
 
     /// Visits each with whether it is remembered: those that are first, and the newest first.
-    #[inline(always)]
     pub(super) fn for_each<'a>(&'a self, mut visit: impl FnMut(&'a Arc<Command>, bool)) {
-        for reader in self.remembered.iter().rev() {
-            visit(reader, true);
+        let joined =
+            self.others.iter().flat_map(|others| others.joined.as_deref().unwrap_or_default());
+        self.remembered.iter().rev().chain(joined.rev()).for_each(|reader| visit(reader, true));
+        self.unremembered().for_each(|reader| visit(reader, false));
+    }
+
+    /// Visits those that a writer needs an edge from.
+    #[inline]
+    pub(super) fn for_each_to_follow(&self, visit: impl FnMut(&Arc<Command>)) {
+        self.remembered.iter().rev().chain(self.unremembered()).for_each(visit);
+    }
+
+    #[inline]
+    fn unremembered(&self) -> impl Iterator<Item = &Arc<Command>> {
+        self.others.iter().flat_map(|others| others.forgotten.iter().chain(&others.superseded))
+    }
+
+    /// Has a join stand in for them if they are many, which makes them cheap to clone and to follow.
+    pub(super) fn join_if_many(&mut self, make_join: MakeJoin<'_>) {
+        if self.remembered.iter().chain(self.unremembered()).nth(MANY).is_none() {
+            return;
         }
-        if let Some(others) = &self.others {
-            others
-                .forgotten
-                .iter()
-                .chain(&others.superseded)
-                .for_each(|reader| visit(reader, false));
-        }
+        let (mut edges, mut others) = (Vec::new(), Others::default());
+        self.for_each_to_follow(|reader| {
+            edges.push(Edge { from: Arc::clone(reader), reason: Reason::WriteAfterRead })
+        });
+        others.forgotten.push(make_join(edges));
+        let older = self.others.take().and_then(|others| others.joined);
+        self.remembered.insert_many(0, older.iter().flat_map(|older| older.iter().cloned()));
+        self.thin();
+        others.joined = Some(self.remembered.drain(..).collect());
+        *self = Self { others: Some(Box::new(others)), ..Self::default() };
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let both = [self, other];
+        let [own, theirs] = both.map(|readers| readers.remembered.iter().map(Arc::as_ptr));
+        both.iter().all(|readers| readers.others.is_none()) && own.eq(theirs)
     }
 
     /// It keeps a little room, for the readers of the next write.
@@ -87,8 +123,7 @@ impl Readers {
 
     /// Whether a writer has none of them to follow.
     pub(super) fn is_empty(&self) -> bool {
-        self.remembered.is_empty()
-            && self.others.iter().all(|it| it.forgotten.iter().next().is_none())
+        self.remembered.is_empty() && self.others.is_none()
     }
 
     /// Drops each reader that the host has waited for or that a later one stands in for.
@@ -119,6 +154,13 @@ impl Readers {
         }
         self.remembered.reverse();
         self.thin_at = 2 * self.remembered.len();
+        self.others.take_if(|others| {
+            others
+                .joined
+                .take_if(|joined| joined.iter().rev().all(|reader| reader.stamp.is_observed()));
+            let is_traced = !others.superseded.is_empty() && !self.remembered.is_empty();
+            others.joined.is_none() && others.forgotten.iter().next().is_none() && !is_traced
+        });
     }
 }
 

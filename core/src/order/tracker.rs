@@ -2,35 +2,24 @@
 //!
 //! A byte is marked as failed exactly when its last writer failed, so marks need no state of their
 //! own: overwriting a range clears them.
+//!
+//! Where many commands would each follow the same many others, they follow one *join* instead: an empty command
+//! that follows those.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::command::Command;
-use super::readers::Readers;
+use super::command::{Command, Edge};
+use super::footprint::{Footprint, Mode, overlap};
+use super::guards::Guards;
+use super::range_map::RangeMap;
+use super::readers::{MANY, MakeJoin, Readers};
 use super::reason::Reason;
-use super::segments::Segments;
-use crate::error::{CallSite, Error, Result};
+use crate::device::Device;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Read,
-    /// Replaces every byte.
-    Write,
-    ReadWrite,
-}
-
-impl Mode {
-    #[inline]
-    pub(crate) fn writes(self) -> bool {
-        self != Self::Read
-    }
-}
-
-/// The bytes that two ranges share, if any.
-pub(crate) fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
-    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|shared| !shared.is_empty())
-}
+/// The number of wide reads that are remembered.
+const MAX_WIDE_READS: usize = 8;
 
 /// An earlier command that an access must follow.
 pub(crate) struct Conflict<'a> {
@@ -41,188 +30,199 @@ pub(crate) struct Conflict<'a> {
     pub(crate) remembered: bool,
 }
 
-/// A range that the host has borrowed.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Guard {
-    pub(crate) bytes: Range<usize>,
-    pub(crate) mode: Mode,
-    pub(crate) site: CallSite,
-}
-
-#[derive(Clone)]
-struct Segment {
-    end: usize,
-    writer: Option<Arc<Command>>,
-    readers: Readers,
-}
-
-impl Segment {
-    fn new(end: usize, writer: Option<Arc<Command>>) -> Self {
-        Self { end, writer, readers: Readers::default() }
-    }
-
-    /// Visits what an access to `bytes` of it must follow.
-    #[inline(always)]
-    fn conflicts<'a>(
-        &'a self,
-        bytes: &Range<usize>,
-        mode: Mode,
-        visit: &mut impl FnMut(Conflict<'a>),
-    ) {
-        let mut report = |command: &'a Arc<Command>, reason: Reason, remembered: bool| {
-            visit(Conflict { command, reason, bytes: bytes.clone(), remembered });
-        };
-        if mode.writes() {
-            self.readers
-                .for_each(|reader, remembered| report(reader, Reason::WriteAfterRead, remembered));
-        }
-        if let Some(writer) = &self.writer {
-            let reason =
-                if mode == Mode::Write { Reason::WriteAfterWrite } else { Reason::ReadAfterWrite };
-            report(writer, reason, true);
-        }
-    }
-
-    /// Notes an access to all of it.
-    #[inline(always)]
-    fn record(&mut self, mode: Mode, command: &Arc<Command>) {
-        if !mode.writes() {
-            return self.readers.push(command);
-        }
-        self.writer = Some(Arc::clone(command));
-        self.readers.clear();
-    }
+/// A range with many writers that a device has read, and that has not been written since.
+struct WideRead {
+    bytes: Range<usize>,
+    device: Option<&'static Device>,
+    /// Made at the second read.
+    join: Option<Arc<Command>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Tracker {
-    /// Disjoint, by their first byte. Nothing has to be waited for in a gap.
-    segments: Segments<Segment>,
-    sweep_at: usize,
-    pub(crate) guards: Vec<Guard>,
+    writers: RangeMap<Arc<Command>>,
+    readers: RangeMap<Readers>,
+    /// The oldest first.
+    wide_reads: Vec<WideRead>,
+    /// The ranges that have been made or visited since the maps were last compacted, and how many that left.
+    effort: Cell<usize>,
+    compact_len: usize,
+    pub(crate) guards: Guards,
 }
 
 impl Tracker {
-    #[inline]
-    pub(crate) fn check_guards(
-        &self,
-        bytes: &Range<usize>,
-        mode: Mode,
-        command: CallSite,
-    ) -> Result<()> {
-        for guard in self.guards.iter().filter(|guard| guard.mode.writes() || mode.writes()) {
-            if let Some(bytes) = overlap(&guard.bytes, bytes) {
-                return Err(Error::Guarded { command, guard: guard.site, bytes });
-            }
-        }
-        Ok(())
-    }
-
-    /// Visits what an access must follow, from its last bytes to its first.
-    #[inline(always)]
+    /// Visits every command that an access conflicts with: readers and then writers, each from the last bytes to the first.
     pub(crate) fn conflicts<'a>(
         &'a self,
-        bytes: &Range<usize>,
+        footprint: &Footprint,
         mode: Mode,
         mut visit: impl FnMut(Conflict<'a>),
     ) {
-        // Most accesses have the range of an earlier one, and a lookup is far quicker than a walk.
-        if let Some(same) = self.segments.get(bytes.start).filter(|it| it.end == bytes.end) {
-            return same.conflicts(bytes, mode, &mut visit);
-        }
-        self.walk(bytes, mode, &mut visit);
-    }
-
-    #[inline(never)]
-    fn walk<'a>(&'a self, bytes: &Range<usize>, mode: Mode, visit: &mut impl FnMut(Conflict<'a>)) {
-        for (start, segment) in self.segments.before(bytes.end) {
-            let Some(shared) = overlap(&(start..segment.end), bytes) else { break };
-            segment.conflicts(&shared, mode, visit);
-            if start <= bytes.start {
-                break;
-            }
-        }
-    }
-
-    /// Notes an access to a range that is not empty.
-    #[inline(always)]
-    pub(crate) fn record(&mut self, bytes: &Range<usize>, mode: Mode, command: &Arc<Command>) {
-        match self.segments.get_mut(bytes.start).filter(|it| it.end == bytes.end) {
-            Some(same) => same.record(mode, command),
-            None => self.record_new_range(bytes, mode, command),
-        }
-    }
-
-    #[inline(never)]
-    fn record_new_range(&mut self, bytes: &Range<usize>, mode: Mode, command: &Arc<Command>) {
-        if mode.writes() {
-            self.forget(bytes);
-            self.segments.insert(bytes.start, Segment::new(bytes.end, Some(Arc::clone(command))));
-        } else {
-            self.add_reader(bytes, command);
-        }
-        if self.segments.len() > self.sweep_at.max(64) {
-            self.sweep();
-        }
-    }
-
-    /// Drops all that is known about a range.
-    pub(crate) fn forget(&mut self, bytes: &Range<usize>) {
-        if !bytes.is_empty() {
-            self.split(bytes);
-            self.segments.map().extract_if(bytes.clone(), |_, _| true).for_each(drop);
-        }
-    }
-
-    fn add_reader(&mut self, bytes: &Range<usize>, reader: &Arc<Command>) {
-        self.split(bytes);
-        let (mut at, mut gaps) = (bytes.start, Vec::new());
-        for (&start, segment) in self.segments.map().range_mut(bytes.clone()) {
-            gaps.extend((at < start).then_some(at..start));
-            segment.readers.push(reader);
-            at = segment.end;
-        }
-        for gap in gaps.into_iter().chain((at < bytes.end).then_some(at..bytes.end)) {
-            let mut segment = Segment::new(gap.end, None);
-            segment.readers.push(reader);
-            self.segments.insert(gap.start, segment);
-        }
-    }
-
-    /// Makes both ends of `bytes` boundaries between segments.
-    fn split(&mut self, bytes: &Range<usize>) {
-        for at in [bytes.start, bytes.end] {
-            if let Some((_, left)) =
-                self.segments.map().range_mut(..at).next_back().filter(|(_, s)| s.end > at)
+        for run in footprint.runs() {
+            for (bytes, readers) in
+                self.readers.overlapping(run.clone()).take_while(|_| mode.writes())
             {
-                let right = left.clone();
-                left.end = at;
-                self.segments.insert(at, right);
+                readers.for_each(|command, remembered| {
+                    visit(Conflict {
+                        command,
+                        reason: Reason::WriteAfterRead,
+                        bytes: bytes.clone(),
+                        remembered,
+                    });
+                });
             }
+            for (bytes, command) in self.writers_of(run) {
+                visit(Conflict { command, reason: after_write(mode), bytes, remembered: true });
+            }
+        }
+    }
+
+    /// Visits enough commands that following those orders an access of `device` after all its conflicts.
+    #[inline]
+    pub(crate) fn predecessors(
+        &self,
+        footprint: &Footprint,
+        mode: Mode,
+        device: Option<&Device>,
+        mut visit: impl FnMut(&Arc<Command>, Reason),
+    ) {
+        for run in footprint.runs() {
+            if mode.writes() {
+                for (_, readers) in self.readers.overlapping(run.clone()) {
+                    readers.for_each_to_follow(|reader| visit(reader, Reason::WriteAfterRead));
+                }
+            }
+            match self
+                .wide_read(&run, device)
+                .and_then(|index| self.wide_reads[index].join.as_ref())
+            {
+                Some(join) => visit(join, after_write(mode)),
+                None => {
+                    self.writers_of(run).for_each(|(_, writer)| visit(writer, after_write(mode)))
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn writers_of(
+        &self,
+        bytes: Range<usize>,
+    ) -> impl Iterator<Item = (Range<usize>, &Arc<Command>)> {
+        self.writers.overlapping(bytes).inspect(|_| self.effort.update(|effort| effort + 1))
+    }
+
+    #[inline]
+    fn wide_read(&self, bytes: &Range<usize>, device: Option<&Device>) -> Option<usize> {
+        self.wide_reads.iter().position(|known| known.bytes == *bytes && known.device == device)
+    }
+
+    /// Notes an access.
+    #[inline]
+    pub(crate) fn record(
+        &mut self,
+        footprint: &Footprint,
+        mode: Mode,
+        command: &Arc<Command>,
+        make_join: MakeJoin<'_>,
+    ) {
+        for run in footprint.runs() {
+            if mode.writes() {
+                self.set_writer(&run, command, make_join);
+            } else {
+                self.add_reader(&run, command, make_join);
+            }
+        }
+        // Compacting takes time in proportion to the maps, so it waits until as much has been spent on them.
+        let len = self.writers.len() + self.readers.len();
+        if len > MANY && (len > 2 * self.compact_len || self.effort.get() > 4 * len) {
+            self.compact();
+        }
+    }
+
+    /// Drops all that is known about some bytes, whose commands are all done.
+    pub(crate) fn forget(&mut self, footprint: &Footprint) {
+        for run in footprint.runs() {
+            self.wide_reads.retain(|known| overlap(&known.bytes, &run).is_none());
+            self.writers.take(&run, |_| {}).for_each(drop);
+            self.readers.take(&run, Readers::thin).for_each(drop);
+        }
+    }
+
+    #[inline]
+    fn set_writer(&mut self, bytes: &Range<usize>, writer: &Arc<Command>, make_join: MakeJoin<'_>) {
+        self.wide_reads.retain(|known| overlap(&known.bytes, bytes).is_none());
+        match self.writers.exact(bytes) {
+            Some(earlier) => *earlier = Arc::clone(writer),
+            None => {
+                self.writers.take(bytes, |_| {}).for_each(drop);
+                self.writers.insert(bytes.clone(), Arc::clone(writer));
+            }
+        }
+        if let Some(readers) = self.readers.exact(bytes) {
+            readers.clear();
+        } else if self.readers.len() > 0 {
+            self.readers.take(bytes, |readers| readers.join_if_many(make_join)).for_each(drop);
+        }
+    }
+
+    #[inline]
+    fn add_reader(&mut self, bytes: &Range<usize>, reader: &Arc<Command>, make_join: MakeJoin<'_>) {
+        if self.writers.len() > MANY {
+            self.note_if_wide(bytes, reader.device, make_join);
+        }
+        if let Some(readers) = self.readers.exact(bytes) {
+            return readers.push(reader);
+        }
+        let known = self.readers.take(bytes, |readers| readers.join_if_many(make_join));
+        let (mut at, mut parts) = (bytes.start, Vec::new());
+        for (part, readers) in known.filter(|(_, readers)| !readers.is_empty()) {
+            parts.push((std::mem::replace(&mut at, part.end)..part.start, Readers::default()));
+            parts.push((part, readers));
+        }
+        self.effort.update(|effort| effort + parts.len());
+        for (part, mut readers) in parts.into_iter().chain([(at..bytes.end, Readers::default())]) {
+            if !part.is_empty() {
+                readers.push(reader);
+                self.readers.insert(part, readers);
+            }
+        }
+    }
+
+    fn note_if_wide(
+        &mut self,
+        bytes: &Range<usize>,
+        device: Option<&'static Device>,
+        make_join: MakeJoin<'_>,
+    ) {
+        let mut writers = self.writers.overlapping(bytes.clone());
+        if let Some(index) = self.wide_read(bytes, device) {
+            let edges = writers.map(|(_, writer)| Edge {
+                from: Arc::clone(writer),
+                reason: Reason::ReadAfterWrite,
+            });
+            self.wide_reads[index].join.get_or_insert_with(|| make_join(edges.collect()));
+        } else if writers.nth(MANY).is_some() {
+            self.wide_reads.drain(..usize::from(self.wide_reads.len() == MAX_WIDE_READS));
+            self.wide_reads.push(WideRead { bytes: bytes.clone(), device, join: None });
         }
     }
 
     /// Drops what the host has waited for, and joins neighbours that then say the same.
-    fn sweep(&mut self) {
-        let mut kept: Vec<(usize, Segment)> = Vec::new();
-        for (start, mut segment) in std::mem::take(self.segments.map()) {
-            segment.readers.thin();
-            segment.writer.take_if(|writer| writer.stamp.is_observed() && !writer.has_failed());
-            let writer = segment.writer.as_ref().map(Arc::as_ptr);
-            match kept.last_mut() {
-                _ if !segment.readers.is_empty() => kept.push((start, segment)),
-                _ if writer.is_none() => {}
-                Some((_, left))
-                    if left.end == start
-                        && left.readers.is_empty()
-                        && left.writer.as_ref().map(Arc::as_ptr) == writer =>
-                {
-                    left.end = segment.end;
-                }
-                _ => kept.push((start, segment)),
-            }
-        }
-        self.sweep_at = 2 * kept.len();
-        *self.segments.map() = kept.into_iter().collect();
+    fn compact(&mut self) {
+        self.writers
+            .compact(|writer| !writer.stamp.is_observed() || writer.has_failed(), Arc::ptr_eq);
+        let still_matter = |readers: &mut Readers| {
+            readers.thin();
+            !readers.is_empty()
+        };
+        self.readers.compact(still_matter, Readers::is_same);
+        self.compact_len = self.writers.len() + self.readers.len();
+        self.effort.set(0);
     }
+}
+
+#[inline]
+fn after_write(mode: Mode) -> Reason {
+    if mode == Mode::Write { Reason::WriteAfterWrite } else { Reason::ReadAfterWrite }
 }

@@ -12,7 +12,6 @@ use super::{Kind, QueueName, Row, Span, Trace};
 use crate::info::DeviceSpec;
 use crate::order::log::Log;
 use crate::order::span::{self, Timing};
-use crate::sort;
 
 /// A stream or a thread, in the order of the rows: its device, its title and its number.
 type Track = (Option<(&'static str, usize)>, &'static str, u64);
@@ -21,7 +20,7 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
     let mut noted = Vec::from_iter(
         log.spans.iter().filter_map(|(span, _)| Some((&**span, span.timing.get()?))),
     );
-    sort::by_key(&mut noted, |(span, _)| span.id);
+    noted.sort_by_key(|(span, _)| span.id);
     let offsets = offsets(&noted, started);
     let (rows, row_of) = rows(&noted);
     let (mut spans, mut indices, mut queues) =

@@ -6,7 +6,6 @@ mod advice;
 mod align;
 mod at_exit;
 mod chrome;
-mod json;
 mod page;
 mod path;
 mod summary;
@@ -15,16 +14,20 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
 pub use advice::{Advice, Problem};
 pub(crate) use at_exit::start_if_asked;
 pub use summary::Summary;
 
 use crate::error::CallSite;
-use crate::exec::{gates, wait};
+use crate::host::needs_no_help;
 use crate::info::DeviceSpec;
 use crate::order::Reason;
 use crate::order::log::Log;
 pub use crate::order::span::Kind;
+use crate::schedule::wait;
 
 /// Traces the commands and host waits of every thread, from its start until it is finished or dropped.
 ///
@@ -55,7 +58,7 @@ impl Tracer {
         let log = Log::close(self.key);
         // The newest first, since waiting for those tends to settle the rest.
         let commands = log.spans.iter().rev().filter_map(|(_, command)| command.upgrade());
-        for command in commands.filter(|it| !it.is_done() && gates::needs_no_help(it)) {
+        for command in commands.filter(|it| !it.is_done() && needs_no_help(it)) {
             let _ = wait::block(&command);
         }
         align::trace(log, self.started)
@@ -117,6 +120,16 @@ impl Span {
     fn is_work(&self) -> bool {
         !matches!(self.kind, Kind::Empty | Kind::HostWait)
     }
+}
+
+/// A time as both formats have it.
+fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+/// A value as compact text. A large trace would take many times its size as one tree of values.
+fn compact(value: &Value) -> Option<Box<RawValue>> {
+    to_raw_value(value).ok()
 }
 
 /// A queue in a trace.

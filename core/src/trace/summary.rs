@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Kind, Span, path};
-use crate::sort;
 
 /// Times over all devices together. An instant counts once, however many commands ran in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,7 +35,7 @@ pub(super) fn of(spans: &[Span]) -> Summary {
     let mut changes = Vec::from_iter(
         work.flat_map(|span| [(span.start, class(span), 1), (span.end, class(span), -1)]),
     );
-    sort::by_key(&mut changes, |it| *it);
+    changes.sort_by_key(|it| *it);
     let path = path::longest(spans, |_, _| true);
     let critical_path =
         path.spans.into_iter().rev().filter(|&index| spans[index].is_work()).collect();

@@ -102,6 +102,11 @@ impl Kernel {
         ArrayId(self.arrays.len() - 1)
     }
 
+    /// Whether any check is left in it.
+    pub fn can_fault(&self) -> bool {
+        self.body.iter().any(|statement| statement.any(&|it| matches!(it, Stmt::Fault(_))))
+    }
+
     /// Whether its items take some steps together, such as a barrier.
     pub fn is_collective(&self) -> bool {
         self.body.iter().any(|statement| statement.scope().is_some())

@@ -34,7 +34,7 @@ pub use fault::{FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
-pub use optimise::{Argument, Facts, Launch, Plan, unoptimised};
+pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
 pub use print::Source;
 pub use scalar::{Encode, ScalarType};
 pub use stmt::{Alignment, Fault, Label, Repetition, Scope, Stmt, Unroll};

@@ -1,6 +1,6 @@
 //! Seeded random programs, whose results, failures and verdicts must match a sequential model.
 //!
-//! Several run at once, each on a thread, and share their devices and a queue of each. One more thread
+//! Several run at once, each on a thread, and share their devices, and a queue and some buffers of each. One more thread
 //! signals some of their user events and drops some of their handles.
 
 mod program;
@@ -13,7 +13,7 @@ use anabranch::Result;
 use anabranch::prelude::*;
 
 use crate::rig::{Rig, setting};
-use program::{Chore, Program};
+use program::{Chore, Program, Shared};
 
 cases![random_programs_match_a_sequential_model];
 
@@ -34,7 +34,7 @@ fn seeds(usual: u64) -> Range<u64> {
 }
 
 fn run(rigs: [&Rig; 2], seed: u64) -> Result<()> {
-    let shared = [rigs[0].queue(Order::OutOfOrder)?, rigs[1].queue(Order::OutOfOrder)?];
+    let shared = [Shared::new(rigs[0], THREADS)?, Shared::new(rigs[1], THREADS)?];
     let (chores, to_do) = channel::<Chore>();
     std::thread::scope(|scope| {
         scope.spawn(|| to_do.into_iter().for_each(|chore| chore()));
@@ -44,7 +44,8 @@ fn run(rigs: [&Rig; 2], seed: u64) -> Result<()> {
         }));
         drop(chores);
         threads.into_iter().try_for_each(|thread| thread.join().expect("no program panics"))
-    })
+    })?;
+    shared.iter().try_for_each(|shared| shared.check(seed))
 }
 
 /// On one device, both of a program's devices are that one.
@@ -53,9 +54,11 @@ fn random_programs_match_a_sequential_model(rig: &Rig) -> Result<()> {
 }
 
 fn random_programs_match_in_adverse_orders() -> Result<()> {
-    let shuffled =
-        |seed: u64| Rig::new(Device::from_driver("shuffled", anabranch_cpu::shuffled(seed)), false);
-    seeds(100).try_for_each(|seed| {
+    let shuffled = |seed: u64| {
+        let rig = Rig::new(Device::from_driver("shuffled", anabranch_cpu::shuffled(seed)), false);
+        if seed & 2 == 0 { rig } else { rig.eager() }
+    };
+    seeds(60).try_for_each(|seed| {
         run(shuffled(seed).paired_with(&shuffled(!seed), seed % 2 == 0).pair(), seed)
     })
 }

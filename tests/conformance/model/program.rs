@@ -1,5 +1,7 @@
 //! A seeded random program, which takes each step both for real and in the model.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -11,7 +13,11 @@ use super::sequential::{Effect, Model, Request, Role, Span};
 use crate::futures::block_on;
 use crate::rig::{ORDERS, Rig, add, spoil};
 
-const CELLS: usize = 24;
+/// More than a tracker leaves without a join.
+const CELLS: usize = 68;
+
+/// Most commands keep to the first cells, and so conflict often.
+const BUSY_CELLS: usize = 24;
 
 /// Work for a thread that signals events and drops handles in its own time.
 pub(super) type Chore = Box<dyn FnOnce() + Send>;
@@ -19,6 +25,35 @@ pub(super) type Chore = Box<dyn FnOnce() + Send>;
 #[kernel]
 fn accumulate(from: &[u32], to: &mut [u32]) {
     to[global_id()] += from[global_id()];
+}
+
+/// Adds the first of `from` to `to`, and reads all.
+#[kernel]
+fn peek(from: &[u32], to: &mut [u32]) {
+    to[0] += from[0];
+}
+
+/// What all programs have of one device.
+pub(super) struct Shared {
+    queue: Queue,
+    /// Each program's first buffer is a slice of this.
+    slices: Buffer<u32>,
+    /// All add to this, in any order, and note what they have added.
+    counter: Buffer<u32>,
+    count: AtomicU32,
+}
+
+impl Shared {
+    pub(super) fn new(rig: &Rig, programs: u64) -> Result<Self> {
+        let queue = rig.queue(Order::OutOfOrder)?;
+        let (slices, counter) = (queue.zeros(programs as usize * CELLS)?, queue.zeros(4)?);
+        Ok(Self { queue, slices, counter, count: AtomicU32::new(0) })
+    }
+
+    pub(super) fn check(&self, seed: u64) -> Result<()> {
+        assert_eq!(self.queue.read(&self.counter)?, [self.count.load(Relaxed); 4], "seed {seed}");
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -37,6 +72,7 @@ struct Lane {
     queue: Queue,
     /// Whether other threads use it too, so that only each command by itself can be foreseen.
     is_shared: bool,
+    is_strict: bool,
 }
 
 /// Each device has two buffers and some pinned memory, in these slots.
@@ -48,6 +84,7 @@ pub(super) struct Program<'a> {
     random: Rng,
     model: Model,
     rigs: [&'a Rig; 2],
+    shared: &'a [Shared; 2],
     chores: Sender<Chore>,
     lanes: Vec<Lane>,
     /// Each with its index in the model.
@@ -61,11 +98,10 @@ pub(super) struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    /// `shared` has an out-of-order queue of each device.
     pub(super) fn new(
         [seed, thread]: [u64; 2],
         rigs: [&'a Rig; 2],
-        shared: &[Queue; 2],
+        shared: &'a [Shared; 2],
         chores: Sender<Chore>,
     ) -> Result<Self> {
         let (mut model, mut lanes) = (Model::default(), Vec::new());
@@ -74,10 +110,14 @@ impl<'a> Program<'a> {
             for order in ORDERS {
                 let (builder, strict) = (rig.builder(order), random.u8(..3) == 0);
                 let queue = if strict { builder.strict() } else { builder }.build()?;
-                lanes.push(Lane { queue, is_shared: false });
+                lanes.push(Lane { queue, is_shared: false, is_strict: strict });
                 model.add_queue(order, strict);
             }
-            lanes.push(Lane { queue: shared[device].clone(), is_shared: true });
+            lanes.push(Lane {
+                queue: shared[device].queue.clone(),
+                is_shared: true,
+                is_strict: false,
+            });
             model.add_queue(Order::OutOfOrder, false);
         }
         let (slots, events, gates, graphs) = Default::default();
@@ -86,6 +126,7 @@ impl<'a> Program<'a> {
             random,
             model,
             rigs,
+            shared,
             chores,
             lanes,
             slots,
@@ -95,6 +136,10 @@ impl<'a> Program<'a> {
             guard: None,
         };
         program.slots = (0..SLOTS).map(|slot| program.allocate(slot)).collect::<Result<_>>()?;
+        for (device, shared) in shared.iter().enumerate() {
+            let own = shared.slices.slice(thread as usize * CELLS..)?.slice(..CELLS)?;
+            program.slots[3 * device] = (program.model.add_area(CELLS), Memory::Device(own));
+        }
         Ok(program)
     }
 
@@ -108,6 +153,9 @@ impl<'a> Program<'a> {
                 9..13 => self.drop_something()?,
                 13..15 => self.record()?,
                 15..18 => self.signal_gates(),
+                18..22 => self.count()?,
+                22..25 => self.burst(),
+                25 if self.random.u8(..4) == 0 => self.crowd(),
                 _ => self.enqueue()?,
             }
         }
@@ -166,7 +214,7 @@ impl<'a> Program<'a> {
     /// `len` cells of one of `slots`.
     fn span(&mut self, slots: &[usize], len: usize) -> Span {
         let (slot, start) =
-            (slots[self.random.usize(..slots.len())], self.random.usize(..=CELLS - len));
+            (slots[self.random.usize(..slots.len())], self.random.usize(..=BUSY_CELLS - len));
         Span { area: self.slots[slot].0, cells: start..start + len }
     }
 
@@ -223,6 +271,9 @@ impl<'a> Program<'a> {
             (Effect::Set(_, value), _, Device(to)) => queue.write(&to, &vec![*value; to.len()]),
             (Effect::Add(..), _, Device(to)) if fails => queue.launch(spoil(&to).over(1)),
             (Effect::Add(_, value), _, Device(to)) => queue.launch(add(*value, &to).over(to.len())),
+            (Effect::Accumulate(..), Device(from), Device(to)) if to.len() < from.len() => {
+                queue.launch(peek(&from, &to).over(1))
+            }
             (Effect::Accumulate(..), Device(from), Device(to)) => {
                 queue.launch(accumulate(&from, &to).over(to.len()))
             }
@@ -294,7 +345,7 @@ impl<'a> Program<'a> {
         let graph = self.random.choice(&self.graphs).filter(|_| self.random.u8(..8) == 0).cloned();
         let device = graph.as_ref().map_or(self.random.usize(..2), |(device, ..)| *device);
         let (mut request, events) = self.request(device);
-        let Lane { queue, is_shared } = &self.lanes[request.queue];
+        let Lane { queue, is_shared, .. } = &self.lanes[request.queue];
         let (queue, is_shared) = (queue.clone(), *is_shared);
         let outcome = match (graph, self.random.u8(..12)) {
             (Some((_, graph, effects)), _) => {
@@ -325,6 +376,66 @@ impl<'a> Program<'a> {
             self.events.push((self.model.run(&request), outcome?));
         }
         Ok(())
+    }
+
+    /// Adds to the counter that all programs share. No strict queue could foresee its verdict on that.
+    fn count(&mut self) -> Result<()> {
+        let (device, amount) = (self.random.usize(..2), self.random.u32(..1000));
+        let (lane, Shared { counter, count, .. }) = (self.lane_of(device), &self.shared[device]);
+        if !self.lanes[lane].is_strict {
+            let event = self.lanes[lane].queue.launch(add(amount, counter).over(counter.len()))?;
+            count.fetch_add(amount, Relaxed);
+            self.events
+                .push((self.model.run(&Request { queue: lane, ..Request::default() }), event));
+        }
+        Ok(())
+    }
+
+    /// Enqueues effects on one queue with nothing between them, so that they can share a batch. Some of them fault.
+    fn enqueue_all(&mut self, device: usize, effects: Vec<Effect>) {
+        let lane = self.lane_of(device);
+        let fails = Vec::from_iter(
+            effects.iter().map(|it| matches!(it, Effect::Add(..)) && self.random.u8(..48) == 0),
+        );
+        let queue = After::from(&self.lanes[lane].queue);
+        let outcomes = Vec::from_iter(
+            effects
+                .iter()
+                .zip(&fails)
+                .map(|(effect, fails)| self.perform(&queue, effect, *fails, true)),
+        );
+        drop(queue);
+        for ((effect, fails), outcome) in effects.into_iter().zip(fails).zip(outcomes) {
+            let request =
+                Request { queue: lane, effects: vec![effect], fails, ..Request::default() };
+            if self.judge(&request, &outcome) {
+                self.events.push((self.model.run(&request), outcome.unwrap()));
+            }
+        }
+    }
+
+    /// A few effects, some times over.
+    fn burst(&mut self) {
+        let device = self.random.usize(..2);
+        let effects =
+            Vec::from_iter((0..self.random.usize(1..5)).map(|_| self.effect(device, false)));
+        let count = effects.len() * self.random.usize(2..6);
+        self.enqueue_all(device, effects.into_iter().cycle().take(count).collect());
+    }
+
+    /// Writes each cell of a buffer by itself, or reads all of it many times, or both.
+    fn crowd(&mut self) {
+        let device = self.random.usize(..2);
+        let [all, other] = [0, 1].map(|slot| self.slots[3 * device + slot].0);
+        let cell = |area: usize, cell: usize| Span { area, cells: cell..cell + 1 };
+        let (writes, reads) = [(CELLS, 3), (0, CELLS), (CELLS, CELLS)][self.random.usize(..3)];
+        self.enqueue_all(
+            device,
+            (0..writes).map(|i| Effect::Set(cell(all, i), i as u32)).collect(),
+        );
+        let read =
+            |i: usize| Effect::Accumulate(Span { area: all, cells: 0..CELLS }, cell(other, i));
+        self.enqueue_all(device, (0..reads).map(read).collect());
     }
 
     /// They are signalled in any order, and at any time from now on.
@@ -385,7 +496,7 @@ impl<'a> Program<'a> {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (device, len) = (self.random.usize(..2), self.random.usize(1..=CELLS));
+        let (device, len) = (self.random.usize(..2), self.random.usize(1..=BUSY_CELLS));
         let span = self.span(&[3 * device, 3 * device + 1], len);
         let (mut request, events) = self.request(device);
         request.effects.push(Effect::Read(span.clone()));
@@ -439,8 +550,11 @@ impl<'a> Program<'a> {
     fn check_all(&mut self) -> Result<()> {
         self.guard = None;
         self.signal_gates();
-        for (slot, cell) in (0..SLOTS).flat_map(|slot| (0..CELLS).map(move |cell| (slot, cell))) {
-            let span = Span { area: self.slots[slot].0, cells: cell..cell + 1 };
+        let parts = (0..BUSY_CELLS).map(|cell| cell..cell + 1).chain(Some(BUSY_CELLS..CELLS));
+        for (slot, cells) in
+            (0..SLOTS).flat_map(|slot| parts.clone().map(move |cells| (slot, cells)))
+        {
+            let span = Span { area: self.slots[slot].0, cells };
             let actual = match self.memory(&span) {
                 Memory::Device(buffer) => self.lanes[slot / 3 * 3 + 2].queue.read(&buffer),
                 Memory::Host(pinned) => pinned.read().map(|guard| guard.to_vec()),

@@ -37,16 +37,17 @@ pub(crate) enum Flaw {
 
 /// A new device. `seed` picks the orders in which it runs nodes and groups.
 pub(crate) fn open(seed: u64, flaw: Flaw) -> Device {
+    Device::from_driver("simulated", driver(seed, flaw))
+}
+
+pub(crate) fn driver(seed: u64, flaw: Flaw) -> Box<dyn Driver> {
     let cpu = anabranch_cpu::with_subgroups_of(32);
     let mut description =
         Description { name: "a simulated GPU".to_owned(), kind: DeviceKind::Gpu, ..cpu.describe() };
     description.capabilities.retain(|&it| it != Capability::Checker);
     let (random, (blocks, misuse)) =
         (Mutex::new(fastrand::Rng::with_seed(seed)), Default::default());
-    Device::from_driver(
-        "simulated",
-        gpu::open(Simulated { cpu, flaw, random, blocks, misuse }, description),
-    )
+    gpu::open(Simulated { cpu, flaw, random, blocks, misuse }, description)
 }
 
 struct Simulated {
@@ -130,6 +131,9 @@ impl Simulated {
 // and a moment publishes what came before it through a `OnceLock`.
 unsafe impl Gpu for Simulated {
     const END_OF_OPTIONS: usize = operation::END_OF_OPTIONS;
+
+    /// As on HIP.
+    const MAX_REPLACEMENTS: usize = 4096;
 
     fn enter(&self) -> DriverResult<()> {
         CURRENT.set(self);

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut;
 
 use anabranch_core::backend::{
-    self, Address, Arg, Driver, DriverResult, Finding, Grid, Handle, Op, Pattern, Program,
-    StreamOptions,
+    self, Address, Arg, Driver, DriverResult, Grid, Handle, KernelFault, Op, Pattern, Program,
+    Signal, StreamOptions,
 };
 use anabranch_core::gpu::RawOp;
 use anabranch_ir::{FaultReport, Kernel, Param};
@@ -140,7 +140,7 @@ impl Engine {
         let op = match *operation {
             Operation::Nothing => return,
             Operation::Launch { ref program, ref grid, ref args, .. } => {
-                Op::Launch { program, grid, args, slot: 0 }
+                Op::Launch { program, grid, args, slot: Some(0) }
             }
             Operation::Fill { to, pattern, count } => {
                 Op::Fill { to: at(to), size: count * pattern.size(), pattern }
@@ -149,11 +149,11 @@ impl Engine {
         };
         // SAFETY: passed on to the caller; the event is used only here.
         unsafe {
-            let done = self.stream.submit(op, &[], true).unwrap().unwrap();
+            let done = self.stream.submit(op, &[], Signal::Host).unwrap().unwrap();
             self.cpu.wait(done).unwrap();
             self.cpu.release(done);
             let findings = self.stream.take_faults(0..1).unwrap();
-            if let (Operation::Launch { fault, .. }, [(_, Finding::Fault(report))]) =
+            if let (Operation::Launch { fault, .. }, [(_, KernelFault::Fault(report))]) =
                 (operation, &*findings)
             {
                 fault.0.cast::<FaultReport>().write_volatile(*report);

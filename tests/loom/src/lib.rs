@@ -4,13 +4,13 @@
 
 #![cfg(test)]
 
-#[path = "../../../core/src/order/bell.rs"]
-mod bell;
-#[path = "../../../core/src/order/countdown.rs"]
+#[path = "../../../core/src/completion/countdown.rs"]
 mod countdown;
-#[path = "../../../core/src/order/listeners.rs"]
+#[path = "../../../core/src/completion/listeners.rs"]
 mod listeners;
-#[path = "../../../core/src/order/progress.rs"]
+#[path = "../../../core/src/completion/parker.rs"]
+mod parker;
+#[path = "../../../core/src/completion/progress.rs"]
 mod progress;
 
 mod sync;

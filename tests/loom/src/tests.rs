@@ -8,8 +8,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread::{JoinHandle, spawn};
 
-use crate::bell::Bell;
 use crate::countdown::when_all;
+use crate::parker::Parker;
 use crate::progress::Milestone::{self, Done, Submitted};
 use crate::progress::Progress;
 
@@ -93,9 +93,9 @@ fn sleeper_wakes_at_the_end_of_a_chain_that_is_still_being_built() {
     loom::model(|| {
         let [gate, middle, last] = commands();
         let signaller = gate.reach_elsewhere(&[Done]);
-        let (bell, awaited) = (Arc::<Bell>::default(), Arc::clone(&last));
+        let (parker, awaited) = (Arc::<Parker>::default(), Arc::clone(&last));
         let sleeper = spawn(move || {
-            bell.sleep(&awaited.progress, Submitted, None, || false);
+            parker.sleep(&awaited.progress, Submitted, None, || false);
             awaited.has_reached_once(Submitted);
         });
         middle.hold(&[(&gate, Done)]);
@@ -109,7 +109,7 @@ fn command_that_the_host_completes_counts_as_submitted() {
     loom::model(|| {
         let [task] = commands();
         let thread = task.reach_elsewhere(&[Done]);
-        Arc::<Bell>::default().sleep(&task.progress, Submitted, None, || false);
+        Arc::<Parker>::default().sleep(&task.progress, Submitted, None, || false);
         task.has_reached_once(Done);
         join([thread]);
     });
@@ -118,14 +118,14 @@ fn command_that_the_host_completes_counts_as_submitted() {
 #[test]
 fn lost_device_wakes_a_sleeper_whose_command_never_completes() {
     loom::model(|| {
-        let ([stuck], bell, is_lost) =
-            (commands(), Arc::<Bell>::default(), Arc::<AtomicBool>::default());
-        let (rung, loss) = (Arc::clone(&bell), Arc::clone(&is_lost));
+        let ([stuck], parker, is_lost) =
+            (commands(), Arc::<Parker>::default(), Arc::<AtomicBool>::default());
+        let (rung, loss) = (Arc::clone(&parker), Arc::clone(&is_lost));
         let thread = spawn(move || {
             loss.store(true, Release);
-            rung.ring();
+            rung.unpark_all();
         });
-        bell.sleep(&stuck.progress, Done, None, || is_lost.load(Acquire));
+        parker.sleep(&stuck.progress, Done, None, || is_lost.load(Acquire));
         assert!(is_lost.load(Acquire));
         join([thread]);
     });
@@ -150,5 +150,27 @@ fn future_is_woken_unless_it_sees_the_command_done_or_is_dropped() {
         join([thread]);
         assert!(matches!((kept.0.load(Relaxed), was_done), (1, _) | (0, true)));
         assert_eq!([&kept, &dropped].map(Arc::strong_count), [1, 1], "a waker was kept");
+    });
+}
+
+/// A thread that waits for a command closes its batch, unless the command has yet to join that.
+#[test]
+fn command_that_joins_a_batch_late_sees_that_it_is_waited_for() {
+    loom::model(|| {
+        let ([batched, held], open) = (commands(), Arc::new(crate::sync::Mutex::new(false)));
+        let (command, batch) = (Arc::clone(&batched), Arc::clone(&open));
+        let joiner = spawn(move || {
+            let mut is_open = batch.lock();
+            *is_open = !command.progress.is_awaited();
+            if !*is_open {
+                command.reach(Submitted);
+            }
+        });
+        held.hold(&[(&batched, Submitted)]);
+        if std::mem::take(&mut *open.lock()) {
+            batched.reach(Submitted);
+        }
+        join([joiner]);
+        held.has_reached_once(Submitted);
     });
 }

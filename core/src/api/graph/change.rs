@@ -6,13 +6,15 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Graph;
-use super::recorded::Recorded;
-use super::recorder::Entry;
-use crate::allocation::{Access, Accesses};
+use super::entry::Entry;
+use super::recorder::Recording;
 use crate::api::buffer::Storage;
 use crate::api::launch::Call;
+use crate::api::request::Request;
 use crate::error::{CallSite, Error, Result};
-use crate::order::{Mode, overlap};
+use crate::memory::{Access, Accesses};
+use crate::order::Mode;
+use crate::schedule::reclaim;
 
 /// Changes to a graph, from [`Graph::change`]. All name what that graph has, and all apply at once.
 ///
@@ -71,12 +73,13 @@ impl<'a> Change<'a> {
     #[track_caller]
     pub fn build(mut self) -> Result<Graph> {
         let old = &*self.graph.0;
-        let (mut entries, mut changed) = (old.entries.clone(), vec![false; old.entries.len()]);
+        let Recording { mut entries, mut scratch } = old.recording.clone();
+        let mut changed = vec![false; entries.len()];
         for (site, node, call) in &self.calls {
             let named = node.map(|node| old.entry_of_node.get(node..=node).unwrap_or_default());
             let mut found = false;
             for &index in named.unwrap_or(&old.entry_of_node) {
-                if let Recorded::Launch(launch) = &mut entries[index].command
+                if let Request::Launch(launch) = &mut entries[index].request
                     && is_same_but_for_scalars(&launch.call, call)
                 {
                     (launch.call, changed[index], found) = (call.clone(), true, true);
@@ -91,64 +94,82 @@ impl<'a> Change<'a> {
         }
         self.check_buffers()?;
         // Graphs on other buffers are independent, which shared scratch would spoil.
-        let mut scratch = old.scratch.clone();
         let renewed = if self.buffers.is_empty() { 0 } else { scratch.len() };
         for buffer in &mut scratch[..renewed] {
-            let new = old.context.allocate::<u8>(&old.context.memory, buffer.bytes.len())?;
+            let new =
+                reclaim::allocate::<u8>(old.context, &old.context.memory, buffer.footprint.len())?;
             let new = Access { allocation: Arc::clone(new.allocation()), ..buffer.clone() };
             self.buffers
                 .push((CallSite::here("build"), [std::mem::replace(buffer, new.clone()), new]));
         }
+        self.sort_buffers();
         for (entry, changed) in entries.iter_mut().zip(changed) {
             if self.move_accesses(entry)? || changed {
-                entry.parts = entry.command.lower(old.context, entry.site)?;
+                entry.lower(old.context)?;
             }
         }
-        Ok(Graph::new(old.context, (entries, scratch), Some(&old.plan)))
+        Ok(Graph::new(old.context, Recording { entries, scratch }, Some(&old.batch)))
     }
 
-    fn check_buffers(&self) -> Result<()> {
-        for (i, (command, [old, new])) in self.buffers.iter().enumerate() {
-            let [from, to] = [new, old].map(|it| it.bytes.len() / it.element_size);
+    /// Puts the replacements in the order of what they replace, and drops the empty ones.
+    fn sort_buffers(&mut self) {
+        self.buffers.retain(|(_, [old, _])| !old.footprint.is_empty());
+        self.buffers.sort_by_key(|(_, [old, _])| old.position());
+    }
+
+    fn check_buffers(&mut self) -> Result<()> {
+        for (command, [old, new]) in &self.buffers {
+            let [from, to] = [new, old].map(|it| it.footprint.len() / it.element_size);
             if from != to {
                 return Err(Error::LengthMismatch { command: *command, from, to });
             }
-            let is_used = to == 0 || self.graph.0.accesses.iter().any(|it| share_bytes(it, old));
+            let is_used = to == 0 || overlapping(&self.graph.0.accesses, |it| it, old).is_some();
             require(is_used, *command, "old", "memory that the graph uses")?;
-            let is_new = self.buffers[..i].iter().all(|(_, [other, _])| !share_bytes(other, old));
-            require(is_new, *command, "old", "apart from all else that is replaced")?;
         }
-        Ok(())
+        self.sort_buffers();
+        self.buffers.array_windows().try_for_each(|[(_, [before, _]), (command, [old, _])]| {
+            require(!before.overlaps(old), *command, "old", "apart from all else that is replaced")
+        })
     }
 
     /// Says whether any of the entry's memory was replaced.
     fn move_accesses(&self, entry: &mut Entry) -> Result<bool> {
         let (mut accesses, mut moved): (Accesses, bool) =
-            (entry.command.accesses().cloned().unwrap_or_default(), false);
+            (entry.request.accesses().cloned().unwrap_or_default(), false);
         for access in &mut accesses {
             if let Some((site, [old, new])) =
-                self.buffers.iter().find(|(_, [old, _])| share_bytes(old, access))
+                overlapping(&self.buffers, |(_, [old, _])| old, access)
             {
-                let is_whole =
-                    old.bytes.start <= access.bytes.start && access.bytes.end <= old.bytes.end;
-                require(is_whole, *site, "old", "the whole of each argument that it overlaps")?;
-                let start = new.bytes.start + (access.bytes.start - old.bytes.start);
-                (access.allocation, access.bytes) =
-                    (Arc::clone(&new.allocation), start..start + access.bytes.len());
-                moved = true;
+                let [old, own] = [old, &*access].map(|it| it.footprint.span());
+                require(
+                    old.start <= own.start && own.end <= old.end,
+                    *site,
+                    "old",
+                    "the whole of each argument that it overlaps",
+                )?;
+                access.footprint =
+                    access.footprint.moved_to(new.footprint.span().start + (own.start - old.start));
+                (access.allocation, moved) = (Arc::clone(&new.allocation), true);
             }
         }
-        entry.command.set_accesses(accesses);
+        entry.request.set_accesses(accesses);
         Ok(moved)
     }
 }
 
-fn share_bytes(a: &Access, b: &Access) -> bool {
-    Arc::ptr_eq(&a.allocation, &b.allocation) && overlap(&a.bytes, &b.bytes).is_some()
+/// One of `sorted` that overlaps `wanted`. Their accesses are disjoint, and in the order of their positions.
+fn overlapping<'a, T>(
+    sorted: &'a [T],
+    access: impl Fn(&T) -> &Access,
+    wanted: &Access,
+) -> Option<&'a T> {
+    let end = (wanted.position().0, wanted.footprint.span().end);
+    let before_end = &sorted[..sorted.partition_point(|it| access(it).position() < end)];
+    before_end.last().filter(|it| access(it).overlaps(wanted))
 }
 
 fn is_same_but_for_scalars(a: &Call, b: &Call) -> bool {
-    let memory = |access: &Access| (Arc::as_ptr(&access.allocation), access.bytes.clone());
+    let memory = |access: &Access| (Arc::as_ptr(&access.allocation), access.footprint.clone());
     a.source.id() == b.source.id()
         && a.accesses.iter().map(memory).eq(b.accesses.iter().map(memory))
 }

@@ -1,8 +1,8 @@
 //! Commands that are recorded once, and replayed as one.
 
 mod change;
+mod entry;
 mod infer;
-mod recorded;
 mod recorder;
 pub(super) mod stray;
 
@@ -10,15 +10,20 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 pub use change::Change;
-pub(super) use recorded::Recorded;
 pub(super) use recorder::Recorder;
 
-use crate::allocation::{Access, Accesses, Owner};
+use crate::batch::{Batch, BatchNode, Links, NativeGraphs};
+use crate::command::Operation;
+use crate::context::Context;
 use crate::error::{CallSite, Result};
-use crate::exec::{Context, Part, Plan};
 use crate::info::DeviceSpec;
+use crate::memory::{Accesses, Owner};
 use crate::order::Reason;
-use recorder::Entry;
+use infer::Vertex;
+use recorder::Recording;
+
+/// The native graphs for a graph's replays in flight have up to this many nodes in all.
+const MAX_NATIVE_NODES: usize = 4096;
 
 /// Launches, copies and fills from `Device::record`, for `Queue::replay`.
 ///
@@ -29,13 +34,13 @@ pub struct Graph(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub(super) context: &'static Context,
-    pub(super) plan: Arc<Plan>,
-    /// Disjoint, and all that the parts touch.
+    pub(super) batch: Arc<Batch>,
+    is_native: bool,
+    /// All that the batch touches: disjoint, and in the order of their positions.
     pub(super) accesses: Accesses,
-    entries: Vec<Entry>,
-    /// The buffers that the kernel library made while recording, which the program cannot name.
-    scratch: Vec<Access>,
+    recording: Recording,
     nodes: Vec<CallSite>,
+    /// The nodes beyond these are joins.
     entry_of_node: Vec<usize>,
     edges: Vec<GraphEdge>,
     _owners: Vec<Owner>,
@@ -72,71 +77,63 @@ impl Graph {
         let open = Open(Arc::new(Recorder::new(context)));
         let (outcome, stray) = stray::watch(|| commands(&open.0));
         outcome?;
-        let (entries, scratch) = open.0.end();
-        if let Some(stray) = stray.filter(|_| entries.is_empty()) {
+        let recording = open.0.end();
+        if let Some(stray) = stray.filter(|_| recording.entries.is_empty()) {
             stray::warn(CallSite::here("record"), stray);
         }
-        Ok(Self::new(context, (entries, scratch), None))
+        Ok(Self::new(context, recording, None))
     }
 
-    fn new(
-        context: &'static Context,
-        (entries, scratch): (Vec<Entry>, Vec<Access>),
-        like: Option<&Plan>,
-    ) -> Self {
-        let (links, accesses) = infer::infer(&entries);
-        let (mut nodes, mut edges, mut parts, mut after) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut entry_of_node = Vec::new();
-        // For each entry, the index of its node and that of its last part.
-        let mut indices: Vec<(usize, usize)> = Vec::new();
-        for (index, (entry, links)) in entries.iter().zip(links).enumerate() {
-            let to = nodes.len();
-            if infer::is_node(entry, &links) {
-                nodes.push(entry.site);
-                entry_of_node.push(index);
-                let edge = |&(from, reason, argument): &infer::Link| GraphEdge {
-                    from: indices[from].0,
-                    to,
-                    reason,
-                    argument,
-                };
-                edges.extend(links.iter().map(edge));
-                after.push(links.iter().map(|link| indices[link.0].1).collect());
-                after.extend((1..entry.parts.len()).map(|nth| vec![parts.len() + nth - 1]));
-                parts.extend(
-                    entry
-                        .parts
-                        .iter()
-                        .cloned()
-                        .chain(entry.parts.is_empty().then(|| Part::join(entry.site))),
-                );
-            }
-            indices.push((to, parts.len().saturating_sub(1)));
+    /// It shares the native graphs of `like` if it has the same shape.
+    fn new(context: &'static Context, recording: Recording, like: Option<&Batch>) -> Self {
+        let (vertices, accesses) =
+            (infer::order(&recording.entries), infer::accesses(&recording.entries));
+        let mut listed =
+            Vec::from_iter((0..vertices.len()).filter(|&index| vertices[index].is_node));
+        listed.sort_by_key(|&index| vertices[index].entry.is_none());
+        let mut node_of_vertex = vec![0; vertices.len()];
+        listed.iter().enumerate().for_each(|(node, &index)| node_of_vertex[index] = node);
+        let mut edges = Vec::new();
+        for (vertex, &to) in
+            vertices.iter().zip(&node_of_vertex).filter(|(vertex, _)| vertex.is_node)
+        {
+            let edge = |&(from, reason, argument): &infer::Link| GraphEdge {
+                from: node_of_vertex[from],
+                to,
+                reason,
+                argument,
+            };
+            edges.extend(vertex.links.iter().map(edge));
         }
-        // SAFETY: the entries were lowered for this context, and `infer` has ordered their accesses.
-        let plan = unsafe { Plan::new(context, parts, after, like) };
-        let _owners = accesses.iter().map(|access| Owner::new(&access.allocation)).collect();
+
+        let nodes = batch_nodes(&vertices, &recording);
+        let shared = like.and_then(|like| like.graphs.clone()).filter(|graphs| graphs.fits(&nodes));
+        let new = || {
+            (!nodes.is_empty()).then(|| NativeGraphs::new(context.device, &nodes, MAX_NATIVE_NODES))
+        };
+        let graphs = shared.or_else(new);
+        let batch = Batch::new(nodes, graphs);
         Self(Arc::new(Inner {
             context,
-            plan,
+            is_native: batch.graphs.as_ref().is_some_and(|graphs| graphs.prepare(&batch)),
+            batch,
+            _owners: accesses.iter().map(|access| Owner::new(&access.allocation)).collect(),
             accesses,
-            entries,
-            scratch,
-            nodes,
-            entry_of_node,
+            recording,
+            nodes: listed.iter().map(|&index| vertices[index].site).collect(),
+            entry_of_node: listed.iter().filter_map(|&index| vertices[index].entry).collect(),
             edges,
-            _owners,
         }))
     }
 
     /// The device on which it runs.
     pub fn device(&self) -> DeviceSpec {
-        self.0.context.info.spec()
+        self.0.context.device.spec()
     }
 
     /// Its commands, in the order in which they were recorded. One that does nothing, such as a marker,
-    /// is a node only if it joins more than eight others.
+    /// is a node only if it joins more than eight others. After them come the nodes named `join`, each of which stands
+    /// between over 64 commands and others that would need an edge from all of those.
     pub fn nodes(&self) -> &[CallSite] {
         &self.0.nodes
     }
@@ -146,18 +143,19 @@ impl Graph {
         &self.0.edges
     }
 
-    /// The number of nodes in its longest chain.
+    /// The number of commands in its longest chain.
     pub fn depth(&self) -> usize {
-        let mut depths = vec![1; self.nodes().len()];
-        self.edges()
-            .iter()
-            .for_each(|edge| depths[edge.to] = depths[edge.to].max(depths[edge.from] + 1));
+        let own = |node: usize| usize::from(node < self.0.entry_of_node.len());
+        let mut depths = Vec::from_iter((0..self.nodes().len()).map(own));
+        self.edges().iter().for_each(|edge| {
+            depths[edge.to] = depths[edge.to].max(depths[edge.from] + own(edge.to))
+        });
         depths.into_iter().max().unwrap_or(0)
     }
 
-    /// Whether the driver runs it with one call. If not, the library submits its nodes from a schedule.
+    /// Whether the driver runs it with one call. If not, the library spreads its nodes over a few streams.
     pub fn is_native(&self) -> bool {
-        self.0.plan.is_native()
+        self.0.is_native
     }
 
     /// The graph in Graphviz's DOT language, with the reason for each edge.
@@ -182,6 +180,27 @@ impl Graph {
     pub fn change(&self) -> Change<'_> {
         Change::new(self)
     }
+}
+
+/// The nodes of all entries, with their edges. A vertex that only joins others gets a node that does nothing.
+fn batch_nodes(vertices: &[Vertex], recording: &Recording) -> Vec<BatchNode> {
+    let (mut nodes, mut last_of_vertex) = (Vec::new(), Vec::new());
+    for Vertex { site, entry, is_node, links, .. } in vertices {
+        let own = entry.map_or(&[][..], |entry| &recording.entries[entry].nodes);
+        let join = BatchNode {
+            site: *site,
+            operation: Operation::Nothing,
+            after: Links::new(),
+            memory: None,
+        };
+        let mut after = Links::from_iter(links.iter().map(|link| last_of_vertex[link.0]));
+        for node in own.iter().cloned().chain((*is_node && own.is_empty()).then_some(join)) {
+            let after = std::mem::replace(&mut after, Links::from_elem(nodes.len(), 1));
+            nodes.push(BatchNode { after, ..node });
+        }
+        last_of_vertex.push(nodes.len().saturating_sub(1));
+    }
+    nodes
 }
 
 /// A DOT string that shows `text` as it is.

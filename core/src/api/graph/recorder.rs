@@ -4,41 +4,22 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::recorded::Recorded;
-use crate::allocation::Access;
+use super::entry::Entry;
 use crate::api::event::Event;
+use crate::api::request::Request;
+use crate::context::Context;
 use crate::error::{CallSite, Error, Limit, RecordingProblem, Result};
-use crate::exec::{Context, Part};
-use crate::order::{Chain, Command, Reason, Role};
+use crate::memory::Access;
+use crate::order::{Chain, Command, Role};
 
 /// Removing the redundant edges of a graph this large takes 64 MiB.
 const MAX_COMMANDS: usize = 1 << 15;
 
-/// A recorded command.
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub(super) site: CallSite,
-    pub(super) command: Recorded,
-    pub(super) parts: Vec<Arc<Part>>,
-    /// The earlier entries that the program has made it follow.
-    pub(super) asked: Vec<(usize, Reason)>,
-}
-
-impl Entry {
-    /// What it touches, which is nothing if it does nothing.
-    pub(super) fn touches(&self) -> impl Iterator<Item = &Access> {
-        let accesses = self.command.accesses().filter(|_| !self.parts.is_empty());
-        accesses.into_iter().flatten().filter(|access| !access.bytes.is_empty())
-    }
-}
-
-#[derive(Default)]
-struct Recording {
-    entries: Vec<Entry>,
-    scratch: Vec<Access>,
-    /// The latest `wait_for`, and the latest marker.
-    wait_for: Option<usize>,
-    marker: usize,
+#[derive(Clone, Default)]
+pub(super) struct Recording {
+    pub(super) entries: Vec<Entry>,
+    /// The buffers that the kernel library made, which the program cannot name.
+    pub(super) scratch: Vec<Access>,
 }
 
 pub(in crate::api) struct Recorder {
@@ -69,28 +50,20 @@ impl Recorder {
         site: CallSite,
         role: Role,
         waits: &[Arc<Command>],
-        mut command: Recorded,
+        request: Request,
     ) -> Result<Event> {
         let mut recording = self.recording.lock();
-        let Recording { entries, wait_for, marker, .. } =
+        let Recording { entries, .. } =
             recording.as_mut().ok_or(Error::recording(site, RecordingProblem::Ended))?;
         if waits.iter().any(|event| event.stamp.queue() != Arc::as_ptr(&self.chain)) {
             return Err(Error::recording(site, RecordingProblem::OutsideEvent));
         }
         let index = entries.len();
-        Limit::GraphSize.check(self.context.info.spec(), index as u128 + 1, MAX_COMMANDS)?;
-        let parts = command.lower(self.context, site)?;
-
-        let since_marker =
-            if role == Role::Marker { std::mem::replace(marker, index)..index } else { 0..0 };
-        let listed = waits.iter().map(|event| (event.recorded_index(), Reason::WaitList));
-        let asked = listed
-            .chain(since_marker.chain(*wait_for).map(|it| (it, Reason::QueueOrder)))
-            .collect();
-        if role == Role::WaitFor {
-            *wait_for = Some(index);
-        }
-        entries.push(Entry { site, command, parts, asked });
+        Limit::GraphSize.check(self.context.device.spec(), index as u128 + 1, MAX_COMMANDS)?;
+        let waits = waits.iter().map(|event| event.recorded_index()).collect();
+        let mut entry = Entry { site, role, waits, request, nodes: Vec::new() };
+        entry.lower(self.context)?;
+        entries.push(entry);
         Ok(Event(Command::recorded(site, &self.chain, index)))
     }
 
@@ -98,9 +71,8 @@ impl Recorder {
         self.recording.lock().iter_mut().for_each(|it| it.scratch.push(buffer.clone()));
     }
 
-    /// Ends the recording, and gives its commands and its scratch to the first caller.
-    pub(super) fn end(&self) -> (Vec<Entry>, Vec<Access>) {
-        let Recording { entries, scratch, .. } = self.recording.lock().take().unwrap_or_default();
-        (entries, scratch)
+    /// Ends the recording, and gives it to the first caller.
+    pub(super) fn end(&self) -> Recording {
+        self.recording.lock().take().unwrap_or_default()
     }
 }

@@ -18,7 +18,6 @@ use rustc_hash::FxHashMap;
 
 use super::Span;
 use crate::error::CallSite;
-use crate::sort;
 
 /// Less is lost in the error of the clocks.
 const LEAST_LOSS: Duration = Duration::from_micros(20);
@@ -71,7 +70,7 @@ pub(super) fn of(spans: &[Span]) -> Vec<Advice> {
     ];
     let mut advice = Vec::from_iter(kinds.into_iter().flat_map(|find| find(spans)));
     advice.retain(|it| it.lost >= LEAST_LOSS);
-    sort::by_key(&mut advice, |it| (std::cmp::Reverse(it.lost), it.span));
+    advice.sort_by_key(|it| (std::cmp::Reverse(it.lost), it.span));
     advice
 }
 

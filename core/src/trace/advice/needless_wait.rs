@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{Advice, Problem, grouped, key};
 use crate::order::Reason;
-use crate::sort;
 use crate::trace::path::{self, Path, is_data};
 use crate::trace::{Kind, Span};
 
@@ -55,7 +54,7 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
         suspects.map(|it| ((key(spans[it.blamed].site), it.reason == Reason::WaitList), it)),
     );
     let mut by_site = Vec::from_iter(by_site.into_values());
-    sort::by_key(&mut by_site, |all| {
+    by_site.sort_by_cached_key(|all| {
         std::cmp::Reverse(all.iter().map(|it| spans[it.earlier].length()).sum::<Duration>())
     });
     let judge = |all: Vec<Suspect>| {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::{Advice, Problem, grouped};
-use crate::sort;
 use crate::trace::path::{self, is_data};
 use crate::trace::{Kind, QueueName, Span};
 
@@ -40,7 +39,7 @@ fn overlapping(spans: &[Span], work: &[Work<'_>]) -> FxHashSet<usize> {
 }
 
 fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
-    sort::by_key(&mut work, |(index, _)| spans[*index].start);
+    work.sort_by_key(|(index, _)| spans[*index].start);
     let overlapping = overlapping(spans, &work);
     let alone = work.iter().filter(|(_, queue)| !overlapping.contains(&queue.number));
     let mut rivals = Vec::from_iter(grouped(alone.map(|&(index, queue)| (queue, index))));
@@ -49,7 +48,7 @@ fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
     rivals.retain(|(_, commands)| {
         commands.iter().filter(|it| is_main_work(it)).count() >= MIN_COMMANDS
     });
-    sort::by_key(&mut rivals, |(queue, _)| queue.number);
+    rivals.sort_by_key(|(queue, _)| queue.number);
     let span = rivals.get(1)?.1.iter().copied().find(is_main_work)?;
 
     let busy = |(_, commands): &(_, Vec<usize>)| {

@@ -4,7 +4,7 @@
 //! Most checks depend only on the launch's sizes and scalars, so the host can decide them before each launch:
 //!
 //! 1. A [`Plan`] is made for one size of group. It lists what may or may not hold in a launch, as *claims*.
-//! 2. [`Plan::facts`] says which claims hold in one launch.
+//! 2. [`Plan::assess`] says which claims hold in one launch, and how much work an item has at most.
 //! 3. [`Plan::variant`] is the kernel for all launches with those facts. Loops that still have checks get a
 //!    second version without.
 
@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use ranges::{Argument, Launch};
-use ranges::{Claim, Doubt, Effect, Tape};
+use ranges::{Claim, Doubt, Effect, Effort, Tape};
 
 use crate::expr::{Axis, Expr, ExprKind, Geometry};
 use crate::kernel::Kernel;
@@ -40,6 +40,15 @@ pub struct Plan {
     kernel: Kernel,
     tape: Tape,
     claims: Vec<Claim>,
+    effort: Effort,
+}
+
+/// What the host knows about a launch before it runs.
+#[expect(missing_docs, reason = "the type says it all")]
+pub struct Assessment {
+    pub facts: Facts,
+    /// About how many instructions a thread runs at most. It is `u64::MAX` if that depends on memory.
+    pub steps: u64,
 }
 
 /// The claims of a [`Plan`] that hold. By default none does.
@@ -74,20 +83,22 @@ impl Plan {
         }
         clearing::expand(&mut kernel);
         unroll(&mut kernel);
-        let (tape, claims) = ranges::claims(&mut kernel);
-        Self { kernel, tape, claims }
+        let (tape, claims, effort) = ranges::claims(&mut kernel);
+        Self { kernel, tape, claims, effort }
     }
 
     /// What holds in a launch, whose groups have the plan's size.
     #[inline]
-    pub fn facts(&self, launch: &Launch<'_>) -> Facts {
+    pub fn assess(&self, launch: &Launch<'_>) -> Assessment {
+        let mut steps = u64::MAX;
         let mut facts = Facts(SmallVec::from_elem(0, self.claims.len().div_ceil(64)));
         self.tape.run(launch, &mut |intervals| {
             for (i, claim) in self.claims.iter().enumerate() {
                 facts.0[i / 64] |= u64::from(claim.holds(intervals)) << (i % 64);
             }
+            steps = self.effort.steps(intervals);
         });
-        facts
+        Assessment { facts, steps }
     }
 
     /// A kernel that is safe in every launch whose facts include these, and in no other.

@@ -6,7 +6,7 @@ use super::tape::{Node, Op};
 use super::values::Value;
 use super::walk::Walk;
 use crate::expr::{Expr, VarId};
-use crate::ops::BinaryOp::{BitAnd, Gt, Le, Mul, Rem};
+use crate::ops::BinaryOp::{BitAnd, Gt, Le, Mul, Rem, Sub};
 use crate::optimise::counters::{Counter, Counters};
 use crate::optimise::recount::Recount;
 use crate::scalar::ScalarType::{Bool, I32, I64, U32, U64};
@@ -14,6 +14,9 @@ use crate::stmt::{Label, Repetition, Scope, Stmt};
 
 /// The most rounds of a short loop.
 const MAX_SHORT_ROUNDS: i128 = 1 << 16;
+
+/// What a loop that halves or doubles its counter is taken to have.
+const SCALING_ROUNDS: i128 = 32;
 
 /// The values with which some variables start a round.
 type Starts = Vec<(VarId, Option<Value>)>;
@@ -39,6 +42,10 @@ impl Walk<'_> {
                 self.unless(doubt, Effect::Shortens(label));
             }
         }
+        if !counters.doubled.is_empty() || counters.halved.iter().any(|&(_, ends)| ends) {
+            let most = self.known.tape.known(U64, Interval::exactly(SCALING_ROUNDS));
+            self.rounds.entry(label).or_default().push(most);
+        }
         for &(var, ends) in &counters.halved {
             let (first, ty) = (self.interval(&self.kernel.read(var)), self.kernel.vars[var.0].ty);
             let any = self.known.tape.known(ty, Interval::ANY);
@@ -48,6 +55,8 @@ impl Walk<'_> {
         }
         if let Some(rounds) = self.limited(&counters.stepped, &mut starts) {
             self.in_step(&counters.stepped, rounds, &mut starts);
+            let distance = counters.stepped.iter().find_map(|counter| self.distance(counter));
+            self.rounds.entry(label).or_default().extend([rounds].into_iter().chain(distance));
             if is_collective {
                 let most = self.known.tape.known(U64, Interval::exactly(MAX_SHORT_ROUNDS));
                 let doubt = self.known.tape.add(U64, Op::SuchThat(Gt), &[rounds, most]);
@@ -97,6 +106,14 @@ impl Walk<'_> {
             }
         }
         rounds
+    }
+
+    /// How far a counter is from its limit. In `start..start + 4` that is little, however much `start` varies.
+    fn distance(&mut self, counter: &Counter) -> Option<Node> {
+        let (first, limit) = (self.kernel.read(counter.var), counter.limit.as_ref()?.value.clone());
+        let [from, to] = if counter.ascends { [first, limit] } else { [limit, first] };
+        let steps = counter.step.as_integer().is_some_and(|step| step > 0);
+        steps.then(|| self.interval(&to.binary(Sub, from)))
     }
 
     /// The other counters, such as that of `enumerate`, follow from the number of earlier rounds.

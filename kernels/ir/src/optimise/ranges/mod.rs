@@ -1,5 +1,6 @@
 //! Finds out from the ranges of integers which checks cannot fail, in any launch or in a given one.
 
+mod effort;
 mod interval;
 mod knowledge;
 mod loops;
@@ -8,6 +9,7 @@ mod tape;
 mod values;
 mod walk;
 
+pub(super) use effort::Effort;
 use interval::Interval;
 use tape::Node;
 pub(super) use tape::Tape;

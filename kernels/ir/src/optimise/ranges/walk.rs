@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::effort::{Effort, Rounds};
 use super::interval::Interval;
 use super::knowledge::Knowledge;
 use super::tape::{Node, Op, Tape};
@@ -21,7 +22,7 @@ use crate::trail::Trail;
 const MAX_TAPE: usize = 1024;
 
 /// Rewrites the kernel for what holds in every launch, and gives the claims that depend on the launch.
-pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
+pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>, Effort) {
     let (steering, mut body) = (steering(&kernel.body), std::mem::take(&mut kernel.body));
     let (known, vars, (geometry, tables, flags, claims)) =
         (Knowledge::new(), Trail::new(), Default::default());
@@ -34,6 +35,7 @@ pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
         tables,
         flags,
         claims,
+        rounds: Rounds::default(),
         loops: 0,
         narrows: true,
     };
@@ -45,7 +47,13 @@ pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
     walk.narrow_ids();
     walk.list(&mut body);
     let doubts = Vec::from_iter(walk.claims.iter().filter_map(|it| it.0));
-    let (tape, mut doubts) = walk.known.tape.finish(&doubts, MAX_TAPE);
+    let wanted = Vec::from_iter(doubts.iter().chain(walk.rounds.values().flatten()).copied());
+    let (tape, mut moved) = walk.known.tape.finish(&wanted, MAX_TAPE);
+    let (mut bounds, mut rounds) = (moved.split_off(doubts.len()).into_iter(), walk.rounds);
+    for of_loop in rounds.values_mut() {
+        *of_loop = bounds.by_ref().take(of_loop.len()).flatten().collect();
+    }
+    let mut doubts = moved;
     doubts.reverse();
     let claim = |(doubt, effect): (Option<Node>, Effect)| {
         let moved = |_| doubts.pop().flatten().map_or(Doubt::Always, Doubt::Unless);
@@ -53,7 +61,7 @@ pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>) {
     };
     let claims = walk.claims.into_iter().map(claim).collect();
     kernel.body = body;
-    (tape, claims)
+    (tape, claims, Effort::of(kernel, &rounds))
 }
 
 /// The variables that addresses are computed from.
@@ -78,6 +86,7 @@ pub(super) struct Walk<'a> {
     flags: FxHashMap<Node, VarId>,
     /// Each with the interval that is empty if it holds, unless it always does.
     claims: Vec<(Option<Node>, Effect)>,
+    pub(super) rounds: Rounds,
     /// The number of loops around the statement.
     loops: usize,
     pub(super) narrows: bool,

@@ -1,0 +1,57 @@
+//! What the memory of any command has to satisfy.
+
+use std::sync::Arc;
+
+use crate::device::Device;
+use crate::error::{CallSite, Error, Result};
+use crate::memory::Access;
+
+/// For up to this many accesses, comparing all pairs beats sorting them.
+const FEW_ACCESSES: usize = 8;
+
+/// Refuses memory of another device.
+#[inline]
+pub(crate) fn check_owner(device: &Device, command: CallSite, accesses: &[Access]) -> Result<()> {
+    match accesses.iter().find(|access| access.allocation.pool.device != device) {
+        None => Ok(()),
+        Some(Access { name, allocation, .. }) => Err(Error::WrongDevice {
+            command,
+            argument: name,
+            owner: allocation.pool.device.spec(),
+            device: device.spec(),
+        }),
+    }
+}
+
+/// Refuses arguments that alias, or whose device is lost.
+#[inline]
+pub(crate) fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<()> {
+    for access in accesses {
+        access.allocation.check()?;
+    }
+    let aliased = if accesses.len() <= FEW_ACCESSES {
+        (1..accesses.len()).find_map(|i| {
+            Some([accesses[..i].iter().find(|it| it.conflicts(&accesses[i]))?, &accesses[i]])
+        })
+    } else {
+        aliased_among_many(accesses)
+    };
+    let Some([first, second]) = aliased else { return Ok(()) };
+    Err(Error::Aliased { command, first: first.name, second: second.name })
+}
+
+/// In the order of their starts, an access conflicts with an earlier one only if it does with the one
+/// that reaches furthest, or with the write that does.
+fn aliased_among_many(accesses: &[Access]) -> Option<[&Access; 2]> {
+    let mut sorted = Vec::from_iter(accesses.iter().filter(|access| !access.footprint.is_empty()));
+    sorted.sort_by_key(|access| access.position());
+    let reach = |access: &&Access| (Arc::as_ptr(&access.allocation), access.footprint.span().end);
+    let mut furthest: [Option<&Access>; 2] = [None; 2];
+    sorted.into_iter().find_map(|access| {
+        let earlier = furthest.into_iter().flatten().find(|it| it.conflicts(access));
+        for known in &mut furthest[..1 + usize::from(access.mode.writes())] {
+            *known = known.iter().copied().chain([access]).max_by_key(reach);
+        }
+        Some([earlier?, access])
+    })
+}

@@ -1,0 +1,13 @@
+//! Checks a command, and gives it its place in a queue and its edges.
+
+mod checks;
+mod hazard;
+mod job;
+mod locks;
+mod operation;
+mod sequencer;
+
+pub(crate) use checks::{check_accesses, check_owner};
+pub(crate) use job::{Job, Jobs};
+pub(crate) use operation::{Args, Engine, Operation};
+pub(crate) use sequencer::{Application, Sequencer};

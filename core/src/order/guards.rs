@@ -1,0 +1,82 @@
+//! The ranges of an allocation that the host has borrowed.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+
+use super::footprint::{Footprint, Mode, overlap};
+use crate::error::{CallSite, Error, Result};
+
+pub(crate) struct Guard {
+    pub(crate) footprint: Footprint,
+    pub(crate) mode: Mode,
+    pub(crate) site: CallSite,
+}
+
+/// Read guards may overlap each other. But among ranges of about one length, only those that start near a range can
+/// overlap it, so they are sorted by the logarithm of their length first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    only_reads: bool,
+    log_len: u32,
+    start: usize,
+    end: usize,
+}
+
+impl Key {
+    fn new(Range { start, end }: Range<usize>, mode: Mode) -> Self {
+        Self { only_reads: !mode.writes(), log_len: (end - start).ilog2(), start, end }
+    }
+}
+
+/// Each range, with the calls that have borrowed it.
+#[derive(Default)]
+pub(crate) struct Guards(BTreeMap<Key, Vec<CallSite>>);
+
+impl Guards {
+    pub(crate) fn add(&mut self, guard: &Guard) {
+        for run in guard.footprint.runs() {
+            self.0.entry(Key::new(run, guard.mode)).or_default().push(guard.site);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, guard: &Guard) {
+        for run in guard.footprint.runs() {
+            let Entry::Occupied(mut sites) = self.0.entry(Key::new(run, guard.mode)) else {
+                continue;
+            };
+            if let Some(index) = sites.get().iter().rposition(|site| *site == guard.site) {
+                sites.get_mut().swap_remove(index);
+            }
+            if sites.get().is_empty() {
+                sites.remove();
+            }
+        }
+    }
+
+    /// Refuses an access that conflicts with a guard.
+    #[inline]
+    pub(crate) fn check(&self, footprint: &Footprint, mode: Mode, command: CallSite) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let conflict = footprint.runs().find_map(|run| self.conflict(&run, mode));
+        conflict.map_or(Ok(()), |(guard, bytes)| Err(Error::Guarded { command, guard, bytes }))
+    }
+
+    fn conflict(&self, run: &Range<usize>, mode: Mode) -> Option<(CallSite, Range<usize>)> {
+        let next_length = |key: &Key| {
+            let longer = Key { log_len: key.log_len + 1, start: 0, end: 0, ..*key };
+            self.0.range(longer..).next().map(|(key, _)| *key)
+        };
+        let lengths = std::iter::successors(self.0.keys().next().copied(), next_length);
+        lengths.take_while(|key| mode.writes() || !key.only_reads).find_map(|length| {
+            let at = |start: usize| Key { start, end: 0, ..length };
+            let mut near =
+                self.0.range(at(run.start.saturating_sub(2 << length.log_len))..at(run.end));
+            near.rfind(|(key, _)| key.end > run.start).and_then(|(key, sites)| {
+                Some((*sites.first()?, overlap(&(key.start..key.end), run)?))
+            })
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Values for disjoint ranges of bytes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::footprint::overlap;
+
+/// By its first byte, each range's end and value. No range is empty.
+pub(super) struct RangeMap<T>(BTreeMap<usize, (usize, T)>);
+
+impl<T> Default for RangeMap<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Clone> RangeMap<T> {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The value of just this range.
+    #[inline]
+    pub(super) fn exact(&mut self, bytes: &Range<usize>) -> Option<&mut T> {
+        self.0.get_mut(&bytes.start).filter(|(end, _)| *end == bytes.end).map(|(_, value)| value)
+    }
+
+    /// The parts of `bytes` that have values, from the last to the first.
+    #[inline]
+    pub(super) fn overlapping(
+        &self,
+        bytes: Range<usize>,
+    ) -> impl Iterator<Item = (Range<usize>, &T)> {
+        let before = self.0.range(..bytes.end).rev();
+        before.map_while(move |(start, (end, value))| {
+            Some((overlap(&(*start..*end), &bytes)?, value))
+        })
+    }
+
+    /// Adds a range that overlaps none.
+    pub(super) fn insert(&mut self, bytes: Range<usize>, value: T) {
+        self.0.insert(bytes.start, (bytes.end, value));
+    }
+
+    /// Removes and gives all within `bytes`, from the first to the last. `prepare` sees a value before it is cloned,
+    /// because its range reaches beyond `bytes`.
+    pub(super) fn take(
+        &mut self,
+        bytes: &Range<usize>,
+        mut prepare: impl FnMut(&mut T),
+    ) -> impl Iterator<Item = (Range<usize>, T)> {
+        for at in [bytes.start, bytes.end] {
+            if let Some((_, (end, value))) =
+                self.0.range_mut(..at).next_back().filter(|(_, (end, _))| *end > at)
+            {
+                prepare(value);
+                let rest = (std::mem::replace(end, at), value.clone());
+                self.0.insert(at, rest);
+            }
+        }
+        self.0
+            .extract_if(bytes.clone(), |_, _| true)
+            .map(|(start, (end, value))| (start..end, value))
+    }
+
+    /// Drops the values that `keep` refuses, and joins neighbours whose values are then the same.
+    pub(super) fn compact(
+        &mut self,
+        mut keep: impl FnMut(&mut T) -> bool,
+        is_same: impl Fn(&T, &T) -> bool,
+    ) {
+        let mut kept: Vec<(usize, (usize, T))> = Vec::new();
+        for (start, (end, mut value)) in std::mem::take(&mut self.0) {
+            match kept.last_mut() {
+                _ if !keep(&mut value) => {}
+                Some((_, left)) if left.0 == start && is_same(&left.1, &value) => left.0 = end,
+                _ => kept.push((start, (end, value))),
+            }
+        }
+        self.0 = kept.into_iter().collect();
+    }
+}

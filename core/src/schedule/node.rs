@@ -1,0 +1,166 @@
+//! A command that has been checked, and what each kind of command does.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use crate::backend::{Address, Handle, Op};
+use crate::batch::Batch;
+use crate::command::{Engine, Job, Jobs, Operation, check_accesses};
+use crate::error::{CallSite, Error, Result};
+use crate::host::HostJob;
+use crate::memory::Accesses;
+use crate::order::span::Kind;
+use crate::stream::{Clock, Extra};
+use crate::submit::transfer::{self, Fill};
+use crate::submit::{Route, StreamSet, Submission};
+
+/// Enqueues on the stream that it is given, or says why it could not. It does not panic.
+pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str>> + Send>>;
+
+/// What a command does. It owns all that it needs, but for the caller's slice in a write or a read.
+pub(crate) enum Work<'a> {
+    Operation(Operation),
+    /// It only waits, as one of the tracker's joins.
+    Join,
+    Timestamp(Clock),
+    Fill(Fill),
+    Write {
+        to: Address,
+        data: Cow<'a, [u8]>,
+    },
+    Read {
+        from: Address,
+        into: &'a mut [u8],
+    },
+    Native(NativeWork),
+    Replay(Arc<Batch>),
+    /// A copy that the queue's device is not known to be able to do alone.
+    Relay(Route),
+    /// What a thread of the library does, and what a trace calls that.
+    Host(HostJob, Kind),
+}
+
+/// A command that has been checked, and is yet to be put in a queue or a recording.
+pub(crate) struct Node<'a> {
+    pub(crate) site: CallSite,
+    /// None is empty, or conflicts with another.
+    pub(crate) accesses: Accesses,
+    pub(crate) work: Work<'a>,
+}
+
+impl<'a> Node<'a> {
+    /// # Safety
+    /// `work` touches only `accesses`, in the ways that they declare, and suits the device that it is given to.
+    /// A launch's arguments match its kernel, and its grid is within the limits.
+    #[inline]
+    pub(crate) unsafe fn new(
+        site: CallSite,
+        mut accesses: Accesses,
+        work: Work<'a>,
+    ) -> Result<Self> {
+        check_accesses(site, &accesses)?;
+        // Its arguments must be valid, but a command that does nothing is not ordered by them.
+        let does_nothing = matches!(work, Work::Operation(Operation::Nothing));
+        if does_nothing || accesses.iter().any(|access| access.footprint.is_empty()) {
+            accesses.retain(|access| !does_nothing && !access.footprint.is_empty());
+        }
+        Ok(Self { site, accesses, work })
+    }
+}
+
+impl Work<'_> {
+    pub(crate) const NOTHING: Self = Self::Operation(Operation::Nothing);
+
+    #[inline]
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Operation(Operation::Nothing) | Self::Join | Self::Timestamp(_) => Kind::Empty,
+            Self::Operation(Operation::Launch { .. }) | Self::Native(_) => Kind::Launch,
+            Self::Operation(Operation::Fill { .. }) | Self::Fill(_) => Kind::Fill,
+            Self::Operation(Operation::Copy { .. }) | Self::Relay(_) => Kind::Copy,
+            Self::Write { .. } | Self::Read { .. } => Kind::Pageable,
+            Self::Replay(_) => Kind::Replay,
+            Self::Host(_, kind) => *kind,
+        }
+    }
+
+    /// Whether it is sure to take little time once it has started.
+    #[inline]
+    pub(super) fn is_short(&self) -> bool {
+        match self {
+            Self::Operation(operation) => operation.estimate().is_short(),
+            other => matches!(other, Self::Join | Self::Timestamp(_)),
+        }
+    }
+
+    /// Whether submitting it may wait for the device, even if its stream has room.
+    pub(super) fn may_wait(&self) -> bool {
+        matches!(self, Self::Fill(_) | Self::Write { .. } | Self::Replay(_))
+    }
+
+    /// The same work for later, with a copy of what it borrows. A read is held only if its device is lost.
+    pub(super) fn into_owned(self) -> Work<'static> {
+        match self {
+            Self::Operation(operation) => Work::Operation(operation),
+            Self::Join => Work::Join,
+            Self::Timestamp(clock) => Work::Timestamp(clock),
+            Self::Fill(fill) => Work::Fill(fill),
+            Self::Write { to, data } => Work::Write { to, data: data.into_owned().into() },
+            Self::Read { .. } => Work::NOTHING,
+            Self::Native(work) => Work::Native(work),
+            Self::Replay(batch) => Work::Replay(batch),
+            Self::Relay(route) => Work::Relay(route),
+            Self::Host(job, kind) => Work::Host(job, kind),
+        }
+    }
+
+    #[inline]
+    fn engine(&self) -> Engine {
+        match self {
+            Self::Operation(operation) => operation.engine(),
+            Self::Join => Engine::Join,
+            Self::Write { .. } => Engine::Upload,
+            Self::Read { .. } => Engine::Download,
+            _ => Engine::Compute,
+        }
+    }
+
+    /// Puts it in a stream as the work of `job`, whose predecessors have all got far enough.
+    ///
+    /// # Safety
+    /// It is from a [`Node`] whose accesses the job has.
+    #[inline]
+    pub(super) unsafe fn submit(self, streams: &StreamSet, job: Job) {
+        let submission = Submission::begin(streams, self.engine(), Jobs::from_buf([job]));
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self {
+                _ if !submission.is_sound() => submission.end_idly(),
+                Self::Operation(ref operation) => submission.end_with(operation),
+                Self::Timestamp(clock) => submission.end(Op::Timestamp, Extra::Clock(clock)),
+                Self::Fill(fill) => fill.submit(submission),
+                Self::Write { to, data } => transfer::write(submission, to, &data),
+                Self::Read { from, into } => transfer::read(submission, from, into),
+                Self::Native(work) => {
+                    let command = Arc::clone(submission.command());
+                    let enqueue = |stream: Handle| {
+                        if let Err(reason) = work.borrow_mut()(stream) {
+                            command.fail(Error::NativeFailed { command: command.site, reason });
+                        }
+                    };
+                    submission.end(Op::Native(&enqueue), Extra::None);
+                }
+                Self::Replay(batch) => {
+                    let loan = batch
+                        .graphs
+                        .as_ref()
+                        .and_then(|it| it.borrow(&batch, submission.command(), || true, |_| true));
+                    batch.submit(submission, streams, loan);
+                }
+                // The last two go to a thread instead.
+                Self::Join | Self::Relay(_) | Self::Host(..) => submission.end_idly(),
+            }
+        }
+    }
+}

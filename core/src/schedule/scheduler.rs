@@ -1,0 +1,238 @@
+//! The one way from an accepted command to a stream or a thread.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::batcher::{Batcher, Batching, OpenBatch};
+use super::deadline::{self, Deferring};
+use super::hold::{self, Backlog, RELEASERS};
+use super::node::Work;
+use super::{delay, pace, reclaim};
+use crate::batch::{Batch, GraphCache};
+use crate::command::{Engine, Job, Operation};
+use crate::completion::Milestone;
+use crate::order::{Command, Delay};
+use crate::submit::{StreamSet, Submission};
+
+/// There is one for each queue.
+pub(crate) struct Scheduler {
+    pub(crate) streams: StreamSet,
+    batching: Batching,
+    batcher: Mutex<Batcher>,
+    graphs: Mutex<GraphCache>,
+    backlog: Arc<Backlog>,
+    /// The number of commands that have been submitted in batches.
+    batched: AtomicU64,
+}
+
+impl Scheduler {
+    pub(crate) fn new(streams: StreamSet, batching: Batching) -> Arc<Self> {
+        let (batcher, graphs, backlog, batched) = Default::default();
+        Arc::new(Self { streams, batching, batcher, graphs, backlog, batched })
+    }
+
+    pub(crate) fn batched(&self) -> u64 {
+        self.batched.load(Relaxed)
+    }
+
+    /// Sees to it that an accepted command is carried out.
+    ///
+    /// # Safety
+    /// `work` is from a `Node` for this queue's device, whose accesses the job has.
+    #[inline]
+    pub(crate) unsafe fn dispatch(self: &Arc<Self>, job: Job, work: Work<'_>) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match work {
+                _ if self.batching == Batching::Off => self.dispatch_alone(job, work),
+                Work::Operation(operation) if may_be_batched(&job, &operation) => {
+                    self.offer(job, operation)
+                }
+                _ => {
+                    let closed = self.batcher.lock().interrupt();
+                    closed.into_iter().for_each(|batch| self.submit_batch(batch, true));
+                    self.dispatch_alone(job, work);
+                }
+            }
+        }
+    }
+
+    /// Adds a short command to the open batch if that is expected to pay, and else dispatches it alone.
+    ///
+    /// # Safety
+    /// As for [`Scheduler::dispatch`].
+    #[inline]
+    unsafe fn offer(self: &Arc<Self>, job: Job, operation: Operation) {
+        let (pace, mut batcher) = (pace::arrive(), self.batcher.lock());
+        let verdict = batcher.judge(self.batching, &job, &operation, pace);
+        let is_deferred = verdict.expected > 0;
+        let mut fit =
+            (is_deferred && !verdict.starts_run).then(|| batcher.open.fit(&job)).flatten();
+        if fit.is_none() {
+            if let Some(batch) = batcher.close() {
+                MutexGuard::unlocked(&mut batcher, || self.submit_batch(batch, true));
+            }
+            fit = is_deferred.then(|| batcher.open.fit(&job)).flatten();
+        }
+        let Some(fit) = fit else {
+            drop(batcher);
+            // SAFETY: passed on to the caller.
+            unsafe { self.dispatch_alone(job, Work::Operation(operation)) };
+            return pace::resume();
+        };
+        let first = batcher.open.jobs.is_empty().then(|| Arc::clone(&job.command));
+        batcher.open.push(job, operation, fit, verdict.expected);
+        // Another thread may have begun to wait for the command before it got here.
+        let is_awaited =
+            batcher.open.jobs.last().is_some_and(|job| job.command.progress.is_awaited());
+        let closed = (verdict.expected == 1 || is_awaited || batcher.open.is_full())
+            .then(|| batcher.close())
+            .flatten();
+        drop(batcher);
+        match (closed, first) {
+            (Some(batch), _) => self.submit_batch(batch, true),
+            (None, Some(first)) => {
+                deadline::watch(first, Arc::clone(self) as Arc<dyn Deferring>);
+                pace::resume();
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// Submits a command at once if its driver can see all that it waits for, and holds it if not.
+    ///
+    /// # Safety
+    /// As for [`Scheduler::dispatch`].
+    #[inline]
+    unsafe fn dispatch_alone(self: &Arc<Self>, job: Job, work: Work<'_>) {
+        let host_job = match work {
+            // SAFETY: the ends of the route are the job's accesses.
+            Work::Relay(route) => unsafe { route.into_host_job() },
+            Work::Host(host_job, _) => host_job,
+            // SAFETY: passed on to the caller.
+            _ if hold::is_ready(&job) => return unsafe { self.submit(job, work) },
+            // SAFETY: passed on to the caller.
+            _ => return unsafe { self.submit_when_ready(job, work) },
+        };
+        let (obstacles, device) =
+            (hold::obstacles(&job, Milestone::Done), self.streams.context.device);
+        self.backlog
+            .hold(job, obstacles, 0, move |job, permit| host_job.start(job, device, permit));
+    }
+
+    /// # Safety
+    /// As for [`Scheduler::dispatch`].
+    unsafe fn submit_when_ready(self: &Arc<Self>, job: Job, work: Work<'_>) {
+        // The caller of a read waits anyway, and so does a command that only a batch stands in the way of.
+        let is_read = matches!(work, Work::Read { .. });
+        let mut obstacles = hold::obstacles(&job, Milestone::Submitted);
+        obstacles.retain(|(obstacle, milestone)| {
+            if is_read || obstacle.is_deferred() && *milestone == Milestone::Submitted {
+                job.command.health().sleep(&obstacle.progress, *milestone, None);
+            }
+            // If the device is lost, that has cut the wait short.
+            !obstacle.has_reached(*milestone)
+        });
+        if obstacles.is_empty() {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.submit(job, work) };
+        }
+        let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
+        let (scheduler, work) = (Arc::clone(self), work.into_owned());
+        self.backlog.hold(job, obstacles, bytes, move |job, permit| {
+            let may_wait = work.may_wait() || !scheduler.streams.has_room_for(1);
+            let submit = move || {
+                // SAFETY: passed on to the caller.
+                unsafe { scheduler.submit(job, work) };
+                drop(permit);
+            };
+            if may_wait { RELEASERS.run(Box::new(move |_| submit())) } else { submit() }
+        });
+    }
+
+    /// Submits a command whose predecessors have all got far enough.
+    ///
+    /// # Safety
+    /// As for [`Scheduler::dispatch`].
+    #[inline]
+    unsafe fn submit(&self, job: Job, work: Work<'_>) {
+        let causes = job.edges.iter().map(|edge| delay::cause(&edge.from));
+        if let Some(delay) = causes.fold((!work.is_short()).then_some(Delay::Own), delay::with) {
+            let _ = job.command.delay.set(delay);
+        }
+        if matches!(work, Work::Operation(Operation::Copy { .. }) | Work::Replay(_)) {
+            job.uses_other_devices().then(|| reclaim::note(&job));
+            job.check_devices().unwrap_or_else(|loss| job.command.fail(loss));
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { work.submit(&self.streams, job) };
+    }
+
+    /// Unless it `may_wait`, it does without a native graph rather than wait for one.
+    fn submit_batch(&self, OpenBatch { mut jobs, mut nodes, .. }: OpenBatch, may_wait: bool) {
+        let (device, len, is_eager) =
+            (self.streams.context.device, nodes.len(), self.batching == Batching::Eager);
+        if len == 1
+            && let Some((job, node)) = jobs.pop().zip(nodes.pop())
+        {
+            // SAFETY: `dispatch` was given both together, and the job fitted into a batch, so it is ready.
+            unsafe { Work::Operation(node.operation).submit(&self.streams, job) };
+            return pace::resume();
+        }
+        let found = device.driver.has_graphs().then(|| self.graphs.lock().find(device, &nodes));
+        let batch = Batch::new(
+            nodes,
+            found.and_then(|(graphs, is_known)| (is_known || is_eager).then_some(graphs)),
+        );
+        let may_build = || is_eager || self.graphs.lock().pay_for(len);
+        let is_soon_free = |borrower: &Command| may_wait && delay::cause(borrower).is_none();
+        let loan = batch
+            .graphs
+            .as_ref()
+            .and_then(|it| it.borrow(&batch, &jobs[0].command, may_build, is_soon_free));
+        self.graphs.lock().note_run(len, loan.is_some());
+        self.batched.fetch_add(len as u64, Relaxed);
+        let mut submission = Submission::begin(&self.streams, Engine::Compute, jobs);
+        submission.wants_fence = true;
+        // SAFETY: `dispatch` was given each node with its job, and the nodes have all the edges among those jobs.
+        unsafe { batch.submit(submission, &self.streams, loan) };
+        pace::resume();
+    }
+
+    /// Submits a batch without keeping the caller waiting for the device.
+    fn submit_promptly(self: Arc<Self>, batch: OpenBatch) {
+        // A batch on streams has a step at each end.
+        if self.streams.has_room_for(batch.nodes.len() + 2) {
+            self.submit_batch(batch, false);
+        } else {
+            RELEASERS.run(Box::new(move |_| self.submit_batch(batch, false)));
+        }
+    }
+}
+
+impl Deferring for Scheduler {
+    fn close(self: Arc<Self>, only_if_idle: bool) {
+        let mut batcher = self.batcher.lock();
+        let is_due = !(only_if_idle && std::mem::take(&mut batcher.is_active))
+            && !batcher.open.jobs.is_empty();
+        let closed = is_due.then(|| batcher.interrupt()).flatten();
+        drop(batcher);
+        closed.into_iter().for_each(|batch| Arc::clone(&self).submit_promptly(batch));
+    }
+}
+
+/// A traced command needs timestamps of its own, and a copy to or from elsewhere has streams of its own.
+#[inline]
+fn may_be_batched(job: &Job, operation: &Operation) -> bool {
+    let is_local = match operation {
+        Operation::Nothing => false,
+        Operation::Copy { .. } => {
+            operation.engine() == Engine::Compute && !job.uses_other_devices()
+        }
+        Operation::Launch { .. } | Operation::Fill { .. } => true,
+    };
+    is_local && operation.estimate().is_short() && job.command.span.get().is_none()
+}

@@ -1,0 +1,12 @@
+//! Chooses a stream for a command or a batch, and puts its operations there behind its predecessors.
+
+mod appender;
+mod relay;
+mod stream_set;
+mod submission;
+pub(crate) mod transfer;
+
+pub(crate) use appender::Appender;
+pub(crate) use relay::{End, Route};
+pub(crate) use stream_set::StreamSet;
+pub(crate) use submission::Submission;
