@@ -2,10 +2,14 @@
 //!
 //! Launches are of one kind if their groups have one size, and the same claims of the optimiser hold in them.
 
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::sync::{LazyLock, OnceLock};
 
 use anabranch_ir::{Argument, Assessment, Facts, Kernel, Launch, Plan, bundle, unoptimised};
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::estimate::Estimate;
 use super::source::KernelSource;
@@ -50,7 +54,25 @@ pub(crate) struct Target<'a> {
 struct ForSize {
     group_size: [u32; 3],
     plan: Plan,
+    /// The positions of the arguments that decide the variant.
+    deciding: Vec<usize>,
     variants: [OnceLock<Box<(Facts, Compiled)>>; MAX_VARIANTS],
+}
+
+/// What a thread has found for the latest launch of a kernel. The next is mostly the same, and finding out again would
+/// take a fifth of its time.
+struct Choice {
+    for_size: &'static ForSize,
+    grid: Grid,
+    deciding: SmallVec<[Argument; 4]>,
+    chosen: (&'static Compiled, Estimate),
+}
+
+/// The number of those that a thread keeps.
+const CHOICES: usize = 64;
+
+thread_local! {
+    static RECENT: RefCell<[Option<Box<Choice>>; CHOICES]> = const { RefCell::new([const { None }; CHOICES]) };
 }
 
 pub(crate) struct Variants {
@@ -70,44 +92,39 @@ impl Variants {
 
     /// A variant that is safe for a launch, whose arguments match the kernel's parameters; and how long that takes.
     #[inline]
-    pub(crate) fn get(
-        &self,
-        target: Target<'_>,
-        grid: &Grid,
-        args: &[Arg],
-    ) -> Result<(&Compiled, Estimate)> {
-        let argument = &|position: usize| match args[position] {
-            Arg::Scalar { bits: value, .. } | Arg::Shared { len: value, .. } => {
-                Argument { value, offset: 0 }
-            }
-            Arg::Buffer { start, len } => Argument { value: len, offset: start.offset as u64 },
-        };
-        let launch = Launch {
-            groups: grid.groups,
-            group_size: grid.group_size,
-            items: grid.items,
-            argument,
-        };
+    pub(crate) fn get(&'static self, target: Target<'_>, grid: &Grid, args: &[Arg]) -> Result<(&'static Compiled, Estimate)> {
         let estimate = |steps: u64| Estimate::of_launch(steps, grid, &target.device.info);
         let Some(for_size) = self.for_size(grid.group_size) else {
             return Ok((self.general(target)?, estimate(u64::MAX)));
         };
+        let argument = &|position: usize| match args[position] {
+            Arg::Scalar { bits: value, .. } | Arg::Shared { len: value, .. } => Argument { value, offset: 0 },
+            Arg::Buffer { start, len } => Argument { value: len, offset: start.offset as u64 % 16 },
+        };
+        let deciding = || for_size.deciding.iter().map(|&position| argument(position));
+        let slot = FxBuildHasher.hash_one(std::ptr::from_ref(for_size)) as usize % CHOICES;
+        let is_same = |it: &&Choice| std::ptr::eq(it.for_size, for_size) && it.grid == *grid && deciding().eq(it.deciding.iter().copied());
+        if let Ok(Some(chosen)) = RECENT.try_with(|recent| Some(recent.borrow()[slot].as_deref().filter(is_same)?.chosen)) {
+            return Ok(chosen);
+        }
+        let launch = Launch { groups: grid.groups, group_size: grid.group_size, items: grid.items, argument };
         let Assessment { facts, steps } = for_size.plan.assess(&launch);
         let compiled = match for_size.exact(&facts) {
             Some(compiled) => compiled,
             None => self.nearest(target, for_size, facts, &launch)?,
         };
-        Ok((compiled, estimate(steps)))
+        let chosen = (compiled, estimate(steps));
+        let _ = RECENT.try_with(|recent| {
+            recent.borrow_mut()[slot] = Some(Box::new(Choice { for_size, grid: *grid, deciding: deciding().collect(), chosen }));
+        });
+        Ok(chosen)
     }
 
     #[inline]
     fn for_size(&self, group_size: [u32; 3]) -> Option<&ForSize> {
         let new = || {
-            Box::new(ForSize {
-                group_size,
-                plan: Plan::new(&self.kernel, Some(group_size)),
-                variants: Default::default(),
-            })
+            let plan = Plan::new(&self.kernel, Some(group_size));
+            Box::new(ForSize { group_size, deciding: plan.arguments(), plan, variants: Default::default() })
         };
         let slots = if *IS_OFF || self.kernel.native.is_some() { &[][..] } else { &self.sizes };
         slots.iter().map(|slot| &**slot.get_or_init(new)).find(|it| it.group_size == group_size)

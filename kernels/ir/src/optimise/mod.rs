@@ -15,6 +15,8 @@ mod ranges;
 mod recount;
 mod threading;
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -85,6 +87,11 @@ impl Plan {
         unroll(&mut kernel);
         let (tape, claims, effort) = ranges::claims(&mut kernel);
         Self { kernel, tape, claims, effort }
+    }
+
+    /// The positions of the only arguments that [`Plan::assess`] looks at, in order.
+    pub fn arguments(&self) -> Vec<usize> {
+        BTreeSet::from_iter(self.tape.arguments()).into_iter().collect()
     }
 
     /// What holds in a launch, whose groups have the plan's size.

@@ -10,7 +10,7 @@ use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
 
 /// What a launch passes for a parameter.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Argument {
     /// A scalar's bits, or the length of a slice.
     pub value: u64,
@@ -89,6 +89,11 @@ struct Step {
 pub(crate) struct Tape(Vec<Step>);
 
 impl Tape {
+    /// The positions of the arguments that it reads.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|step| if let Op::Value(at) | Op::Offset(at) = step.op { Some(at) } else { None })
+    }
+
     /// Shows `results` the interval of each node in a launch.
     pub(crate) fn run(&self, launch: &Launch<'_>, results: &mut dyn FnMut(&[Interval])) {
         let mut intervals = SmallVec::<[Interval; 16]>::with_capacity(self.0.len());
