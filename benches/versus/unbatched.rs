@@ -21,10 +21,16 @@ pub(crate) struct Program {
 /// Runs a round of a program, and returns how many launches that was.
 pub(crate) type Round = fn(&mut Program) -> Result<usize>;
 
-#[kernel]
-fn scramble<const FACTOR: u32>(counters: &mut [u32]) {
-    counters[global_id()] = counters[global_id()].wrapping_mul(FACTOR).wrapping_add(1);
+macro_rules! scramblers {
+    ($($name:ident $factor:literal)*) => {$(
+        #[kernel]
+        fn $name(counters: &mut [u32]) {
+            counters[global_id()] = counters[global_id()].wrapping_mul($factor).wrapping_add(1);
+        }
+    )*};
 }
+
+scramblers!(times_3 3 times_5 5 times_7 7 times_9 9);
 
 impl Program {
     fn new(queue: Queue, long: u32) -> Result<Self> {
@@ -33,7 +39,7 @@ impl Program {
     }
 
     fn launch(&self, kernel: usize) -> Result {
-        let call = [scramble::<3>, scramble::<5>, scramble::<7>, scramble::<9>][kernel];
+        let call = [times_3, times_5, times_7, times_9][kernel];
         Ok(self.queue.launch(call(&self.counters).over(LANES)).map(drop)?)
     }
 
