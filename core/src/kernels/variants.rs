@@ -92,22 +92,40 @@ impl Variants {
 
     /// A variant that is safe for a launch, whose arguments match the kernel's parameters; and how long that takes.
     #[inline]
-    pub(crate) fn get(&'static self, target: Target<'_>, grid: &Grid, args: &[Arg]) -> Result<(&'static Compiled, Estimate)> {
+    pub(crate) fn get(
+        &'static self,
+        target: Target<'_>,
+        grid: &Grid,
+        args: &[Arg],
+    ) -> Result<(&'static Compiled, Estimate)> {
         let estimate = |steps: u64| Estimate::of_launch(steps, grid, &target.device.info);
         let Some(for_size) = self.for_size(grid.group_size) else {
             return Ok((self.general(target)?, estimate(u64::MAX)));
         };
         let argument = &|position: usize| match args[position] {
-            Arg::Scalar { bits: value, .. } | Arg::Shared { len: value, .. } => Argument { value, offset: 0 },
+            Arg::Scalar { bits: value, .. } | Arg::Shared { len: value, .. } => {
+                Argument { value, offset: 0 }
+            }
             Arg::Buffer { start, len } => Argument { value: len, offset: start.offset as u64 % 16 },
         };
         let deciding = || for_size.deciding.iter().map(|&position| argument(position));
         let slot = FxBuildHasher.hash_one(std::ptr::from_ref(for_size)) as usize % CHOICES;
-        let is_same = |it: &&Choice| std::ptr::eq(it.for_size, for_size) && it.grid == *grid && deciding().eq(it.deciding.iter().copied());
-        if let Ok(Some(chosen)) = RECENT.try_with(|recent| Some(recent.borrow()[slot].as_deref().filter(is_same)?.chosen)) {
+        let is_same = |it: &&Choice| {
+            std::ptr::eq(it.for_size, for_size)
+                && it.grid == *grid
+                && deciding().eq(it.deciding.iter().copied())
+        };
+        if let Ok(Some(chosen)) =
+            RECENT.try_with(|recent| Some(recent.borrow()[slot].as_deref().filter(is_same)?.chosen))
+        {
             return Ok(chosen);
         }
-        let launch = Launch { groups: grid.groups, group_size: grid.group_size, items: grid.items, argument };
+        let launch = Launch {
+            groups: grid.groups,
+            group_size: grid.group_size,
+            items: grid.items,
+            argument,
+        };
         let Assessment { facts, steps } = for_size.plan.assess(&launch);
         let compiled = match for_size.exact(&facts) {
             Some(compiled) => compiled,
@@ -115,7 +133,12 @@ impl Variants {
         };
         let chosen = (compiled, estimate(steps));
         let _ = RECENT.try_with(|recent| {
-            recent.borrow_mut()[slot] = Some(Box::new(Choice { for_size, grid: *grid, deciding: deciding().collect(), chosen }));
+            recent.borrow_mut()[slot] = Some(Box::new(Choice {
+                for_size,
+                grid: *grid,
+                deciding: deciding().collect(),
+                chosen,
+            }));
         });
         Ok(chosen)
     }
@@ -124,7 +147,12 @@ impl Variants {
     fn for_size(&self, group_size: [u32; 3]) -> Option<&ForSize> {
         let new = || {
             let plan = Plan::new(&self.kernel, Some(group_size));
-            Box::new(ForSize { group_size, deciding: plan.arguments(), plan, variants: Default::default() })
+            Box::new(ForSize {
+                group_size,
+                deciding: plan.arguments(),
+                plan,
+                variants: Default::default(),
+            })
         };
         let slots = if *IS_OFF || self.kernel.native.is_some() { &[][..] } else { &self.sizes };
         slots.iter().map(|slot| &**slot.get_or_init(new)).find(|it| it.group_size == group_size)

@@ -91,7 +91,9 @@ pub(crate) struct Tape(Vec<Step>);
 impl Tape {
     /// The positions of the arguments that it reads.
     pub(crate) fn arguments(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().filter_map(|step| if let Op::Value(at) | Op::Offset(at) = step.op { Some(at) } else { None })
+        self.0.iter().filter_map(|step| {
+            if let Op::Value(at) | Op::Offset(at) = step.op { Some(at) } else { None }
+        })
     }
 
     /// Shows `results` the interval of each node in a launch.
