@@ -100,20 +100,22 @@ impl OpenClStream {
         &mut self,
         op: Op<'_>,
         waits: &[NativeEvent],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<Event>> {
+        let is_wanted = signal != Signal::Nobody;
         // On an out-of-order queue, PoCL's markers get slower with every pending command.
-        if matches!(op, Op::Nothing) && waits.is_empty() && (self.chained || !signal) {
-            return Ok(self.previous.clone().filter(|_| signal));
+        if matches!(op, Op::Nothing) && waits.is_empty() && (self.chained || !is_wanted) {
+            return Ok(self.previous.clone().filter(|_| is_wanted));
         }
         let previous = self.previous.as_ref().map(|event| event.0.0);
         let waits: SmallVec<[cl_event; 8]> =
             waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
         let queue = self.side.filter(|_| self.aside > 0).unwrap_or(self.queue);
+        let signal = if self.chained { Signal::Host } else { signal };
         // SAFETY: passed on to the caller.
-        let event = unsafe { self.enqueue(queue, op, &waits, signal || self.chained) }?;
+        let event = unsafe { self.enqueue(queue, op, &waits, signal) }?;
         self.previous = event.as_ref().filter(|_| self.chained).cloned();
-        Ok(event.filter(|_| signal))
+        Ok(event.filter(|_| is_wanted))
     }
 
     /// The download of the latest launches' fault slots. If none can fault, it is one that means nothing.
@@ -128,8 +130,10 @@ impl OpenClStream {
     }
 
     /// Does that download in the stream itself.
-    fn fetch_faults(&mut self, signal: bool) -> DriverResult<Option<Event>> {
-        let Some(fetch) = self.fetch().filter(|_| signal || !self.unfetched.is_empty()) else {
+    fn fetch_faults(&mut self, signal: Signal) -> DriverResult<Option<Event>> {
+        let Some(fetch) =
+            self.fetch().filter(|_| signal == Signal::Host || !self.unfetched.is_empty())
+        else {
             return Ok(None);
         };
         // SAFETY: the slots are the stream's own, and the host reads them only after an event.
@@ -146,10 +150,10 @@ impl OpenClStream {
         queue: Handle,
         op: Op<'_>,
         waits: &[cl_event],
-        signal: bool,
+        signal: Signal,
     ) -> DriverResult<Option<Event>> {
-        let mut event = null_mut();
-        let (q, out) = (queue.0, if signal { &raw mut event } else { null_mut() });
+        let (mut event, is_wanted) = (null_mut(), signal != Signal::Nobody);
+        let (q, out) = (queue.0, if is_wanted { &raw mut event } else { null_mut() });
         let (n, list) =
             (waits.len() as u32, if waits.is_empty() { null() } else { waits.as_ptr() });
         // SAFETY: the caller vouches for the memory, the events and the arguments. A program is a
@@ -204,12 +208,13 @@ impl OpenClStream {
                 }
             }?;
             // The operation is enqueued whatever this says. If the device is lost, a wait shows it.
-            if signal || n > 0 || !(self.context.starts_at_once && matches!(op, Op::Launch { .. }))
-            {
+            let has_started =
+                self.context.starts_at_once && n == 0 && matches!(op, Op::Launch { .. });
+            if signal == Signal::Host || !has_started {
                 let _ = cl!(clFlush(q));
             }
         }
-        Ok(signal.then(|| Event(Handle(event))))
+        Ok(is_wanted.then(|| Event(Handle(event))))
     }
 
     /// Moves the stream to the queue that `op` goes on.
@@ -223,9 +228,9 @@ impl OpenClStream {
             self.side = Some(self.context.queue(CL_QUEUE_PROFILING_ENABLE)?);
         }
         if (aside > 0) != (self.aside > 0) && !self.chained {
-            self.previous = match self.fetch_faults(true)? {
+            self.previous = match self.fetch_faults(Signal::Host)? {
                 // SAFETY: the operation touches nothing.
-                None => unsafe { self.append(Op::Nothing, &[], true) }?,
+                None => unsafe { self.append(Op::Nothing, &[], Signal::Host) }?,
                 fetched => fetched,
             };
         }
@@ -253,14 +258,14 @@ impl Stream for OpenClStream {
         if let Op::Launch { slot: Some(slot), .. } = op {
             let slot = slot as usize;
             if self.unfetched.is_empty() || slot < self.unfetched.end {
-                self.fetch_faults(false)?;
+                self.fetch_faults(Signal::Nobody)?;
                 self.unfetched.start = slot;
             }
             self.unfetched.end = slot + 1;
         }
         let timed = matches!(op, Op::Timestamp);
         if timed {
-            self.fetch_faults(false)?;
+            self.fetch_faults(Signal::Nobody)?;
         }
         self.has_launched = !timed && (self.has_launched || matches!(op, Op::Launch { .. }));
         // NVIDIA's driver gives a marker no times, so a GPU does a small download.
@@ -268,9 +273,10 @@ impl Stream for OpenClStream {
             self.faults.spare_download().filter(|_| timed && !self.context.is_host).unwrap_or(op);
         let fetches = signal == Signal::Host && self.fetch().is_some();
         // SAFETY: that download touches only the stream's own memory; the caller vouches for the rest.
-        let mut event = unsafe { self.append(op, waits, signal != Signal::Nobody && !fetches) }?;
+        let mut event =
+            unsafe { self.append(op, waits, if fetches { Signal::Nobody } else { signal }) }?;
         if fetches {
-            event = self.fetch_faults(true)?;
+            event = self.fetch_faults(Signal::Host)?;
         }
         Ok(event.map(|event| NativeEvent { handle: ManuallyDrop::new(event).0, timed }))
     }
@@ -279,7 +285,7 @@ impl Stream for OpenClStream {
         let found = self.faults.take(slots.clone());
         if let Some(clear) = self.faults.clear(&slots).filter(|_| !found.is_empty()) {
             // SAFETY: the slots are the stream's own, and are never freed.
-            unsafe { self.append(clear, &[], false) }?;
+            unsafe { self.append(clear, &[], Signal::Nobody) }?;
         }
         Ok(found)
     }

@@ -27,8 +27,9 @@
 //!
 //! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are
 //! released before any driver call, as is a queue's batcher.
-//! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. All other locks
-//! are leaves. No waker runs under any lock.
+//! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. A queue's helper
+//! streams come before the device's spare ones, and the stock of a shape's graphs before its queue's cache. All other
+//! locks are leaves. No waker runs under any lock.
 
 mod api;
 pub mod backend;

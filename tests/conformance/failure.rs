@@ -3,11 +3,12 @@
 use anabranch::prelude::*;
 use anabranch::{Error, FaultKind, Result};
 
-use crate::rig::{LEN, ORDERS, Rig, add};
+use crate::rig::{LEN, ORDERS, Rig, add, spoil, sum};
 
 cases![
     fault_reaches_readers_and_wait_lists,
     fault_is_laid_on_the_launch_that_had_it,
+    cause_among_two_does_not_depend_on_what_is_done,
     queue_order_and_overwriting_carry_no_failure,
     overwriting_clears_the_marks_that_it_covers,
     command_behind_a_failed_user_event_never_runs,
@@ -61,6 +62,18 @@ fn fault_is_laid_on_the_launch_that_had_it(rig: &Rig) -> Result<()> {
     let events: Vec<Event> = (0..1500).map(launch).collect::<Result<_>>()?;
     let failed: Vec<usize> = (0..1500).rev().filter(|&i| events[i].wait().is_err()).collect();
     assert_eq!(failed, [1331, 1000, 669, 338, 7]);
+    Ok(())
+}
+
+fn cause_among_two_does_not_depend_on_what_is_done(rig: &Rig) -> Result<()> {
+    for is_done in [false, true] {
+        let (queue, [a, b, c]) = (rig.queue(Order::InOrder)?, rig.buffers([1; 3])?);
+        queue.launch(spoil(&a).over(1))?;
+        let second = queue.launch(add(1, &b).over(LEN + 1))?;
+        assert!(!is_done || second.wait().is_err());
+        let reader = queue.launch(sum(&a, &b, &c).over(LEN))?;
+        assert_error!(reader.wait(), Error::KernelFault { .. }, "spoil (");
+    }
     Ok(())
 }
 

@@ -81,6 +81,7 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("driver::relay", relay::CASES),
     ("driver::bundles", bundles::counted::CASES),
     ("driver::batching", batching::counted::CASES),
+    ("driver::batching", batching::midway::CASES),
     ("driver::faults", faults::CASES),
     ("shuffled::model", model::shuffled::CASES),
     ("shuffled", shuffled::CASES),

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anabranch::Result;
@@ -60,7 +61,26 @@ fn idle() -> Result<()> {
             std::thread::sleep(Duration::from_millis(50));
         }
     }
-    Ok(())
+    // Nor does a batch that waits for room in its stream keep the deadline's thread going.
+    let (large, small) = (queue.zeros::<u32>(1 << 15)?, queue.zeros::<u32>(1)?);
+    queue.finish()?;
+    probes.is_stalled.store(true, SeqCst);
+    (0..512).try_for_each(|_| queue.fill(&large, 1).map(drop))?;
+    queue.fill(&small, 1)?;
+    for is_there in [true, false] {
+        while has_thread("anabranch deadl") != is_there {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+    probes.is_stalled.store(false, SeqCst);
+    queue.finish()
+}
+
+/// Linux keeps 15 bytes of a name.
+fn has_thread(name: &str) -> bool {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let mut names = threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("comm")));
+    names.any(|it| it.trim() == name)
 }
 
 /// KiB of resident memory, threads, and native events.

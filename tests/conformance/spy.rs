@@ -42,6 +42,10 @@ pub(crate) struct Probes {
     /// Whether it has native graphs of its own making.
     pub(crate) has_graphs: AtomicBool,
     pub(crate) plan: OnceLock<Arc<Plan>>,
+    /// While this is set, no event is seen to complete.
+    pub(crate) is_stalled: AtomicBool,
+    /// Is called when the next stream is made.
+    pub(crate) before_stream: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 /// Which calls fail, of all that can.
@@ -169,16 +173,24 @@ unsafe impl Driver for Spy {
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
         self.probes.as_planned("stream")?;
+        let call = self.probes.before_stream.lock().unwrap().take();
+        call.into_iter().for_each(|call| call());
         Ok(Box::new(SpyStream(self.inner.stream(options)?, &self.probes)))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {
         self.probes.queries.fetch_add(1, SeqCst);
+        if self.probes.is_stalled.load(SeqCst) {
+            return Ok(false);
+        }
         // SAFETY: passed on to the caller.
         self.probes.alive("query").and_then(|()| unsafe { self.inner.query(event) })
     }
 
     unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
+        while self.probes.is_stalled.load(SeqCst) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
         // SAFETY: passed on to the caller.
         self.probes.alive("wait").and_then(|()| unsafe { self.inner.wait(event) })
     }

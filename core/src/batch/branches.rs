@@ -14,8 +14,10 @@ use crate::submit::{Appender, StreamSet, Submission};
 
 const MAX_BRANCHES: usize = 8;
 
-/// The microseconds that a driver takes for an operation, and what it adds for one that waits for another stream.
-const SUBMIT_TIME: f32 = 4.0;
+/// In microseconds: what the host spends on an operation, and on each wait for another stream, and how late such a
+/// wait ends on the device. These are the times of NVIDIA's OpenCL.
+const SUBMIT_TIME: f32 = 5.5;
+const EVENT_TIME: f32 = 3.5;
 const WAIT_TIME: f32 = 5.0;
 
 /// What an operation that is not short is taken to last.
@@ -48,22 +50,45 @@ pub(super) struct Branches {
     placements: Vec<Placement>,
     /// The last node of each branch.
     lasts: Vec<usize>,
+    /// When the host is expected to have submitted all, and when all is expected to have ended.
+    submitted: f32,
+    end: f32,
 }
 
 impl Branches {
-    /// Puts each node where it is expected to start first. The host submits one after another, so a short one finds
-    /// its stream free, and gains nothing from a fork.
+    /// Takes the number of branches that is expected to end first. Each further one costs the host time for events.
     pub(super) fn plan(nodes: &[BatchNode], info: &DeviceInfo) -> Self {
-        // With no driver, neither cost is worth avoiding.
+        // With no driver, none of the costs is worth avoiding.
         let scale = if info.dialect().is_some() { 1.0 } else { 1e-4 };
-        let mut plan = Self::default();
-        for (index, BatchNode { operation, after, .. }) in nodes.iter().enumerate() {
+        // How long a long node takes is anyone's guess, so it gets all the overlap that it can.
+        let has_long = nodes.iter().any(|node| is_long(&node.operation));
+        let fewest = if has_long { MAX_BRANCHES } else { 1 };
+        let mut best = Self::spread(nodes, fewest, scale);
+        let (mut used, mut submitted) = (best.lasts.len(), best.submitted);
+        for most in fewest + 1..=MAX_BRANCHES {
+            if used + 1 < most || submitted + (EVENT_TIME + WAIT_TIME) * scale >= best.end {
+                break;
+            }
+            let wider = Self::spread(nodes, most, scale);
+            (used, submitted) = (wider.lasts.len(), wider.submitted);
+            best = if wider.end < best.end { wider } else { best };
+        }
+        // Their faults are read once the batch has ended.
+        best.lasts.iter().skip(1).for_each(|&last| best.placements[last].signal = Signal::Host);
+        best
+    }
+
+    /// Puts each node where it is expected to start first, on up to `most` branches. The host submits one node after
+    /// another, so a short one finds its stream free, and gains nothing from a fork.
+    fn spread(nodes: &[BatchNode], most: usize, scale: f32) -> Self {
+        let mut plan = Self { placements: Vec::with_capacity(nodes.len()), ..Self::default() };
+        for BatchNode { operation, after, .. } in nodes {
+            plan.submitted += SUBMIT_TIME * scale;
             let earlier = after.iter().map(|&earlier| &plan.placements[earlier]);
-            let ready =
-                earlier.clone().map(|it| it.end).fold(index as f32 * SUBMIT_TIME * scale, f32::max);
+            let ready = earlier.clone().map(|it| it.end).fold(plan.submitted, f32::max);
             let ancestors = earlier.fold(Follows::default(), |all, it| all.merged(it.follows));
             let start_on = |branch: usize| {
-                // How long an unrelated long node takes is anyone's guess.
+                // An unrelated long node may well take longer than the others.
                 let end_of = |last: usize| {
                     plan.placements[last].end
                         + if is_long(&nodes[last].operation) { LONG_TIME } else { 0.0 }
@@ -73,17 +98,14 @@ impl Branches {
                 let waits = last.is_none() || !plan.waits_on(branch, after).0.is_empty();
                 ready.max(free) + if waits { WAIT_TIME * scale } else { 0.0 }
             };
-            let choices = (0..MAX_BRANCHES.min(plan.lasts.len() + 1))
-                .map(|branch| (start_on(branch), branch));
+            let choices = (0..most.min(plan.lasts.len() + 1)).map(|it| (start_on(it), it));
             let (start, branch) = choices.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
-            plan.place(
-                branch,
-                after,
-                start + if is_long(operation) { LONG_TIME } else { operation.estimate().duration },
-            );
+            let duration =
+                if is_long(operation) { LONG_TIME } else { operation.estimate().duration };
+            let waits = plan.place(branch, after, start + duration);
+            plan.submitted += waits as f32 * EVENT_TIME * scale;
+            plan.end = plan.end.max(start + duration).max(plan.submitted);
         }
-        // Their faults are read once the batch has ended.
-        plan.lasts.iter().skip(1).for_each(|&last| plan.placements[last].signal = Signal::Host);
         plan
     }
 
@@ -104,13 +126,15 @@ impl Branches {
         (waits, follows)
     }
 
-    fn place(&mut self, branch: usize, after: &[usize], end: f32) {
+    /// Adds the next node to a branch, and returns the number of events that it waits for.
+    fn place(&mut self, branch: usize, after: &[usize], end: f32) -> usize {
         let (index, (waits, mut follows)) = (self.placements.len(), self.waits_on(branch, after));
         follows.0[branch] = index + 1;
         waits.iter().for_each(|&earlier| self.placements[earlier].signal = Signal::Streams);
         self.lasts.resize(self.lasts.len().max(branch + 1), index);
         self.lasts[branch] = index;
         self.placements.push(Placement { branch, waits, signal: Signal::Nobody, follows, end });
+        self.placements[index].waits.len()
     }
 
     /// # Safety

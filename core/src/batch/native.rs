@@ -156,9 +156,11 @@ impl NativeGraphs {
             // Often enough that waiting for the oldest does not mean waiting for all.
             let wants_fence = stock.loans.is_multiple_of(self.limit.div_ceil(4));
             drop(stock);
-            let instance = instance
-                .and_then(|it| it.changed_to(batch))
-                .or_else(|| Instance::new(self.device, batch));
+            let build = || Instance::new(self.device, batch);
+            let instance = match instance {
+                Some(old) => old.changed_to(batch).or_else(|| may_build().then(build)?),
+                None => build(),
+            };
             self.stock.lock().is_taken.get_or_insert(instance.is_some());
             let loan = Loan {
                 owner: Arc::clone(self),

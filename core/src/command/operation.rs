@@ -16,6 +16,8 @@ pub(crate) enum Engine {
     Download,
     /// The tracker's joins, which other queues may follow, and which so must wait for nothing else.
     Join,
+    /// Those joins that follow a long command.
+    DelayedJoin,
 }
 
 /// It owns its arguments, but not its memory. Sizes are in bytes, and above zero.

@@ -251,9 +251,12 @@ impl Predecessors {
         if from.is_done() && !(reason.carries_failure() && from.has_failed()) {
             return;
         }
-        match self.edges.iter_mut().rev().take(4).find(|edge| Arc::ptr_eq(&edge.from, from)) {
-            Some(known) if reason.carries_failure() && !known.reason.carries_failure() => {
-                known.reason = reason
+        let mut recent = self.edges.iter().enumerate().rev().take(4);
+        match recent.find(|(_, edge)| Arc::ptr_eq(&edge.from, from)) {
+            Some((index, known)) if reason.carries_failure() && !known.reason.carries_failure() => {
+                // The first failed edge is the cause, which must not depend on whether `from` was done.
+                self.edges[index].reason = reason;
+                (index + 1..self.edges.len()).for_each(|next| self.edges.swap(next - 1, next));
             }
             Some(_) => {}
             None => self.edges.push(Edge { from: Arc::clone(from), reason }),

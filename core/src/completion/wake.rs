@@ -29,9 +29,14 @@ pub(crate) fn elsewhere(wakers: Vec<Waker>) {
     }
 }
 
+/// Whether this thread is inside a waker. The call that runs the waker may be in the middle of submitting a command.
+pub(crate) fn is_running() -> bool {
+    DUE.with_borrow(Option::is_some)
+}
+
 /// Runs `work`, and only then the wakers that it sets off.
 pub(crate) fn deferred<T>(work: impl FnOnce() -> T) -> T {
-    if DUE.with_borrow(Option::is_some) {
+    if is_running() {
         return work();
     }
     DUE.set(Some(ManuallyDrop::default()));

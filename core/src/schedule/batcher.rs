@@ -45,6 +45,10 @@ impl OpenBatch {
         Arc::ptr_eq(&self.jobs.get(index)?.command, command).then_some(index)
     }
 
+    pub(super) fn starts_with(&self, command: &Arc<Command>) -> bool {
+        self.index_of(command) == Some(0)
+    }
+
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.jobs.len() == MAX_BATCH

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::completion::Milestone;
 use crate::device::Device;
@@ -21,16 +22,16 @@ static OPEN: Mutex<Open> = Mutex::new(Open { batches: Vec::new(), is_watched: fa
 
 /// What has an open batch.
 pub(super) trait Deferring: Send + Sync {
-    /// Has that batch submitted, without waiting for the device. `only_if_idle` leaves it open if it has grown since
-    /// the last such call.
-    fn close(self: Arc<Self>, only_if_idle: bool);
+    /// Has the batch that begins with `first` submitted, without waiting for the device, and says whether it is closed.
+    /// `only_if_idle` leaves it open if it has grown since the last such call.
+    fn close(self: Arc<Self>, first: &Arc<Command>, only_if_idle: bool) -> bool;
 }
 
 /// The first command of a batch, and its queue's scheduler, which so outlives the queue.
 type Watched = (Arc<Command>, Arc<dyn Deferring>);
 
 struct Open {
-    /// Some may have been submitted since the last look.
+    /// Oldest first. Some may have been closed since the last look. Only the thread removes any.
     batches: Vec<Watched>,
     is_watched: bool,
 }
@@ -50,14 +51,18 @@ fn keep_deadlines(has_thread: bool) {
     let mut idle_ticks = 0;
     loop {
         has_thread.then(|| std::thread::sleep(TICK));
+        let mut batches = OPEN.lock().batches.clone();
+        let seen = batches.len();
+        batches.retain(|(first, scheduler)| {
+            first.is_deferred() && !Arc::clone(scheduler).close(first, has_thread)
+        });
         let mut open = OPEN.lock();
-        let _submitted =
-            Vec::from_iter(open.batches.extract_if(.., |(first, _)| !first.is_deferred()));
-        idle_ticks = if open.batches.is_empty() { idle_ticks + 1 } else { 0 };
-        let (batches, goes_on) = (open.batches.clone(), idle_ticks < IDLE_TICKS);
+        // Dropped after the lock, since a scheduler may end here.
+        let _closed = Vec::from_iter(open.batches.splice(..seen, batches));
+        idle_ticks = if seen == 0 && open.batches.is_empty() { idle_ticks + 1 } else { 0 };
+        let goes_on = idle_ticks < IDLE_TICKS;
         open.is_watched = goes_on;
         drop(open);
-        batches.into_iter().for_each(|(_, scheduler)| scheduler.close(has_thread));
         if !goes_on {
             return;
         }
@@ -68,14 +73,13 @@ fn keep_deadlines(has_thread: bool) {
 #[inline]
 pub(super) fn hurry(command: &Command) {
     if command.is_deferred() {
-        let is_its_own = |(first, _): &&Watched| first.stamp.queue() == command.stamp.queue();
-        let scheduler = OPEN
-            .lock()
-            .batches
-            .iter()
-            .rfind(is_its_own)
-            .map(|(_, scheduler)| Arc::clone(scheduler));
-        scheduler.into_iter().for_each(|scheduler| scheduler.close(false));
+        let is_its_own = |(first, _): &&Watched| {
+            first.stamp.queue() == command.stamp.queue() && first.is_deferred()
+        };
+        let batches = SmallVec::<[Watched; 2]>::from_iter(
+            OPEN.lock().batches.iter().filter(is_its_own).cloned(),
+        );
+        batches.into_iter().for_each(|(first, scheduler)| _ = scheduler.close(&first, false));
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{deadline, reclaim, waiter};
 use crate::command::Job;
-use crate::completion::{Milestone, when_all};
+use crate::completion::{Milestone, wake, when_all};
 use crate::device::Device;
 use crate::host::{Workers, needs_no_help};
 use crate::order::{Command, Edge};
@@ -36,11 +36,16 @@ pub(super) fn is_ready(job: &Job) -> bool {
     job.edges.iter().all(|Edge { from, .. }| from.has_reached(needed_of(from, job.command.device)))
 }
 
+/// Whether the caller waits for this predecessor's batch to be submitted, rather than have its own command held.
+pub(super) fn is_worth_waiting_for(predecessor: &Command) -> bool {
+    predecessor.is_deferred() && !wake::is_running()
+}
+
 /// Whether a command of `device` with these predecessors may be held. If not, it never will be.
 pub(crate) fn may_be_held(edges: &[Edge], device: &Device) -> bool {
     // A deferred command is submitted in the end, so that is asked first.
     let is_in_sight = |from: &Command| {
-        from.device == Some(device) && from.is_deferred()
+        from.device == Some(device) && is_worth_waiting_for(from)
             || from.has_reached(needed_of(from, Some(device)))
     };
     !edges.iter().all(|edge| is_in_sight(&edge.from))
@@ -70,11 +75,13 @@ pub(super) struct Backlog {
 
 impl Backlog {
     /// Calls `release` with the job once no obstacle is left. Until then the command keeps `bytes` on the heap.
+    /// If the backlog is too large and the caller `may_wait`, this returns only once the command is submitted.
     pub(super) fn hold(
         self: &Arc<Self>,
         job: Job,
         obstacles: Obstacles,
         bytes: usize,
+        may_wait: bool,
         release: impl FnOnce(Job, BacklogPermit) + Send + 'static,
     ) {
         reclaim::note(&job);
@@ -94,7 +101,7 @@ impl Backlog {
         );
         // One may have joined a batch since it was last looked at.
         obstacles.iter().for_each(|(obstacle, _)| deadline::hurry(obstacle));
-        if is_overloaded {
+        if is_overloaded && may_wait && !wake::is_running() {
             command.sleep(Milestone::Submitted, None);
         }
     }

@@ -116,9 +116,10 @@ impl Work<'_> {
     }
 
     #[inline]
-    fn engine(&self) -> Engine {
+    fn engine(&self, job: &Job) -> Engine {
         match self {
             Self::Operation(operation) => operation.engine(),
+            Self::Join if job.command.delay.get().is_some() => Engine::DelayedJoin,
             Self::Join => Engine::Join,
             Self::Write { .. } => Engine::Upload,
             Self::Read { .. } => Engine::Download,
@@ -132,7 +133,7 @@ impl Work<'_> {
     /// It is from a [`Node`] whose accesses the job has.
     #[inline]
     pub(super) unsafe fn submit(self, streams: &StreamSet, job: Job) {
-        let submission = Submission::begin(streams, self.engine(), Jobs::from_buf([job]));
+        let submission = Submission::begin(streams, self.engine(&job), Jobs::from_buf([job]));
         // SAFETY: passed on to the caller.
         unsafe {
             match self {

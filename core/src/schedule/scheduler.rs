@@ -120,7 +120,7 @@ impl Scheduler {
         let (obstacles, device) =
             (hold::obstacles(&job, Milestone::Done), self.streams.context.device);
         self.backlog
-            .hold(job, obstacles, 0, move |job, permit| host_job.start(job, device, permit));
+            .hold(job, obstacles, 0, true, move |job, permit| host_job.start(job, device, permit));
     }
 
     /// # Safety
@@ -130,7 +130,8 @@ impl Scheduler {
         let is_read = matches!(work, Work::Read { .. });
         let mut obstacles = hold::obstacles(&job, Milestone::Submitted);
         obstacles.retain(|(obstacle, milestone)| {
-            if is_read || obstacle.is_deferred() && *milestone == Milestone::Submitted {
+            if is_read || *milestone == Milestone::Submitted && hold::is_worth_waiting_for(obstacle)
+            {
                 job.command.health().sleep(&obstacle.progress, *milestone, None);
             }
             // If the device is lost, that has cut the wait short.
@@ -141,8 +142,10 @@ impl Scheduler {
             return unsafe { self.submit(job, work) };
         }
         let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
+        // A join may follow the very command that the caller is yet to dispatch.
+        let is_join = matches!(work, Work::Join);
         let (scheduler, work) = (Arc::clone(self), work.into_owned());
-        self.backlog.hold(job, obstacles, bytes, move |job, permit| {
+        self.backlog.hold(job, obstacles, bytes, !is_join, move |job, permit| {
             let may_wait = work.may_wait() || !scheduler.streams.has_room_for(1);
             let submit = move || {
                 // SAFETY: passed on to the caller.
@@ -208,19 +211,25 @@ impl Scheduler {
         if self.streams.has_room_for(batch.nodes.len() + 2) {
             self.submit_batch(batch, false);
         } else {
+            batch.jobs.iter().for_each(reclaim::note);
             RELEASERS.run(Box::new(move |_| self.submit_batch(batch, false)));
         }
     }
 }
 
 impl Deferring for Scheduler {
-    fn close(self: Arc<Self>, only_if_idle: bool) {
+    fn close(self: Arc<Self>, first: &Arc<Command>, only_if_idle: bool) -> bool {
         let mut batcher = self.batcher.lock();
-        let is_due = !(only_if_idle && std::mem::take(&mut batcher.is_active))
-            && !batcher.open.jobs.is_empty();
-        let closed = is_due.then(|| batcher.interrupt()).flatten();
+        if !batcher.open.starts_with(first) {
+            return true;
+        }
+        if only_if_idle && std::mem::take(&mut batcher.is_active) {
+            return false;
+        }
+        let closed = batcher.interrupt();
         drop(batcher);
         closed.into_iter().for_each(|batch| Arc::clone(&self).submit_promptly(batch));
+        true
     }
 }
 

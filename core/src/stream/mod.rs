@@ -12,8 +12,8 @@ mod timer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anabranch_ir::Kernel;
 use parking_lot::Mutex;
@@ -125,6 +125,8 @@ pub(crate) struct Stream {
     finished: AtomicU64,
     /// A copy of the state's count, for other streams.
     retired: AtomicU64,
+    /// Whether it has been chosen for a command or a batch, whose last operation is still to come.
+    is_claimed: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -150,6 +152,7 @@ impl Stream {
             submitted,
             finished,
             retired,
+            is_claimed: AtomicBool::new(false),
             state,
         };
         Ok(&STREAMS[STREAMS.push_with(new)])
@@ -170,6 +173,18 @@ impl Stream {
         self.finished.load(Acquire)
     }
 
+    /// Keeps other threads from taking the stream to be free, until the next command has been submitted to it.
+    #[inline]
+    pub(crate) fn claim(&self) {
+        self.is_claimed.store(true, Relaxed);
+    }
+
+    /// The place of its last operation, unless more are about to come.
+    #[inline]
+    pub(crate) fn end(&self) -> Option<Place> {
+        (!self.is_claimed.load(Acquire)).then(|| Place { stream: self.id, seq: self.submitted() })
+    }
+
     /// Whether this many operations can be submitted without waiting for the device.
     pub(crate) fn has_room_for(&self, operations: usize) -> bool {
         self.submitted().saturating_sub(self.finished()) as usize + operations <= FAULT_SLOTS
@@ -179,8 +194,8 @@ impl Stream {
     pub(crate) fn first_that_precedes(&self, seq: u64, others: &[&Self]) -> Option<usize> {
         let state = self.state.lock();
         others.iter().position(|other| {
-            let end = Place { stream: other.id, seq: other.submitted() };
-            state.awaited.iter().any(|(place, by)| *by <= seq && *place == end)
+            let end = other.end();
+            state.awaited.iter().any(|(place, by)| *by <= seq && Some(*place) == end)
         })
     }
 }

@@ -115,6 +115,9 @@ impl Stream {
         let (place, mut due) = (Place { stream: self.id, seq }, Vec::new());
         let jobs = if let Part::Last(jobs) = part { jobs } else { Jobs::new() };
         self.submitted.store(seq, Release);
+        if !jobs.is_empty() {
+            self.is_claimed.store(false, Release);
+        }
         jobs.iter().for_each(|job| job.command.submitted(place, &mut due));
         state.in_flight.push_back(Entry { jobs, extra });
         drop(guard);

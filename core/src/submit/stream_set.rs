@@ -1,8 +1,5 @@
 //! The streams of one queue, and the choice between them that makes it out-of-order.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
 use parking_lot::Mutex;
 
 use crate::backend::StreamOptions;
@@ -12,12 +9,6 @@ use crate::error::Result;
 use crate::info::Order;
 use crate::order::{Place, StreamId};
 use crate::stream::Stream;
-
-/// A number that stands for both.
-#[inline]
-fn key(engine: Engine, stream: StreamId) -> usize {
-    stream.0 << 2 | engine as usize
-}
 
 /// Copies one way share their link, and need several streams only so that one that has to wait does not hold up the rest.
 fn max_streams(engine: Engine) -> usize {
@@ -30,9 +21,7 @@ pub(crate) struct StreamSet {
     /// The stream of an in-order queue's commands, and the last resort of an out-of-order one.
     first: &'static Stream,
     /// For each engine, least recently used first.
-    by_engine: Mutex<[Vec<&'static Stream>; 4]>,
-    /// The [`key`] of the stream that was chosen last.
-    latest: AtomicUsize,
+    by_engine: Mutex<[Vec<&'static Stream>; 5]>,
     /// For each of those streams, the further ones over which its batches spread.
     helpers: Mutex<Vec<(StreamId, &'static Stream)>>,
 }
@@ -44,9 +33,8 @@ impl StreamSet {
         options: StreamOptions,
     ) -> Result<Self> {
         let first = context.take_stream(options)?;
-        let by_engine = Mutex::new([vec![first], Vec::new(), Vec::new(), Vec::new()]);
-        let latest = AtomicUsize::new(key(Engine::Compute, first.id));
-        Ok(Self { context, order, first, by_engine, latest, helpers: Mutex::default() })
+        let by_engine = Mutex::new([vec![first], vec![], vec![], vec![], vec![]]);
+        Ok(Self { context, order, first, by_engine, helpers: Mutex::default() })
     }
 
     /// `stream` and then its helpers: `count` in all, or as many as the driver gives.
@@ -78,20 +66,10 @@ impl StreamSet {
     /// The stream on which work with these predecessors has to wait for the least that it does not depend on.
     #[inline]
     pub(super) fn choose(&self, engine: Engine, predecessors: &[Place]) -> &'static Stream {
-        if self.order == Order::InOrder && engine != Engine::Join {
+        if self.order == Order::InOrder && !matches!(engine, Engine::Join | Engine::DelayedJoin) {
             return self.first;
         }
-        // A chain goes on where it is, with no lock.
-        let latest = self.latest.load(Relaxed);
-        for place in predecessors.iter().filter(|place| key(engine, place.stream) == latest) {
-            let stream = Stream::get(place.stream);
-            if stream.submitted() == place.seq {
-                return stream;
-            }
-        }
-        let stream = self.choose_among_all(engine, predecessors);
-        self.latest.store(key(engine, stream.id), Relaxed);
-        stream
+        self.choose_among_all(engine, predecessors)
     }
 
     /// One that ends with a predecessor, else one known to be idle, else one that ends with what a
@@ -99,15 +77,16 @@ impl StreamSet {
     /// which costs a third of a launch. Failing that, it is the least recently used.
     fn choose_among_all(&self, engine: Engine, predecessors: &[Place]) -> &'static Stream {
         let streams = &mut self.by_engine.lock()[engine as usize];
-        let ends_with_predecessor = |stream: &&Stream| {
-            predecessors.contains(&Place { stream: stream.id, seq: stream.submitted() })
-        };
+        let ends_with_predecessor =
+            |stream: &&Stream| stream.end().is_some_and(|end| predecessors.contains(&end));
+        let has_ended =
+            |stream: &&Stream| stream.end().is_some_and(|end| stream.finished() >= end.seq);
         let ends_before =
             |place: &Place| Stream::get(place.stream).first_that_precedes(place.seq, streams);
         let known = streams
             .iter()
             .rposition(ends_with_predecessor)
-            .or_else(|| streams.iter().position(|stream| stream.finished() >= stream.submitted()))
+            .or_else(|| streams.iter().position(has_ended))
             .or_else(|| predecessors.iter().take(4).find_map(ends_before));
         if known.is_none()
             && streams.len() < max_streams(engine)
@@ -115,10 +94,13 @@ impl StreamSet {
         {
             streams.push(new);
         } else if !streams.is_empty() {
-            let chosen = known.or_else(|| streams.iter().position(|stream| stream.is_idle()));
+            let is_idle = |stream: &&Stream| stream.end().is_some() && stream.is_idle();
+            let chosen = known.or_else(|| streams.iter().position(is_idle));
             streams[chosen.unwrap_or(0)..].rotate_left(1);
         }
-        streams.last().copied().unwrap_or(self.first)
+        let chosen = streams.last().copied().unwrap_or(self.first);
+        chosen.claim();
+        chosen
     }
 }
 

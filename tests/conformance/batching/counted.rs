@@ -21,6 +21,8 @@ cases_without_rig![
     #[alone]
     many_shapes_do_not_thrash_the_cache,
     #[alone]
+    graph_that_takes_no_updates_is_not_built_for_every_batch,
+    #[alone]
     launches_that_never_repeat_go_at_once,
     #[alone]
     traced_commands_keep_their_spans,
@@ -140,6 +142,20 @@ fn many_shapes_do_not_thrash_the_cache() -> Result<()> {
     Ok(())
 }
 
+fn graph_that_takes_no_updates_is_not_built_for_every_batch() -> Result<()> {
+    let (device, probes) = spy::wrap(simulated::driver(0, Flaw::RefusesUpdates), |_| {});
+    let queue = device.queue(Order::InOrder)?;
+    let a = queue.zeros(1)?;
+    for round in 0..1000 {
+        (0..12).try_for_each(|_| queue.launch(add(round, &a).over(1)).map(drop))?;
+        queue.finish()?;
+    }
+    let built = probes.graph_nodes_built.load(SeqCst);
+    assert!(built < 12_000 / 16, "{built} nodes were built");
+    assert_eq!(queue.read(&a)?, [12 * 499_500]);
+    Ok(())
+}
+
 fn launches_that_never_repeat_go_at_once() -> Result<()> {
     let ((rig, _), mut random) = (gpu(), fastrand::Rng::with_seed(0));
     let (queue, [a, b, c]) = (rig.queue(Order::InOrder)?, rig.buffers([0; 3])?);
@@ -201,6 +217,9 @@ fn batch_on_streams_forks_only_where_that_pays() -> Result<()> {
             .map(|()| [&probes.waits, &probes.events].map(|count| count.load(SeqCst)))
     };
     assert_eq!(calls_for(10)?, [0, 1]);
+    // Kernels of a few launches' time gain from a few streams, and lose to the events of more.
+    let [waits, _] = calls_for(1500)?;
+    assert!((FRAMES..=7 * FRAMES).contains(&waits), "{waits} waits");
     let [waits, events] = calls_for(20_000)?;
     assert!(
         (13 * FRAMES..=14 * FRAMES).contains(&waits) && events <= 8 * FRAMES + 2,

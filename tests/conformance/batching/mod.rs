@@ -1,6 +1,7 @@
 //! Commands in a batch keep their own order, events and failures.
 
 pub(crate) mod counted;
+pub(crate) mod midway;
 
 use anabranch::prelude::*;
 use anabranch::{Capability, DeviceKind, Error, Result};

@@ -1,0 +1,103 @@
+//! What may happen between a batch's closing and its submission, or between a join and its command.
+
+use std::future::IntoFuture;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
+
+use anabranch::Result;
+use anabranch::prelude::*;
+
+use crate::overlap::{assert_overlaps, overtakes};
+use crate::rig::{LEN, Rig, add, interpreter, sum};
+use crate::spy;
+
+cases_without_rig![
+    waker_may_enqueue_while_its_thread_submits_a_batch,
+    #[alone]
+    long_command_does_not_get_ahead_in_the_stream_of_a_batch,
+    #[alone]
+    joins_behind_a_long_command_hold_up_no_other_join,
+    join_behind_its_own_command_does_not_wait_for_a_full_backlog,
+];
+
+/// An executor that runs its tasks inside `wake` does this.
+fn waker_may_enqueue_while_its_thread_submits_a_batch() -> Result<()> {
+    struct Launcher(Queue, Buffer<u32>);
+    impl Wake for Launcher {
+        fn wake(self: Arc<Self>) {
+            self.0.launch(add(0, &self.1).over(1)).unwrap();
+        }
+    }
+    let queue = Rig::new(interpreter(32), false).eager().queue(Order::InOrder)?;
+    let (count, mut futures) = (queue.zeros(1)?, Vec::new());
+    let waker = Waker::from(Arc::new(Launcher(queue.clone(), count.clone())));
+    for _ in 0..600 {
+        (1..100).try_for_each(|_| queue.launch(add(1, &count).over(1)).map(drop))?;
+        let mut future = Box::pin(queue.launch(add(1, &count).over(1))?.into_future());
+        let _ = future.as_mut().poll(&mut Context::from_waker(&waker));
+        futures.push(future);
+    }
+    assert_eq!(queue.read(&count)?, [60_000]);
+    Ok(())
+}
+
+/// The long command comes when the batch has chosen its stream, and asks for another for its second branch.
+fn long_command_does_not_get_ahead_in_the_stream_of_a_batch() -> Result<()> {
+    assert_overlaps(|time| {
+        let (device, probes) = spy::open(|_| {});
+        let rig = Rig::new(device, false);
+        let [a, b, c, d] = rig.buffers([1; 4])?;
+        let long = rig.copy_taking(time, &a, &b);
+        // These take all the streams that the device has so far.
+        let _others = rig.queues::<8>(Order::InOrder)?;
+        let (queue, (sender, slow)) = (rig.eager().queue(Order::OutOfOrder)?, mpsc::channel());
+        let same = queue.clone();
+        *probes.before_stream.lock().unwrap() =
+            Some(Box::new(move || sender.send(same.launch(long)).unwrap()));
+        loop {
+            let quick =
+                queue.launch(add(1, &c).over(LEN)).and(queue.launch(add(1, &d).over(LEN)))?;
+            quick.wait()?;
+            if let Ok(slow) = slow.try_recv() {
+                return overtakes(&quick, &slow?);
+            }
+        }
+    })
+}
+
+fn joins_behind_a_long_command_hold_up_no_other_join() -> Result<()> {
+    let rig = Rig::new(interpreter(32), false);
+    let ([delayed, free], [a, b, total]) = (rig.queues(Order::InOrder)?, rig.buffers([1; 3])?);
+    // Each buffer is written in many parts and then read twice, by one launch or by two and a third behind the join.
+    let join = |writer: &Queue, reader: &Queue, launches: usize| {
+        let rows = free.zeros::<u32>(100)?;
+        (0..100).try_for_each(|i| writer.fill(&rows.slice(i..=i)?, 1).map(drop))?;
+        let read = |_| reader.launch(sum(&rows, &rows, &free.zeros(1)?).over(1));
+        (0..launches).map(read).collect::<Result<Vec<_>>>()
+    };
+    free.launch(sum(&a, &b, &total).over(1))?.wait()?;
+    assert_overlaps(|time| {
+        let (reader, slow) =
+            (rig.queue(Order::OutOfOrder)?, delayed.launch(rig.copy_taking(time, &a, &b))?);
+        (0..4).try_for_each(|_| join(&delayed, &reader, 1).map(drop))?;
+        overtakes(&join(&free, &reader, 2)?[1], &slow)
+    })
+}
+
+fn join_behind_its_own_command_does_not_wait_for_a_full_backlog() -> Result<()> {
+    let (queue, (far, probes)) = (interpreter(32).queue(Order::OutOfOrder)?, spy::open(|_| {}));
+    let (ones, totals) = (queue.upload(&[1; 8])?, queue.zeros(1 + (1 << 16))?);
+    let far = far.queue(Order::InOrder)?;
+    let unused = far.zeros(1)?;
+    probes.is_stalled.store(true, SeqCst);
+    let late = far.launch(add(1, &unused).over(1))?;
+    for i in 1..totals.len() {
+        queue.after([&late]).launch(sum(&ones, &ones, &totals.slice(i..=i)?).over(1))?;
+    }
+    // The first argument joins the readers, which the second then splits.
+    queue.launch(sum(&ones, &ones.slice(..4)?, &totals.slice(..1)?).over(1))?;
+    probes.is_stalled.store(false, SeqCst);
+    assert!(queue.read(&totals)?.iter().all(|&total| total == 2));
+    Ok(())
+}
