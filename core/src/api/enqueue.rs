@@ -64,10 +64,11 @@ impl After<'_> {
     /// Enqueues a command for this queue's device. `writers` gets the commands whose results it reads.
     pub(super) fn enqueue(
         &self,
-        Node { site, mut accesses, mut work }: Node<'_>,
+        mut node: Node<'_>,
         role: Role,
         writers: Option<&mut Vec<Arc<Command>>>,
     ) -> Result<Event> {
+        let Node { site, ref mut accesses, ref mut work } = node;
         let (QueueState { sequencer, scheduler, .. }, device) = (self.queue, self.context().device);
         self.refuse_if_recording(site)?;
         device.health.check()?;
@@ -77,7 +78,7 @@ impl After<'_> {
         self.waits.iter().filter(|event| event.device != Some(device)).for_each(waiter::watch);
 
         let (mut copy, mut joins) = (Vec::new(), Vec::new());
-        let mut admit = |edges: &[Edge]| match &work {
+        let mut admit = |edges: &[Edge]| match &*work {
             // It is done with the caller's slice on return, so it is refused if there is no room for a copy.
             Work::Write { data, .. } if may_be_held(edges, device) => copy
                 .try_reserve_exact(data.len())
@@ -93,9 +94,9 @@ impl After<'_> {
             writers,
             admit: &mut admit,
         };
-        let job = sequencer.accept(application, &mut accesses, &mut joins)?;
+        let job = sequencer.accept(application, accesses, &mut joins)?;
         let event = Event(Arc::clone(&job.command));
-        if let Work::Write { data, .. } = &mut work
+        if let Work::Write { data, .. } = work
             && copy.capacity() > 0
         {
             copy.extend_from_slice(data);
@@ -103,7 +104,7 @@ impl After<'_> {
         }
         // SAFETY: a join touches nothing, and the job has the accesses of the node.
         unsafe {
-            joins.into_iter().for_each(|join| scheduler.dispatch(join, Work::Join));
+            joins.into_iter().for_each(|join| scheduler.dispatch(join, &mut Work::Join));
             scheduler.dispatch(job, work);
         }
         Ok(event)

@@ -139,7 +139,7 @@ impl Sequencer {
             };
         }
         drop((trackers, state));
-        Ok(Job { command, edges, accesses: std::mem::take(accesses) })
+        Ok(Job::new(command, edges, std::mem::take(accesses)))
     }
 
     #[inline]
@@ -169,7 +169,7 @@ impl Sequencer {
             &edges,
         );
         traced.into_iter().for_each(|traced| self.trace(&command, Kind::Empty, &[], traced));
-        Job { command, edges, accesses: Accesses::new() }
+        Job::new(command, edges, Accesses::new())
     }
 
     #[cold]

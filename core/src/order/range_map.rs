@@ -32,12 +32,13 @@ impl<T: Clone> RangeMap<T> {
         bytes: Range<usize>,
     ) -> impl Iterator<Item = (Range<usize>, &T)> {
         // Most accesses have the range of an earlier one, and a lookup is far quicker than a search.
-        let exact = self.0.get_key_value(&bytes.start).filter(|(_, (end, _))| *end == bytes.end);
-        let before =
-            (exact.is_none() && !self.0.is_empty()).then(|| self.0.range(..bytes.end).rev());
-        exact.into_iter().chain(before.into_iter().flatten()).map_while(
-            move |(start, (end, value))| Some((overlap(&(*start..*end), &bytes)?, value)),
-        )
+        let mut exact =
+            self.0.get_key_value(&bytes.start).filter(|(_, (end, _))| *end == bytes.end);
+        let mut before = (exact.is_none() && !self.0.is_empty()).then(|| self.0.range(..bytes.end));
+        std::iter::from_fn(move || {
+            let (start, (end, value)) = exact.take().or_else(|| before.as_mut()?.next_back())?;
+            Some((overlap(&(*start..*end), &bytes)?, value))
+        })
     }
 
     /// Adds a range that overlaps none.

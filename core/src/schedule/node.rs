@@ -99,6 +99,24 @@ impl Work<'_> {
         matches!(self, Self::Fill(_) | Self::Write { .. } | Self::Replay(_))
     }
 
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::NOTHING)
+    }
+
+    /// Takes it, if a thread of the library has to do it.
+    ///
+    /// # Safety
+    /// The result is started with a job that has the accesses of its [`Node`].
+    #[inline]
+    pub(super) unsafe fn take_host_job(&mut self) -> Option<HostJob> {
+        match matches!(self, Self::Relay(_) | Self::Host(..)).then(|| self.take())? {
+            // SAFETY: the ends of the route are those accesses.
+            Self::Relay(route) => Some(unsafe { route.into_host_job() }),
+            Self::Host(job, _) => Some(job),
+            _ => None,
+        }
+    }
+
     /// The same work for later, with a copy of what it borrows. A read is held only if its device is lost.
     pub(super) fn into_owned(self) -> Work<'static> {
         match self {
@@ -132,17 +150,19 @@ impl Work<'_> {
     /// # Safety
     /// It is from a [`Node`] whose accesses the job has.
     #[inline]
-    pub(super) unsafe fn submit(self, streams: &StreamSet, job: Job) {
+    pub(super) unsafe fn submit(&mut self, streams: &StreamSet, job: Job) {
         let submission = Submission::begin(streams, self.engine(&job), Jobs::from_buf([job]));
         // SAFETY: passed on to the caller.
         unsafe {
             match self {
                 _ if !submission.is_sound() => submission.end_idly(),
-                Self::Operation(ref operation) => submission.end_with(operation),
-                Self::Timestamp(clock) => submission.end(Op::Timestamp, Extra::Clock(clock)),
+                Self::Operation(operation) => submission.end_with(operation),
+                Self::Timestamp(clock) => {
+                    submission.end(Op::Timestamp, Extra::Clock(Arc::clone(clock)))
+                }
                 Self::Fill(fill) => fill.submit(submission),
-                Self::Write { to, data } => transfer::write(submission, to, &data),
-                Self::Read { from, into } => transfer::read(submission, from, into),
+                Self::Write { to, data } => transfer::write(submission, *to, data),
+                Self::Read { from, into } => transfer::read(submission, *from, into),
                 Self::Native(work) => {
                     let command = Arc::clone(submission.command());
                     let enqueue = |stream: Handle| {
@@ -156,7 +176,7 @@ impl Work<'_> {
                     let loan = batch
                         .graphs
                         .as_ref()
-                        .and_then(|it| it.borrow(&batch, submission.command(), || true, |_| true));
+                        .and_then(|it| it.borrow(batch, submission.command(), || true, |_| true));
                     batch.submit(submission, streams, loan);
                 }
                 // The last two go to a thread instead.

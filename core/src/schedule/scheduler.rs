@@ -38,18 +38,21 @@ impl Scheduler {
         self.batched.load(Relaxed)
     }
 
-    /// Sees to it that an accepted command is carried out.
+    /// Sees to it that an accepted command is carried out. It may take parts of `work`.
     ///
     /// # Safety
     /// `work` is from a `Node` for this queue's device, whose accesses the job has.
     #[inline]
-    pub(crate) unsafe fn dispatch(self: &Arc<Self>, job: Job, work: Work<'_>) {
+    pub(crate) unsafe fn dispatch(self: &Arc<Self>, job: Job, work: &mut Work<'_>) {
         // SAFETY: passed on to the caller.
         unsafe {
             match work {
                 _ if self.batching == Batching::Off => self.dispatch_alone(job, work),
-                Work::Operation(operation) if may_be_batched(&job, &operation) => {
-                    self.offer(job, operation)
+                Work::Operation(operation) if may_be_batched(&job, operation) => {
+                    if let Some(job) = self.offer(job, operation) {
+                        self.dispatch_alone(job, work);
+                        pace::resume();
+                    }
                 }
                 _ => {
                     let closed = self.batcher.lock().interrupt();
@@ -60,14 +63,14 @@ impl Scheduler {
         }
     }
 
-    /// Adds a short command to the open batch if that is expected to pay, and else dispatches it alone.
+    /// Adds a short command to the open batch if that is expected to pay, and else gives its job back.
     ///
     /// # Safety
     /// As for [`Scheduler::dispatch`].
     #[inline]
-    unsafe fn offer(self: &Arc<Self>, job: Job, operation: Operation) {
+    unsafe fn offer(self: &Arc<Self>, job: Job, operation: &mut Operation) -> Option<Job> {
         let (pace, mut batcher) = (pace::arrive(), self.batcher.lock());
-        let verdict = batcher.judge(self.batching, &job, &operation, pace);
+        let verdict = batcher.judge(self.batching, &job, operation, pace);
         let is_deferred = verdict.expected > 0;
         let mut fit =
             (is_deferred && !verdict.starts_run).then(|| batcher.open.fit(&job)).flatten();
@@ -77,14 +80,14 @@ impl Scheduler {
             }
             fit = is_deferred.then(|| batcher.open.fit(&job)).flatten();
         }
-        let Some(fit) = fit else {
-            drop(batcher);
-            // SAFETY: passed on to the caller.
-            unsafe { self.dispatch_alone(job, Work::Operation(operation)) };
-            return pace::resume();
-        };
+        let Some(fit) = fit else { return Some(job) };
         let first = batcher.open.jobs.is_empty().then(|| Arc::clone(&job.command));
-        batcher.open.push(job, operation, fit, verdict.expected);
+        batcher.open.push(
+            job,
+            std::mem::replace(operation, Operation::Nothing),
+            fit,
+            verdict.expected,
+        );
         // Another thread may have begun to wait for the command before it got here.
         let is_awaited =
             batcher.open.jobs.last().is_some_and(|job| job.command.progress.is_awaited());
@@ -100,6 +103,7 @@ impl Scheduler {
             }
             (None, None) => {}
         }
+        None
     }
 
     /// Submits a command at once if its driver can see all that it waits for, and holds it if not.
@@ -107,15 +111,17 @@ impl Scheduler {
     /// # Safety
     /// As for [`Scheduler::dispatch`].
     #[inline]
-    unsafe fn dispatch_alone(self: &Arc<Self>, job: Job, work: Work<'_>) {
-        let host_job = match work {
-            // SAFETY: the ends of the route are the job's accesses.
-            Work::Relay(route) => unsafe { route.into_host_job() },
-            Work::Host(host_job, _) => host_job,
+    unsafe fn dispatch_alone(self: &Arc<Self>, job: Job, work: &mut Work<'_>) {
+        // SAFETY: passed on to the caller.
+        let Some(host_job) = (unsafe { work.take_host_job() }) else {
             // SAFETY: passed on to the caller.
-            _ if hold::is_ready(&job) => return unsafe { self.submit(job, work) },
-            // SAFETY: passed on to the caller.
-            _ => return unsafe { self.submit_when_ready(job, work) },
+            return unsafe {
+                if hold::is_ready(&job) {
+                    self.submit(job, work)
+                } else {
+                    self.submit_when_ready(job, work)
+                }
+            };
         };
         let (obstacles, device) =
             (hold::obstacles(&job, Milestone::Done), self.streams.context.device);
@@ -125,7 +131,7 @@ impl Scheduler {
 
     /// # Safety
     /// As for [`Scheduler::dispatch`].
-    unsafe fn submit_when_ready(self: &Arc<Self>, job: Job, work: Work<'_>) {
+    unsafe fn submit_when_ready(self: &Arc<Self>, job: Job, work: &mut Work<'_>) {
         // The caller of a read waits anyway, and so does a command that only a batch stands in the way of.
         let is_read = matches!(work, Work::Read { .. });
         let mut obstacles = hold::obstacles(&job, Milestone::Submitted);
@@ -141,15 +147,15 @@ impl Scheduler {
             // SAFETY: passed on to the caller.
             return unsafe { self.submit(job, work) };
         }
-        let bytes = if let Work::Write { data, .. } = &work { data.len() } else { 0 };
+        let bytes = if let Work::Write { data, .. } = work { data.len() } else { 0 };
         // A join may follow the very command that the caller is yet to dispatch.
         let is_join = matches!(work, Work::Join);
-        let (scheduler, work) = (Arc::clone(self), work.into_owned());
+        let (scheduler, mut work) = (Arc::clone(self), work.take().into_owned());
         self.backlog.hold(job, obstacles, bytes, !is_join, move |job, permit| {
             let may_wait = work.may_wait() || !scheduler.streams.has_room_for(1);
             let submit = move || {
                 // SAFETY: passed on to the caller.
-                unsafe { scheduler.submit(job, work) };
+                unsafe { scheduler.submit(job, &mut work) };
                 drop(permit);
             };
             if may_wait { RELEASERS.run(Box::new(move |_| submit())) } else { submit() }
@@ -161,7 +167,7 @@ impl Scheduler {
     /// # Safety
     /// As for [`Scheduler::dispatch`].
     #[inline]
-    unsafe fn submit(&self, job: Job, work: Work<'_>) {
+    unsafe fn submit(&self, job: Job, work: &mut Work<'_>) {
         let causes = job.edges.iter().map(|edge| delay::cause(&edge.from));
         if let Some(delay) = causes.fold((!work.is_short()).then_some(Delay::Own), delay::with) {
             let _ = job.command.delay.set(delay);
