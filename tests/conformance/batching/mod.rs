@@ -100,8 +100,9 @@ fn each_command_keeps_its_own_failure(rig: &Rig) -> Result<()> {
 }
 
 fn every_kind_of_wait_closes_the_batch(rig: &Rig) -> Result<()> {
+    type Wait<'a> = &'a dyn Fn(&Event) -> Result<()>;
     let (other, far) = (rig.queue(Order::InOrder)?, interpreter(32).queue(Order::InOrder)?);
-    let waits: [&dyn Fn(&Event) -> Result<()>; 6] = [
+    let waits: [Wait<'_>; 6] = [
         &Event::wait,
         &|event| block_on(event.clone()),
         &|event| event.wait_timeout(std::time::Duration::MAX).map(drop),
