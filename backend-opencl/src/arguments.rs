@@ -47,7 +47,7 @@ impl<'a> Arguments<'a> {
         args: &[Arg],
         grid: &Grid,
         faults: &Faults,
-        slot: u32,
+        slot: Option<u32>,
     ) -> DriverResult<()> {
         let mut extents = SmallVec::<[u64; 16]>::new();
         for arg in args {
@@ -61,8 +61,12 @@ impl<'a> Arguments<'a> {
             }
         }
         let [x, y, z] = grid.items;
-        extents.extend_from_slice(&[x, y, z, slot.into()]);
+        extents.extend_from_slice(&[x, y, z, slot.unwrap_or(0).into()]);
         self.value(&extents, size_of_val(&*extents))?;
+        if slot.is_none() {
+            // Each buffer among the arguments costs NVIDIA's driver a twentieth of a launch.
+            return self.buffer(Handle::NULL);
+        }
         // SAFETY: `new`'s caller vouches for the kernel.
         self.set(&[faults.id()], |kernel, index| unsafe { faults.pass(kernel, index) })
     }

@@ -167,9 +167,7 @@ impl OpenClStream {
                     let mut arguments = Arguments::new(&mut kernel, self.context.buffers_freed());
                     match program.native {
                         true => arguments.set_native(args),
-                        false => {
-                            arguments.set_generated(args, grid, &self.faults, slot.unwrap_or(0))
-                        }
+                        false => arguments.set_generated(args, grid, &self.faults, slot),
                     }?;
                     let local = grid.group_size.map(|size| size as usize);
                     let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);

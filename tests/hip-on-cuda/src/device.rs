@@ -101,7 +101,7 @@ export! {
     }
 
     fn hipMemGetInfo(free: *mut usize, total: *mut usize) {
-        cuda(sys::cuMemGetInfo_v2(free, total))
+        current().and_then(|_| cuda(sys::cuMemGetInfo_v2(free, total)))
     }
 
     fn hipDeviceGetAttribute(value: *mut c_int, attribute: hipDeviceAttribute_t, device: c_int) {
