@@ -169,6 +169,12 @@ unsafe impl Gpu for Cuda {
         unsafe { cuda!(cuEventRecord(event.0.cast(), stream.0.cast())) }
     }
 
+    unsafe fn announce(&self, word: Handle, value: u32, stream: Handle) -> bool {
+        // SAFETY: passed on to the caller. With no flags, a fence for the whole system comes before the write.
+        unsafe { cuda!(cuStreamWriteValue32_v2(stream.0.cast(), on_device(word), value, 0)) }
+            .is_ok()
+    }
+
     unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
         unsafe { cuda!(cuStreamWaitEvent(stream.0.cast(), event.0.cast(), 0)) }

@@ -57,6 +57,7 @@ pub const SYMBOLS: &[&str] = &[
     "cuModuleLoadData",
     "cuStreamCreateWithPriority",
     "cuStreamWaitEvent",
+    "cuStreamWriteValue32_v2",
 ];
 
 /// Calls a function of the driver, which must be among [`SYMBOLS`] for this to compile.

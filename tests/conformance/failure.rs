@@ -8,6 +8,7 @@ use crate::rig::{LEN, ORDERS, Rig, add, spoil, sum};
 cases![
     fault_reaches_readers_and_wait_lists,
     fault_is_laid_on_the_launch_that_had_it,
+    wait_straight_after_a_launch_sees_its_fault,
     cause_among_two_does_not_depend_on_what_is_done,
     queue_order_and_overwriting_carry_no_failure,
     overwriting_clears_the_marks_that_it_covers,
@@ -62,6 +63,19 @@ fn fault_is_laid_on_the_launch_that_had_it(rig: &Rig) -> Result<()> {
     let events: Vec<Event> = (0..1500).map(launch).collect::<Result<_>>()?;
     let failed: Vec<usize> = (0..1500).rev().filter(|&i| events[i].wait().is_err()).collect();
     assert_eq!(failed, [1331, 1000, 669, 338, 7]);
+    Ok(())
+}
+
+/// A GPU's stream tells of the end of such a launch by a beacon, and not by an event.
+fn wait_straight_after_a_launch_sees_its_fault(rig: &Rig) -> Result<()> {
+    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    for round in 0..600 {
+        let excess = usize::from(round % 3 == 0);
+        let outcome = queue.launch(add(1, &a).over(LEN + excess))?.wait();
+        assert_eq!(outcome.is_err(), excess == 1, "in round {round}");
+        outcome.or_else(|_| queue.fill(&a, 0).map(drop))?;
+    }
+    assert_eq!(queue.read(&a)?, [2; LEN]);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 //! same [`Driver`] made or has adopted, with sizes above zero and ranges in bounds, and keeps
 //! all memory that an operation uses alive and free of conflicts until it has completed.
 
+mod beacon;
 mod host;
 
 use std::any::Any;
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 use anabranch_ir::{FaultReport, Kernel, Line};
 
+pub use beacon::Beacon;
 pub use host::{host_cores, host_free_memory, host_memory, take_host_faults};
 
 pub use crate::error::DriverError;
@@ -358,6 +360,12 @@ pub trait Stream: Send {
         waits: &[NativeEvent],
         signal: Signal,
     ) -> DriverResult<Option<NativeEvent>>;
+
+    /// Appends the writing of a beacon, if it has those. Once the host has seen that, all operations so far have
+    /// completed, and it may take their faults.
+    fn beacon(&mut self) -> Option<Beacon> {
+        None
+    }
 
     /// Offers it one of its events for reuse, in place of [`Driver::release`], and says whether it took it.
     ///

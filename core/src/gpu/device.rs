@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU32;
 
 use anabranch_ir::Kernel;
 use parking_lot::Mutex;
@@ -12,8 +13,8 @@ use super::faults::FaultSlots;
 use super::graph::Graph;
 use super::stream::Stream;
 use crate::backend::{
-    self, Block, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle, MemoryKind,
-    NativeEvent, NativeGraph, Program, StreamOptions,
+    self, Beacon, Block, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle,
+    MemoryKind, NativeEvent, NativeGraph, Program, StreamOptions,
 };
 
 /// The blocks that are registered with each API. That holds for all its GPUs, and cannot be done twice.
@@ -120,7 +121,17 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         // SAFETY: the GPU is current.
         let (faults, handle) =
             unsafe { (self.fault_slots.take(gpu, FAULT_SLOTS)?, gpu.stream(options.priority)?) };
-        Ok(Box::new(Stream { gpu, events: &self.events, handle, faults, spare_events: Vec::new() }))
+        // SAFETY: the GPU is current. The slot is zeroed, aligned, never freed and only used as this word.
+        let word = unsafe { AtomicU32::from_ptr(self.fault_slots.take(gpu, 1)?.0.cast()) };
+        let beacon = Beacon { word, count: 0 };
+        Ok(Box::new(Stream {
+            gpu,
+            events: &self.events,
+            handle,
+            faults,
+            beacon,
+            spare_events: Vec::new(),
+        }))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {

@@ -101,6 +101,13 @@ pub unsafe trait Gpu: Send + Sync + 'static {
     /// Records an event that is not pending.
     unsafe fn record(&self, event: Handle, stream: Handle) -> DriverResult<()>;
 
+    /// Has a stream write a `u32` to pinned memory, once the host can see all that the stream has written before.
+    /// Says whether it will.
+    unsafe fn announce(&self, word: Handle, value: u32, stream: Handle) -> bool {
+        let _ = (word, value, stream);
+        false
+    }
+
     /// Makes a stream wait for a recorded event.
     unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()>;
 

@@ -6,7 +6,7 @@ use super::Gpu;
 use super::events::Events;
 use super::raw_op::with_raw_op;
 use crate::backend::{
-    self, DriverResult, Handle, KernelFault, NativeEvent, Op, Signal, take_host_faults,
+    self, Beacon, DriverResult, Handle, KernelFault, NativeEvent, Op, Signal, take_host_faults,
 };
 
 pub(super) struct Stream<G: Gpu> {
@@ -14,6 +14,8 @@ pub(super) struct Stream<G: Gpu> {
     pub(super) events: &'static Events,
     pub(super) handle: Handle,
     pub(super) faults: Handle,
+    /// The latest that it has been told to write.
+    pub(super) beacon: Beacon,
     /// Completed events without timing. Unlike the device's, they take no lock.
     pub(super) spare_events: Vec<Handle>,
 }
@@ -44,6 +46,15 @@ impl<G: Gpu> backend::Stream for Stream<G> {
             let spare = self.spare_events.pop_if(|_| signal && !timed);
             signal.then(|| self.events.record(gpu, spare, timed, stream)).transpose()
         }
+    }
+
+    fn beacon(&mut self) -> Option<Beacon> {
+        let next = Beacon { count: self.beacon.count.wrapping_add(1), ..self.beacon };
+        self.gpu.enter().ok()?;
+        // SAFETY: the GPU is current, and the word is pinned and never freed.
+        unsafe { self.gpu.announce(Handle(next.word.as_ptr().cast()), next.count, self.handle) }
+            .then(|| self.beacon = next)?;
+        Some(next)
     }
 
     unsafe fn recycle(&mut self, event: NativeEvent) -> bool {

@@ -9,6 +9,7 @@ mod stream;
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use anabranch::{Capability, Device, DeviceKind, Priority};
@@ -196,6 +197,12 @@ unsafe impl Gpu for Simulated {
             )?;
             self.push(stream, Step::Reach(moment))
         }
+    }
+
+    unsafe fn announce(&self, word: Handle, value: u32, stream: Handle) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe { self.push(stream, Step::Announce(AtomicU32::from_ptr(word.0.cast()), value)) }
+            .is_ok()
     }
 
     unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()> {

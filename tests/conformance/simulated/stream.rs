@@ -1,5 +1,7 @@
 //! The simulated GPU's streams and events.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Release;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -24,6 +26,7 @@ pub(super) enum Step {
     Replay(Arc<Executable>),
     Await(Arc<Moment>),
     Reach(Arc<Moment>),
+    Announce(&'static AtomicU32, u32),
 }
 
 pub(super) struct Stream(Sender<Step>);
@@ -38,6 +41,7 @@ impl Stream {
                 Step::Replay(executable) => executable.run(&mut random, |it| engine.run(it)),
                 Step::Await(moment) => _ = moment.wait(),
                 Step::Reach(moment) => _ = moment.set(Instant::now()),
+                Step::Announce(word, value) => word.store(value, Release),
             }
         };
         let thread = std::thread::Builder::new().spawn(|| received.into_iter().for_each(run));
