@@ -16,7 +16,9 @@ cases![
     loop_of_two_counters_runs_no_round_that_either_forbids,
     memory_is_zeroed_where_one_item_may_leave_before_its_write,
     functions_that_are_never_inlined_behave_as_in_rust,
-    deep_calls_stay_calls,
+    deep_calls_stay_calls if |rig| {
+        (!rig.is_llvmpipe()).then_some(()).ok_or("its compiler inlines every call, for minutes".into())
+    },
 ];
 
 #[kernel]

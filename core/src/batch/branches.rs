@@ -17,7 +17,7 @@ const MAX_BRANCHES: usize = 8;
 /// In microseconds: what the host spends on an operation, and on each wait for another stream, and how late such a
 /// wait ends on the device. These are the times of NVIDIA's OpenCL.
 const SUBMIT_TIME: f32 = 5.5;
-const EVENT_TIME: f32 = 3.5;
+const EVENT_TIME: f32 = 7.0;
 const WAIT_TIME: f32 = 5.0;
 
 /// What an operation that is not short is taken to last.

@@ -12,8 +12,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::pace::Pace;
 use crate::command::{Job, Operation};
 
-/// The usual lengths of a burst's runs, of which the last goes on. The first are short, so that the device starts soon.
-const LENGTHS: [usize; 4] = [16, 32, 64, 64];
+/// The usual lengths of a burst's runs, of which the last goes on. The first is short, so that the device starts soon.
+/// They grow slowly, since the host can only wait while a burst's last batch runs.
+const LENGTHS: [usize; 4] = [16, 32, 32, 64];
 const LAST_STAGE: usize = LENGTHS.len() - 1;
 
 /// The fewest and the most commands in a batch.

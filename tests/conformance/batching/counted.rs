@@ -219,7 +219,7 @@ fn batch_on_streams_forks_only_where_that_pays() -> Result<()> {
     assert_eq!(calls_for(10)?, [0, 1]);
     // Kernels of a few launches' time gain from a few streams, and lose to the events of more.
     let [waits, _] = calls_for(1500)?;
-    assert!((FRAMES..=7 * FRAMES).contains(&waits), "{waits} waits");
+    assert!((FRAMES..=4 * FRAMES).contains(&waits), "{waits} waits");
     let [waits, events] = calls_for(20_000)?;
     assert!(
         (13 * FRAMES..=14 * FRAMES).contains(&waits) && events <= 8 * FRAMES + 2,
