@@ -478,6 +478,13 @@ impl QueueBuilder {
         Self { batching: Batching::Eager, ..self }
     }
 
+    /// For tests: batches as usual, but as if the program took no time between its commands. A test build is about
+    /// as slow as a program may be whose commands are batched.
+    #[doc(hidden)]
+    pub fn with_untimed_batching(self) -> Self {
+        Self { batching: Batching::Untimed, ..self }
+    }
+
     /// The batching that it asks for, where that is possible and can pay.
     fn batching(&self) -> Batching {
         let device = self.context.device;

@@ -16,6 +16,8 @@ pub(crate) enum Batching {
     Off,
     /// Those that are expected to gain from it.
     Predicted,
+    /// Those that would be, if the program took no time between its commands. For tests.
+    Untimed,
     /// All that the rules allow, for tests.
     Eager,
 }

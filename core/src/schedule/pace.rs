@@ -20,11 +20,11 @@ pub(super) struct Pace {
     pub(super) gap: f32,
 }
 
-/// Notes that the thread enqueues a command. Unless it has just waited, this reads the clock.
+/// Notes that the thread enqueues a command. If that `is_timed` and the thread has not just waited, this reads the clock.
 #[inline]
-pub(super) fn arrive() -> Pace {
+pub(super) fn arrive(is_timed: bool) -> Pace {
     let gap = LATEST.get().map(|latest| {
-        let now = Instant::now();
+        let now = if is_timed { Instant::now() } else { latest };
         LATEST.set(Some(now));
         now - latest
     });

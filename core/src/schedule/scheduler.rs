@@ -69,7 +69,8 @@ impl Scheduler {
     /// As for [`Scheduler::dispatch`].
     #[inline]
     unsafe fn offer(self: &Arc<Self>, job: Job, operation: &mut Operation) -> Option<Job> {
-        let (pace, mut batcher) = (pace::arrive(), self.batcher.lock());
+        let pace = pace::arrive(self.batching != Batching::Untimed);
+        let mut batcher = self.batcher.lock();
         let verdict = batcher.judge(self.batching, &job, operation, pace);
         let is_deferred = verdict.expected > 0;
         let mut fit =

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use anabranch::prelude::*;
 use anabranch::{DeviceKind, Dialect, Error, Result};
@@ -25,6 +26,8 @@ cases_without_rig![
     #[alone]
     launches_that_never_repeat_go_at_once,
     #[alone]
+    launches_of_a_slow_program_go_at_once,
+    #[alone]
     traced_commands_keep_their_spans,
     batch_on_streams_forks_only_where_that_pays,
 ];
@@ -32,6 +35,11 @@ cases_without_rig![
 fn gpu() -> (Rig, Arc<Probes>) {
     let (device, probes) = spy::wrap(simulated::driver(0, Flaw::None), |_| {});
     (Rig::new(device, false), probes)
+}
+
+/// A queue that predicts the same batches however fast this machine is.
+fn untimed_queue(device: &Device) -> Result<Queue> {
+    device.queue_builder(Order::InOrder).with_untimed_batching().build()
 }
 
 /// Loops as often as a scalar says, or a value in memory.
@@ -96,7 +104,7 @@ fn launches_whose_length_is_not_known_to_be_short_stay_out() -> Result<()> {
 
 fn steady_loop_builds_its_graphs_once() -> Result<()> {
     let (rig, probes) = gpu();
-    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    let (queue, [a]) = (untimed_queue(&rig.device)?, rig.buffers([0])?);
     let mut total = 0u32;
     for round in 0..5000 {
         (0..12).try_for_each(|_| queue.launch(add(round, &a).over(LEN)).map(drop))?;
@@ -120,7 +128,7 @@ fn steady_loop_builds_its_graphs_once() -> Result<()> {
 /// Each shape comes just often enough to be batched and built, and then never again.
 fn many_shapes_do_not_thrash_the_cache() -> Result<()> {
     let (rig, probes) = gpu();
-    let (queue, [a, b, c]) = (rig.queue(Order::InOrder)?, rig.buffers([0; 3])?);
+    let (queue, [a, b, c]) = (untimed_queue(&rig.device)?, rig.buffers([0; 3])?);
     for shape in 0..320 {
         for _ in 0..5 {
             for bit in 0..9 {
@@ -136,7 +144,7 @@ fn many_shapes_do_not_thrash_the_cache() -> Result<()> {
     let in_graphs = commands - probes.launches.load(SeqCst);
     // A node costs two launches to build.
     assert!(
-        2 * built <= 256 + in_graphs / 2 + commands / 16,
+        built > 0 && 2 * built <= 256 + in_graphs / 2 + commands / 16,
         "{built} nodes were built for {in_graphs} of {commands}"
     );
     Ok(())
@@ -144,21 +152,21 @@ fn many_shapes_do_not_thrash_the_cache() -> Result<()> {
 
 fn graph_that_takes_no_updates_is_not_built_for_every_batch() -> Result<()> {
     let (device, probes) = spy::wrap(simulated::driver(0, Flaw::RefusesUpdates), |_| {});
-    let queue = device.queue(Order::InOrder)?;
+    let queue = untimed_queue(&device)?;
     let a = queue.zeros(1)?;
     for round in 0..1000 {
         (0..12).try_for_each(|_| queue.launch(add(round, &a).over(1)).map(drop))?;
         queue.finish()?;
     }
     let built = probes.graph_nodes_built.load(SeqCst);
-    assert!(built < 12_000 / 16, "{built} nodes were built");
+    assert!((1..12_000 / 16).contains(&built), "{built} nodes were built");
     assert_eq!(queue.read(&a)?, [12 * 499_500]);
     Ok(())
 }
 
 fn launches_that_never_repeat_go_at_once() -> Result<()> {
     let ((rig, _), mut random) = (gpu(), fastrand::Rng::with_seed(0));
-    let (queue, [a, b, c]) = (rig.queue(Order::InOrder)?, rig.buffers([0; 3])?);
+    let (queue, [a, b, c]) = (untimed_queue(&rig.device)?, rig.buffers([0; 3])?);
     for _ in 0..100 {
         for _ in 0..random.usize(20..60) {
             queue.launch(if random.bool() { add(1, &a) } else { sum(&a, &b, &c) }.over(1))?;
@@ -170,6 +178,26 @@ fn launches_that_never_repeat_go_at_once() -> Result<()> {
         "{:?}",
         queue.statistics()
     );
+    Ok(())
+}
+
+/// Between its launches, the program works for too short a time to have paused, and too long to gain from a batch.
+fn launches_of_a_slow_program_go_at_once() -> Result<()> {
+    let (rig, _) = gpu();
+    let [a] = rig.buffers([0])?;
+    let batched_by = |queue: Queue| -> Result<u64> {
+        for _ in 0..200 {
+            for _ in 0..12 {
+                let start = Instant::now();
+                while start.elapsed() < Duration::from_micros(8) {}
+                queue.launch(add(1, &a).over(LEN))?;
+            }
+            queue.finish()?;
+        }
+        Ok(queue.statistics().batched)
+    };
+    assert_eq!(batched_by(rig.queue(Order::InOrder)?)?, 0);
+    assert_ne!(batched_by(untimed_queue(&rig.device)?)?, 0);
     Ok(())
 }
 

@@ -17,7 +17,7 @@ cases![
     batch_outlives_its_queue_and_its_buffers if batches,
     threads_share_a_batching_queue if batches,
     #[alone] short_command_is_not_held_by_a_long_independent_one if |rig| batches(rig).and(own_streams(rig)),
-    #[alone] repeating_launches_are_batched_unasked if has_graphs,
+    #[alone] repeating_launches_are_foreseen_and_batched if has_graphs,
 ];
 
 fn batches(rig: &Rig) -> std::result::Result<(), String> {
@@ -181,9 +181,9 @@ fn short_command_is_not_held_by_a_long_independent_one(rig: &Rig) -> Result<()> 
     Ok(())
 }
 
-fn repeating_launches_are_batched_unasked(rig: &Rig) -> Result<()> {
+fn repeating_launches_are_foreseen_and_batched(rig: &Rig) -> Result<()> {
     for order in ORDERS {
-        let builder = rig.device.queue_builder(order);
+        let builder = rig.device.queue_builder(order).with_untimed_batching();
         let ([queue, plain], [a]) =
             ([builder.clone().build()?, builder.without_batching().build()?], rig.buffers([0])?);
         let mut total = 0;
