@@ -4,6 +4,7 @@ use std::future::IntoFuture;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Wake, Waker};
+use std::time::Duration;
 
 use anabranch::Result;
 use anabranch::prelude::*;
@@ -42,28 +43,38 @@ fn waker_may_enqueue_while_its_thread_submits_a_batch() -> Result<()> {
     Ok(())
 }
 
-/// The long command comes when the batch has chosen its stream, and asks for another for its second branch.
 fn long_command_does_not_get_ahead_in_the_stream_of_a_batch() -> Result<()> {
     assert_overlaps(|time| {
-        let (device, probes) = spy::open(|_| {});
-        let rig = Rig::new(device, false);
-        let [a, b, c, d] = rig.buffers([1; 4])?;
-        let long = rig.copy_taking(time, &a, &b);
-        // These take all the streams that the device has so far.
-        let _others = rig.queues::<8>(Order::InOrder)?;
-        let (queue, (sender, slow)) = (rig.eager().queue(Order::OutOfOrder)?, mpsc::channel());
-        let same = queue.clone();
-        *probes.before_stream.lock().unwrap() =
-            Some(Box::new(move || sender.send(same.launch(long)).unwrap()));
-        loop {
-            let quick =
-                queue.launch(add(1, &c).over(LEN)).and(queue.launch(add(1, &d).over(LEN)))?;
-            quick.wait()?;
-            if let Ok(slow) = slow.try_recv() {
-                return overtakes(&quick, &slow?);
-            }
-        }
+        let shown = (0..20).find_map(|_| batch_overtakes_late_comer(time).transpose());
+        shown.expect("the batch was always cut in two")
     })
+}
+
+/// Another thread's long command comes when a batch has chosen its stream, and asks for another for its second branch.
+///
+/// `None` if the batch's deadline has cut it in two. The queue then asks for the stream while it chooses one, so the
+/// other thread has to wait.
+fn batch_overtakes_late_comer(time: u32) -> Result<Option<bool>> {
+    let (device, probes) = spy::open(|_| {});
+    let rig = Rig::new(device, false);
+    let [a, b, c, d] = rig.buffers([1; 4])?;
+    let long = rig.copy_taking(time, &a, &b);
+    // These take all the streams that the device has so far.
+    let _others = rig.queues::<8>(Order::InOrder)?;
+    let (queue, (sender, outcome)) = (rig.eager().queue(Order::OutOfOrder)?, mpsc::channel());
+    let same = queue.clone();
+    *probes.before_stream.lock().unwrap() = Some(Box::new(move || {
+        let (launcher, launched) = mpsc::channel();
+        std::thread::spawn(move || launcher.send(same.launch(long)).is_ok());
+        sender.send(launched.recv_timeout(Duration::from_secs(1)).ok()).unwrap();
+    }));
+    loop {
+        let quick = queue.launch(add(1, &c).over(LEN)).and(queue.launch(add(1, &d).over(LEN)))?;
+        quick.wait()?;
+        if let Ok(slow) = outcome.try_recv() {
+            return slow.map(|slow| overtakes(&quick, &slow?)).transpose();
+        }
+    }
 }
 
 fn joins_behind_a_long_command_hold_up_no_other_join() -> Result<()> {
