@@ -1,6 +1,6 @@
 //! Keeps compiled kernels on disk. Nothing depends on it: whatever goes wrong here is a miss.
 //!
-//! An entry is a file named by the SHA-256 of its key. It holds the SHA-256 of that hash and the
+//! An entry is a file named by the 128-bit XXH3 hash of its key. It holds the XXH3 of that hash and the
 //! binary, and then the binary. The checksum matters, since drivers crash on a truncated one.
 
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use anabranch_ir::Source;
-use hmac_sha256::Hash as Sha256;
+use twox_hash::XxHash3_128;
 
 use crate::env::{self, path};
 
@@ -20,12 +20,12 @@ const LIMIT: &str = "ANABRANCH_CACHE_MIB";
 const DEFAULT_LIMIT_MIB: u64 = 256;
 
 /// Part of every key, so that a change to an entry's layout finds none of the old ones.
-const FORMAT: &str = "anabranch kernel 1";
+const FORMAT: &str = "anabranch kernel 2";
 
 /// What the names of our files end in. No other file in the folder is ever touched.
 const EXTENSION: &str = "anabranch-kernel";
 
-type Hash = [u8; 32];
+type Hash = [u8; 16];
 
 /// Where one compiled kernel is kept, if anywhere.
 pub struct CacheEntry {
@@ -155,12 +155,12 @@ impl CacheEntry {
 
 /// Each part goes in with its length, so that no two lists of parts give the same bytes.
 fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    let mut hasher = Sha256::new();
+    let mut hasher = XxHash3_128::new();
     for part in parts {
-        hasher.update(part.len().to_le_bytes());
-        hasher.update(part);
+        hasher.write(&part.len().to_le_bytes());
+        hasher.write(part);
     }
-    hasher.finalize()
+    hasher.finish_128().to_le_bytes()
 }
 
 /// Entries are code that this user runs, so nobody else gets to write them.
