@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::delay;
 use super::hold::needed_of;
 use super::pace::Pace;
+use super::patience::Patience;
 use super::predictor::{MAX_BATCH, Predictor, Verdict};
 use crate::batch::{BatchNode, Links};
 use crate::command::{Job, Jobs, Operation};
@@ -118,6 +119,7 @@ pub(super) struct Batcher {
     predictor: Predictor,
     /// Whether a command has come since the deadline's thread last looked.
     pub(super) is_active: bool,
+    pub(super) patience: Patience,
 }
 
 impl Batcher {

@@ -7,6 +7,7 @@ mod hold;
 mod listener;
 mod node;
 mod pace;
+mod patience;
 mod predictor;
 pub(crate) mod reclaim;
 mod scheduler;

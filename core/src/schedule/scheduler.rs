@@ -22,6 +22,8 @@ pub(crate) struct Scheduler {
     pub(crate) streams: StreamSet,
     batching: Batching,
     batcher: Mutex<Batcher>,
+    /// The number of the first command that is offered to the batcher again, after a rest.
+    rests_until: AtomicU64,
     graphs: Mutex<GraphCache>,
     backlog: Arc<Backlog>,
     /// The number of commands that have been submitted in batches.
@@ -30,8 +32,8 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn new(streams: StreamSet, batching: Batching) -> Arc<Self> {
-        let (batcher, graphs, backlog, batched) = Default::default();
-        Arc::new(Self { streams, batching, batcher, graphs, backlog, batched })
+        let (batcher, rests_until, graphs, backlog, batched) = Default::default();
+        Arc::new(Self { streams, batching, batcher, rests_until, graphs, backlog, batched })
     }
 
     pub(crate) fn batched(&self) -> u64 {
@@ -44,10 +46,12 @@ impl Scheduler {
     /// `work` is from a `Node` for this queue's device, whose accesses the job has.
     #[inline]
     pub(crate) unsafe fn dispatch(self: &Arc<Self>, job: Job, work: &mut Work<'_>) {
+        let is_resting = job.command.stamp.seq < self.rests_until.load(Relaxed);
         // SAFETY: passed on to the caller.
         unsafe {
             match work {
                 _ if self.batching == Batching::Off => self.dispatch_alone(job, work),
+                Work::Operation(_) if is_resting => self.dispatch_alone(job, work),
                 Work::Operation(operation) if may_be_batched(&job, operation) => {
                     if let Some(job) = self.offer(job, operation) {
                         self.dispatch_alone(job, work);
@@ -73,6 +77,9 @@ impl Scheduler {
         let mut batcher = self.batcher.lock();
         let verdict = batcher.judge(self.batching, &job, operation, pace);
         let is_deferred = verdict.expected > 0;
+        if let Some(rest) = batcher.patience.count(is_deferred) {
+            self.rests_until.store(job.command.stamp.seq + rest, Relaxed);
+        }
         let mut fit =
             (is_deferred && !verdict.starts_run).then(|| batcher.open.fit(&job)).flatten();
         if fit.is_none() {

@@ -28,6 +28,8 @@ cases_without_rig![
     #[alone]
     launches_of_a_slow_program_go_at_once,
     #[alone]
+    queue_that_found_nothing_to_batch_rests_and_looks_again,
+    #[alone]
     traced_commands_keep_their_spans,
     batch_on_streams_forks_only_where_that_pays,
 ];
@@ -198,6 +200,22 @@ fn launches_of_a_slow_program_go_at_once() -> Result<()> {
     };
     assert_eq!(batched_by(rig.queue(Order::InOrder)?)?, 0);
     assert_ne!(batched_by(untimed_queue(&rig.device)?)?, 0);
+    Ok(())
+}
+
+fn queue_that_found_nothing_to_batch_rests_and_looks_again() -> Result<()> {
+    let (rig, _) = gpu();
+    let (queue, [a]) = (untimed_queue(&rig.device)?, rig.buffers([0])?);
+    let batched_after = |bursts: usize, len: usize| -> Result<u64> {
+        for _ in 0..bursts {
+            (0..len).try_for_each(|_| queue.launch(add(1, &a).over(LEN)).map(drop))?;
+            queue.finish()?;
+        }
+        Ok(queue.statistics().batched)
+    };
+    assert_eq!((batched_after(2048, 1)?, batched_after(200, 10)?), (0, 0));
+    assert_ne!(batched_after(100, 10)?, 0);
+    assert_eq!(queue.read(&a)?, [5048; LEN]);
     Ok(())
 }
 
