@@ -55,13 +55,14 @@ impl<'a> Arguments<'a> {
                 Arg::Scalar { bits, size } => self.scalar(bits, size)?,
                 Arg::Buffer { start, len } => {
                     self.buffer(start.block)?;
-                    extents.extend_from_slice(&[start.offset as u64, len]);
+                    extents.push(start.offset as u64);
+                    extents.push(len);
                 }
                 Arg::Shared { len, size } => self.shared(size).map(|()| extents.push(len))?,
             }
         }
-        let [x, y, z] = grid.items;
-        extents.extend_from_slice(&[x, y, z, slot.unwrap_or(0).into()]);
+        grid.items.iter().for_each(|&items| extents.push(items));
+        extents.push(slot.unwrap_or(0).into());
         self.value(&extents, size_of_val(&*extents))?;
         if slot.is_none() {
             // Each buffer among the arguments costs NVIDIA's driver a twentieth of a launch.
@@ -108,6 +109,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The driver reads the first `size` bytes of the words.
+    #[inline(always)]
     fn value(&mut self, words: &[u64], size: usize) -> DriverResult<()> {
         let size = size.min(size_of_val(words));
         // SAFETY: the words have that many bytes; `new`'s caller vouches for the kernel.
@@ -124,6 +126,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Has `call` set the next argument, unless that has the value which `words` stand for.
+    #[inline(always)]
     fn set(
         &mut self,
         words: &[u64],
@@ -131,7 +134,9 @@ impl<'a> Arguments<'a> {
     ) -> DriverResult<()> {
         let (index, KernelObject { handle, values, .. }) = (self.next, &mut *self.kernel);
         self.next += 1;
-        values.resize(values.len().max(self.next), SmallVec::new());
+        if values.len() == index {
+            values.push(SmallVec::new());
+        }
         if *values[index] != *words {
             values[index].clear();
             call(*handle, index as u32)?;

@@ -107,13 +107,13 @@ impl OpenClStream {
         if matches!(op, Op::Nothing) && waits.is_empty() && (self.chained || !is_wanted) {
             return Ok(self.previous.clone().filter(|_| is_wanted));
         }
-        let previous = self.previous.as_ref().map(|event| event.0.0);
-        let waits: SmallVec<[cl_event; 8]> =
-            waits.iter().map(|wait| wait.handle.0).chain(previous).collect();
+        let mut list = SmallVec::<[cl_event; 8]>::new();
+        waits.iter().for_each(|wait| list.push(wait.handle.0));
+        self.previous.iter().for_each(|event| list.push(event.0.0));
         let queue = self.side.filter(|_| self.aside > 0).unwrap_or(self.queue);
         let signal = if self.chained { Signal::Host } else { signal };
         // SAFETY: passed on to the caller.
-        let event = unsafe { self.enqueue(queue, op, &waits, signal) }?;
+        let event = unsafe { self.enqueue(queue, op, &list, signal) }?;
         self.previous = event.as_ref().filter(|_| self.chained).cloned();
         Ok(event.filter(|_| is_wanted))
     }

@@ -104,7 +104,9 @@ impl After<'_> {
         }
         // SAFETY: a join touches nothing, and the job has the accesses of the node.
         unsafe {
-            joins.into_iter().for_each(|join| scheduler.dispatch(join, &mut Work::Join));
+            if !joins.is_empty() {
+                joins.into_iter().for_each(|join| scheduler.dispatch(join, &mut Work::Join));
+            }
             scheduler.dispatch(job, work);
         }
         Ok(event)

@@ -1,5 +1,7 @@
 //! An accepted command, with what it needs until it is done.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -21,6 +23,14 @@ pub(crate) struct JobParts {
 /// The commands that are submitted as one, each after its predecessors.
 pub(crate) type Jobs = SmallVec<[Job; 1]>;
 
+/// The most finished jobs that a thread keeps for its next commands. That is the longest batch.
+const MAX_SPARE: usize = 128;
+
+thread_local! {
+    /// The oldest first, since its command is the least likely to be still in use.
+    static SPARE: RefCell<VecDeque<Job>> = const { RefCell::new(VecDeque::new()) };
+}
+
 impl Deref for Job {
     type Target = JobParts;
 
@@ -38,9 +48,32 @@ impl DerefMut for Job {
 }
 
 impl Job {
+    /// A job with no edges or accesses yet. It takes the memory of a finished one, since jobs finish in greater numbers
+    /// than an allocator keeps at hand, and allocating and freeing would take a fifth of a launch.
     #[inline]
-    pub(super) fn new(command: Arc<Command>, edges: Edges, accesses: Accesses) -> Self {
-        Self(Box::new(JobParts { command, edges, accesses }))
+    pub(super) fn new(command: Command) -> Self {
+        let Ok(Some(mut job)) = SPARE.try_with(|spare| spare.borrow_mut().pop_front()) else {
+            let (edges, accesses) = Default::default();
+            return Self(Box::new(JobParts { command: Arc::new(command), edges, accesses }));
+        };
+        match Arc::get_mut(&mut job.command) {
+            Some(unused) => *unused = command,
+            None => job.command = Arc::new(command),
+        }
+        job
+    }
+
+    /// Ends a job that is done, and leaves its memory for [`Job::new`]. A span would keep a driver's events alive there.
+    #[inline]
+    pub(crate) fn recycle(mut self) {
+        self.edges.clear();
+        self.accesses.clear();
+        let _ = SPARE.try_with(|spare| {
+            let spare = &mut *spare.borrow_mut();
+            if spare.len() < MAX_SPARE && self.command.span.get().is_none() {
+                spare.push_back(self);
+            }
+        });
     }
 
     /// Fails if the command's device is lost, or one whose memory it uses.

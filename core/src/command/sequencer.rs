@@ -111,11 +111,14 @@ impl Sequencer {
         let Predecessors { edges, traced } = found;
         admit(&edges)?;
 
-        let command = Command::new(site, role, stamp, state.epoch, Some(self.device), &edges);
+        let mut job =
+            Job::new(Command::new(site, role, stamp, state.epoch, Some(self.device), &edges));
+        job.edges = edges;
+        let command = &job.command;
         if let Some(traced) = traced {
             // A copy has its bytes twice.
             let touched = if kind == Kind::Copy { list.get(..1).unwrap_or(list) } else { list };
-            self.trace_in_queue(&mut state, &command, kind, touched, traced);
+            self.trace_in_queue(&mut state, command, kind, touched, traced);
         }
         let mut make_join = |edges: Vec<Edge>| {
             joins.push(self.join(site, &edges));
@@ -125,12 +128,12 @@ impl Sequencer {
             tracker_of(locked, index, access).record(
                 &access.footprint,
                 access.mode,
-                &command,
+                command,
                 &mut make_join,
             );
         }
         state.seq += 1;
-        state.order.push(role, &command);
+        state.order.push(role, command);
         if !waits.is_empty() {
             let history = &command.stamp.history;
             state.history = match covers_queue {
@@ -139,7 +142,8 @@ impl Sequencer {
             };
         }
         drop((trackers, state));
-        Ok(Job::new(command, edges, std::mem::take(accesses)))
+        job.accesses = std::mem::take(accesses);
+        Ok(job)
     }
 
     #[inline]
@@ -168,8 +172,10 @@ impl Sequencer {
             Some(self.device),
             &edges,
         );
-        traced.into_iter().for_each(|traced| self.trace(&command, Kind::Empty, &[], traced));
-        Job::new(command, edges, Accesses::new())
+        let mut job = Job::new(command);
+        job.edges = edges;
+        traced.into_iter().for_each(|traced| self.trace(&job.command, Kind::Empty, &[], traced));
+        job
     }
 
     #[cold]

@@ -89,19 +89,18 @@ impl Command {
         epoch: Epoch,
         device: Option<&'static Device>,
         edges: &[Edge],
-    ) -> Arc<Self> {
-        let held = edges.iter().filter(|edge| edge.from.may_wait_for_program());
-        let held = Vec::from_iter(held.map(|edge| Arc::downgrade(&edge.from)));
-        let needs_host = role == Role::HostTask || device.is_none() || !held.is_empty();
+    ) -> Self {
+        let held = || edges.iter().map(|edge| &edge.from).filter(|it| it.may_wait_for_program());
+        let needs_host = role == Role::HostTask || device.is_none() || held().next().is_some();
         let (span, delay, progress, batched, failed, watched, stream, seq, failure) =
             Default::default();
-        Arc::new(Self {
+        Self {
             site,
             role,
             stamp,
             epoch,
             device,
-            host_dependencies: needs_host.then(|| held.into()),
+            host_dependencies: needs_host.then(|| held().map(Arc::downgrade).collect()),
             handles: AtomicUsize::new(1),
             span,
             delay,
@@ -112,12 +111,12 @@ impl Command {
             stream,
             seq,
             failure,
-        })
+        }
     }
 
     /// A command of no queue and no device, which only the program can complete.
     pub(crate) fn of_host(site: CallSite, role: Role, stamp: Stamp) -> Arc<Self> {
-        Self::new(site, role, stamp, Epoch::default(), None, &[])
+        Arc::new(Self::new(site, role, stamp, Epoch::default(), None, &[]))
     }
 
     #[inline]

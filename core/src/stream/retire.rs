@@ -159,7 +159,9 @@ impl Stream {
             state.retired = seq;
             self.retired.store(seq, Release);
         }
-        state.in_flight.drain(..(state.retired - before) as usize);
+        for Entry { jobs, .. } in state.in_flight.drain(..(state.retired - before) as usize) {
+            jobs.into_iter().for_each(Job::recycle);
+        }
         blocked
     }
 
