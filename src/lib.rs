@@ -44,11 +44,11 @@ mod backends;
 mod devices;
 
 pub use anabranch_core::{
-    After, Bounds, Buffer, Call, CallSite, Capability, Change, Completion, DeviceInfo, DeviceKind,
-    DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge, Launch, LayoutProblem, Limit,
-    Order, Outcome, Pinned, PinnedRanges, Priority, Queue, QueueBuilder, QueueStatistics,
-    ReadGuard, Reading, Reason, RecordingProblem, Result, Storage, Timestamp, UserEvent,
-    WriteGuard, native, trace,
+    After, AxisRange, Bounds, Buffer, BufferView, Call, CallSite, Capability, Change, Completion,
+    DeviceInfo, DeviceKind, DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge,
+    Launch, LayoutProblem, Limit, Order, Outcome, Pinned, PinnedRanges, PinnedView, Priority,
+    Queue, QueueBuilder, QueueStatistics, Ranges, ReadGuard, Reading, Reason, RecordingProblem,
+    Result, Storage, Timestamp, UserEvent, View, ViewMut, WriteGuard, native, trace,
 };
 pub use anabranch_ir::{Dialect, FaultKind, Line};
 pub use anabranch_lang::{
@@ -66,8 +66,8 @@ pub use crate::devices::Device;
 pub mod prelude {
     pub use crate::lang::*;
     pub use crate::{
-        Buffer, Device, DeviceFn, Event, Float, Graph, Integer, Number, Order, Packed, Pinned,
-        Priority, Queue, Timestamp, UserEvent, device, device_fn, kernel,
+        Buffer, BufferView, Device, DeviceFn, Event, Float, Graph, Integer, Number, Order, Packed,
+        Pinned, Priority, Queue, Timestamp, UserEvent, View, ViewMut, device, device_fn, kernel,
     };
 }
 
@@ -75,7 +75,6 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use anabranch_core::__private::*;
-    pub use anabranch_lang::__private::*;
 }
 
 /// Private fields decide these, and programs depend on them.
@@ -85,7 +84,7 @@ const _: () = {
     );
     sendable::<(Event, UserEvent, Timestamp, Completion, Reading<u8>, Graph, Call, Launch, Error)>(
     );
-    sendable::<(trace::Tracer, trace::Trace)>();
+    sendable::<(trace::Tracer, trace::Trace, BufferView<u8, 2>, PinnedView<u8, 2>)>();
 };
 
 #[cfg(doctest)]

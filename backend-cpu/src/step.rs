@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use anabranch_core::backend::{DriverError, DriverResult, Handle, KernelFault, Pattern};
+use anabranch_core::backend::{DriverError, DriverResult, Handle, KernelFault, Pattern, Rows};
 use parking_lot::Mutex;
 
 use crate::launch::Launch;
@@ -32,6 +32,7 @@ pub(crate) enum OwnedOp {
     Launch(Launch, u32),
     Fill(Handle, usize, Pattern),
     Copy { from: Handle, to: Handle, size: usize },
+    CopyRows { from: Handle, to: Handle, rows: Rows },
 }
 
 pub(crate) struct Step {
@@ -85,6 +86,13 @@ unsafe fn perform(op: &OwnedOp, faults: &Faults) {
             }
             OwnedOp::Copy { from, to, size } => {
                 to.0.cast::<u8>().copy_from_nonoverlapping(from.0.cast(), size)
+            }
+            OwnedOp::CopyRows { from, to, rows: Rows { width, count, pitches } } => {
+                for row in 0..count {
+                    let [from, to] =
+                        [from.0.byte_add(row * pitches[0]), to.0.byte_add(row * pitches[1])];
+                    to.cast::<u8>().copy_from_nonoverlapping(from.cast(), width);
+                }
             }
         }
     }

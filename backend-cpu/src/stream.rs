@@ -82,6 +82,10 @@ impl Stream for CpuStream {
             }
             Op::Upload { from, to, size } => OwnedOp::Copy { from, to: to.pointer(), size },
             Op::Download { from, to, size } => OwnedOp::Copy { from: from.pointer(), to, size },
+            Op::UploadRows { from, to, rows } => OwnedOp::CopyRows { from, to: to.pointer(), rows },
+            Op::DownloadRows { from, to, rows } => {
+                OwnedOp::CopyRows { from: from.pointer(), to, rows }
+            }
         };
         let share = |event: &NativeEvent| {
             let signal = event.handle.0.cast_const().cast::<Signal>();

@@ -5,14 +5,14 @@ use std::sync::OnceLock;
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{
-    Block, Description, DriverResult, Handle, MemoryKind, Pattern, Program,
+    Block, Description, DriverResult, Handle, MemoryKind, Pattern, Program, Rows,
 };
 use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, RawOp};
 use anabranch_ir::Kernel;
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
 
 use crate::library::{answer, cuda};
-use crate::node::{Node, on_device};
+use crate::node::{Node, copy, on_device};
 
 pub(crate) struct Cuda {
     device: sys::CUdevice,
@@ -229,6 +229,17 @@ unsafe impl Gpu for Cuda {
                 }
             }
         }
+    }
+
+    unsafe fn copy_rows(
+        &self,
+        direction: Direction,
+        ends: [Handle; 2],
+        rows: Rows,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { cuda!(cuMemcpy3DAsync_v2(&copy(direction, ends, rows), stream.0.cast())) }
     }
 
     unsafe fn graph(&self) -> DriverResult<Handle> {

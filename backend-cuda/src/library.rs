@@ -47,6 +47,7 @@ pub const SYMBOLS: &[&str] = &[
     "cuMemHostAlloc",
     "cuMemHostRegister_v2",
     "cuMemHostUnregister",
+    "cuMemcpy3DAsync_v2",
     "cuMemcpyAsync",
     "cuMemcpyDtoHAsync_v2",
     "cuMemcpyHtoDAsync_v2",

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use anabranch_core::backend::Handle;
+use anabranch_core::backend::{Handle, Rows};
 use anabranch_core::gpu::{Direction, RawOp};
 use cudarc::driver::sys::{self, CUmemorytype};
 
@@ -43,43 +43,49 @@ impl From<RawOp<'_>> for Node {
                 width: count,
                 height: 1,
             }),
-            RawOp::Copy { direction, from, to, size } => {
-                // Of a side's two addresses, the driver reads the one of this kind.
-                let kind = |on_host: bool| {
-                    if on_host {
-                        CUmemorytype::CU_MEMORYTYPE_HOST
-                    } else {
-                        CUmemorytype::CU_MEMORYTYPE_DEVICE
-                    }
-                };
-                Self::Memcpy(sys::CUDA_MEMCPY3D {
-                    srcXInBytes: 0,
-                    srcY: 0,
-                    srcZ: 0,
-                    srcLOD: 0,
-                    srcMemoryType: kind(direction == Direction::Upload),
-                    srcHost: from.0,
-                    srcDevice: on_device(from),
-                    srcArray: null_mut(),
-                    reserved0: null_mut(),
-                    srcPitch: 0,
-                    srcHeight: 0,
-                    dstXInBytes: 0,
-                    dstY: 0,
-                    dstZ: 0,
-                    dstLOD: 0,
-                    dstMemoryType: kind(direction == Direction::Download),
-                    dstHost: to.0,
-                    dstDevice: on_device(to),
-                    dstArray: null_mut(),
-                    reserved1: null_mut(),
-                    dstPitch: 0,
-                    dstHeight: 0,
-                    WidthInBytes: size,
-                    Height: 1,
-                    Depth: 1,
-                })
-            }
+            RawOp::Copy { direction, from, to, size } => Self::Memcpy(copy(
+                direction,
+                [from, to],
+                Rows { width: size, count: 1, pitches: [0; 2] },
+            )),
         }
+    }
+}
+
+pub(crate) fn copy(
+    direction: Direction,
+    [from, to]: [Handle; 2],
+    rows: Rows,
+) -> sys::CUDA_MEMCPY3D {
+    // Of a side's two addresses, the driver reads the one of this kind.
+    let kind = |on_host: bool| {
+        if on_host { CUmemorytype::CU_MEMORYTYPE_HOST } else { CUmemorytype::CU_MEMORYTYPE_DEVICE }
+    };
+    sys::CUDA_MEMCPY3D {
+        srcXInBytes: 0,
+        srcY: 0,
+        srcZ: 0,
+        srcLOD: 0,
+        srcMemoryType: kind(direction == Direction::Upload),
+        srcHost: from.0,
+        srcDevice: on_device(from),
+        srcArray: null_mut(),
+        reserved0: null_mut(),
+        srcPitch: rows.pitches[0],
+        srcHeight: 0,
+        dstXInBytes: 0,
+        dstY: 0,
+        dstZ: 0,
+        dstLOD: 0,
+        dstMemoryType: kind(direction == Direction::Download),
+        dstHost: to.0,
+        dstDevice: on_device(to),
+        dstArray: null_mut(),
+        reserved1: null_mut(),
+        dstPitch: rows.pitches[1],
+        dstHeight: 0,
+        WidthInBytes: rows.width,
+        Height: rows.count,
+        Depth: 1,
     }
 }

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use anabranch_core::Priority;
 use anabranch_core::backend::{
     Block, Description, DriverError, DriverResult, GraphOp, Handle, MemoryKind, Pattern, Program,
+    Rows,
 };
-use anabranch_core::gpu::{Binary, Compiler, Gpu, RawOp};
+use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, RawOp};
 use anabranch_ir::Kernel;
 
 use crate::node::{Node, copy_kind};
@@ -268,6 +269,24 @@ unsafe impl Gpu for Hip {
                     hip!(table, hipMemcpyAsync(to.0, from.0, size, copy_kind(direction), stream))
                 }
             }
+        }
+    }
+
+    unsafe fn copy_rows(
+        &self,
+        direction: Direction,
+        [from, to]: [Handle; 2],
+        rows: Rows,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        let (Rows { width, count, pitches: [from_pitch, to_pitch] }, kind) =
+            (rows, copy_kind(direction));
+        // SAFETY: passed on to the caller.
+        unsafe {
+            hip!(
+                self.table,
+                hipMemcpy2DAsync(to.0, to_pitch, from.0, from_pitch, width, count, kind, stream.0)
+            )
         }
     }
 

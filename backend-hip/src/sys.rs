@@ -143,6 +143,7 @@ table! {
         fn hipFree(Pointer) -> Status;
         fn hipHostMalloc(*mut Pointer, usize, c_uint) -> Status;
         fn hipHostFree(Pointer) -> Status;
+        fn hipMemcpy2DAsync(Pointer, usize, *const c_void, usize, usize, usize, c_uint, Pointer) -> Status;
         fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Pointer) -> Status;
         fn hipMemsetD8Async(Pointer, u8, usize, Pointer) -> Status;
         fn hipMemsetD16Async(Pointer, u16, usize, Pointer) -> Status;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
-    DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Pattern, Signal, Stream,
+    DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Pattern, Rows, Signal, Stream,
     StreamOptions,
 };
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
@@ -204,6 +204,54 @@ impl OpenClStream {
                     let (buffer, at, blocks) = (from.block.0, from.offset, CL_NON_BLOCKING);
                     cl!(clEnqueueReadBuffer(q, buffer, blocks, at, size, to.0, n, list, out))
                 }
+                Op::UploadRows {
+                    from,
+                    to,
+                    rows: Rows { width, count, pitches: [host_pitch, pitch] },
+                } => {
+                    let (to, _part) = large::near(to, (count - 1) * pitch + width)?;
+                    let [at, host_at, size] = &rectangle(to.offset, pitch, width, count);
+                    cl!(clEnqueueWriteBufferRect(
+                        q,
+                        to.block.0,
+                        CL_NON_BLOCKING,
+                        at.as_ptr(),
+                        host_at.as_ptr(),
+                        size.as_ptr(),
+                        pitch,
+                        0,
+                        host_pitch,
+                        0,
+                        from.0,
+                        n,
+                        list,
+                        out
+                    ))
+                }
+                Op::DownloadRows {
+                    from,
+                    to,
+                    rows: Rows { width, count, pitches: [pitch, host_pitch] },
+                } => {
+                    let (from, _part) = large::near(from, (count - 1) * pitch + width)?;
+                    let [at, host_at, size] = &rectangle(from.offset, pitch, width, count);
+                    cl!(clEnqueueReadBufferRect(
+                        q,
+                        from.block.0,
+                        CL_NON_BLOCKING,
+                        at.as_ptr(),
+                        host_at.as_ptr(),
+                        size.as_ptr(),
+                        pitch,
+                        0,
+                        host_pitch,
+                        0,
+                        to.0,
+                        n,
+                        list,
+                        out
+                    ))
+                }
             }?;
             // The operation is enqueued whatever this says. If the device is lost, a wait shows it.
             let has_started =
@@ -235,6 +283,11 @@ impl OpenClStream {
         self.aside = aside;
         Ok(())
     }
+}
+
+/// The origins of some rows in a buffer and on the host, and their region.
+fn rectangle(offset: usize, pitch: usize, width: usize, count: usize) -> [[usize; 3]; 3] {
+    [[offset % pitch, offset / pitch, 0], [0; 3], [width, count, 1]]
 }
 
 impl Stream for OpenClStream {

@@ -2,9 +2,8 @@
 
 #[path = "../../examples/nbody/physics.rs"]
 mod physics;
-#[path = "../../examples/heat/slab.rs"]
-#[expect(dead_code, reason = "only its kernel is measured")]
-mod slab;
+#[path = "../../examples/heat-mpi/src/slab.rs"]
+pub(crate) mod slab;
 
 use anabranch::Launch;
 use anabranch::prelude::*;

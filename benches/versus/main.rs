@@ -13,6 +13,7 @@ mod startup;
 mod table;
 mod transfers;
 mod unbatched;
+mod views;
 
 #[path = "../../examples/common/mod.rs"]
 #[expect(dead_code, reason = "only the examples' slow kernel is measured")]
@@ -74,6 +75,9 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
                 let opencl = &OpenCl::open(twin)?;
                 table.row("independent", || cameras::independent(twin, opencl))?;
                 table.row("cross_device", || transfers::across((device, cuda), (twin, opencl)))?;
+                table.row("face", || views::face(device, twin))?;
+                table.row("heat", || views::heat([device, twin], 256))?;
+                table.row("heat_large", || views::heat([device, twin], 4096))?;
             }
         }
         "opencl" => {
@@ -91,6 +95,9 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
     table.row("never_repeating", || against_no_batching(device, Program::never_repeating))?;
     table.row("long_and_short", || against_no_batching(device, Program::long_and_short))?;
     table.row("host_work", || against_no_batching(device, Program::host_work))?;
+    table.row("view_stencil", || views::stencil(device))?;
+    table.row("roaming_launch", || views::roaming_launch(device))?;
+    table.row("columns", || scaling::columns(device))?;
     table.row("tracer", || abstraction::tracer(device))?;
     table.row("sparse", || abstraction::sparse(device))?;
     table.row("pending", || scaling::pending(device))?;

@@ -95,3 +95,29 @@ pub(crate) fn rows(device: &Device) -> Result<Figures> {
         .on([&queue])
         .checked([&many, &one].map(is_right))
 }
+
+#[kernel]
+fn count_first(mut column: ViewMut<u32, 1>) {
+    column[[0]] += 1;
+}
+
+/// A launch on one of 16 columns of a million rows, beside the same with ten rows.
+pub(crate) fn columns(device: &Device) -> Result<Figures> {
+    const COLUMNS: usize = 16;
+    const SWEEPS: usize = 200;
+    let queue = device.queue(Order::InOrder)?;
+    let matrix = |rows: usize| queue.zeros::<u32>(rows * COLUMNS)?.view([rows, COLUMNS]);
+    let (tall, short) = (matrix(1_000_000)?, matrix(10)?);
+    let sweep = |matrix: &BufferView<u32, 2>| -> Result {
+        for column in (0..COLUMNS).cycle().take(SWEEPS * COLUMNS) {
+            queue.launch(count_first(&matrix.index_axis(1, column)?).over(1))?;
+        }
+        Ok(queue.finish()?)
+    };
+    let seconds = race(&mut || sweep(&tall), &mut || sweep(&short))?;
+    let counts =
+        [queue.read_view(&tall.index_axis(0, 0)?)?, queue.read_view(&short.index_axis(0, 0)?)?];
+    seconds
+        .per(SWEEPS * COLUMNS)
+        .checked(counts.map(|it| it == [(ROUNDS * SWEEPS) as u32; COLUMNS]))
+}

@@ -7,7 +7,7 @@ use anabranch::Queue;
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 45] = [
+pub(crate) const NAMES: [&str; 51] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
@@ -53,6 +53,12 @@ pub(crate) const NAMES: [&str; 45] = [
     "slices",
     "threads",
     "rows",
+    "columns",
+    "view_stencil",
+    "face",
+    "roaming_launch",
+    "heat",
+    "heat_large",
 ];
 
 /// The number of rounds that each contender runs, of which the first warms up.

@@ -23,6 +23,8 @@ pub(crate) struct Context {
     /// Pinned scratch memory: for transfers in a queue's streams, and for those of the relay.
     pub(crate) staging: Pool,
     pub(crate) rings: Pool,
+    /// Scratch memory on the device, into which strided bytes are packed.
+    pub(crate) packing: Pool,
     /// Held across a submission on a device whose streams cannot share an allocation.
     pub(crate) exclusive: Mutex<()>,
     streams: Mutex<Vec<&'static Stream>>,
@@ -35,8 +37,8 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn open(spec: DeviceSpec, driver: Box<dyn Driver>) -> &'static Self {
         let device = Device::open(spec, driver);
-        let (memory, [pinned, staging, rings]) = (
-            Pool::new(device, MemoryKind::Device),
+        let ([memory, packing], [pinned, staging, rings]) = (
+            [(); 2].map(|()| Pool::new(device, MemoryKind::Device)),
             [(); 3].map(|()| Pool::new(device, MemoryKind::Pinned)),
         );
         let (exclusive, streams, spare, kernels, clock) = Default::default();
@@ -46,6 +48,7 @@ impl Context {
             pinned,
             staging,
             rings,
+            packing,
             exclusive,
             streams,
             spare,
@@ -68,8 +71,8 @@ impl Context {
         self.streams.lock().clone()
     }
 
-    pub(crate) fn pools(&self) -> [&Pool; 4] {
-        [&self.memory, &self.pinned, &self.staging, &self.rings]
+    pub(crate) fn pools(&self) -> [&Pool; 5] {
+        [&self.memory, &self.pinned, &self.staging, &self.rings, &self.packing]
     }
 
     /// Retires all that has completed, which frees the memory that only it held.

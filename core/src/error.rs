@@ -59,6 +59,17 @@ pub enum Error {
         /// The destination's length.
         to: usize,
     },
+    /// A copy between views of different shapes.
+    #[error("{command}: the shapes differ, {from:?} in the source and {to:?} in the destination")]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The refused command.
+        command: CallSite,
+        /// The source's shape.
+        from: Arc<[usize]>,
+        /// The destination's shape.
+        to: Arc<[usize]>,
+    },
     /// A buffer does not have the length that the other arguments call for.
     #[error("{command}: `{argument}` has {actual} elements, but needs {expected}")]
     #[non_exhaustive]

@@ -25,7 +25,7 @@
 //!
 //! # Lock order
 //!
-//! To enqueue: a sequencer, then trackers, waiting for those only in the order of their addresses. Both are
+//! To enqueue: the replicas of roaming buffers in the order of their addresses, then a sequencer, then trackers, waiting for those only in the order of their addresses. Both are
 //! released before any driver call, as is a queue's batcher.
 //! To submit: a queue's streams or a device's `exclusive` lock, then one stream at a time. A queue's helper
 //! streams come before the device's spare ones, and the stock of a shape's graphs before its queue's cache. All other
@@ -55,9 +55,10 @@ mod sync;
 pub mod trace;
 
 pub use api::{
-    After, Buffer, Call, Change, Completion, DeviceHandle, Event, Extent, Graph, GraphEdge, Launch,
-    Outcome, Pinned, PinnedRanges, Queue, QueueBuilder, QueueStatistics, ReadGuard, Reading,
-    Storage, Timestamp, UserEvent, WriteGuard, native,
+    After, AxisRange, Buffer, BufferView, Call, Change, Completion, DeviceHandle, Event, Extent,
+    Graph, GraphEdge, Launch, Outcome, Pinned, PinnedRanges, PinnedView, Queue, QueueBuilder,
+    QueueStatistics, Ranges, ReadGuard, Reading, Storage, Timestamp, UserEvent, View, ViewMut,
+    WriteGuard, native,
 };
 pub use error::{
     Bounds, CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result,
@@ -67,6 +68,8 @@ pub use order::Reason;
 
 /// What the output of `#[kernel]` refers to.
 pub mod __private {
+    pub use anabranch_lang::__private::*;
+
     pub use crate::api::arguments::*;
     pub use crate::api::{Buffer, Call};
 }

@@ -1,6 +1,7 @@
 //! The problem: a square plate with fixed sides, and what to do with its solution.
 
 use std::error::Error;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use anabranch::prelude::*;
 use clap::builder::RangedU64ValueParser;
 use image::{ImageFormat, Rgb, RgbImage};
 
-use super::slab::Slab;
+use super::solver::Solver;
 
 /// No cell is ever zero, whose neighbours would decay to values that some devices round away.
 const COLD: f32 = 20.0;
@@ -30,26 +31,37 @@ pub(crate) struct Plate {
 }
 
 impl Plate {
-    /// Part `index` of `parts`, as it is at the start: a hot left side, and hot rings around the middle.
-    pub(crate) fn slab(
-        &self,
-        device: &Device,
-        index: usize,
-        parts: usize,
-    ) -> Result<Slab, Failure> {
+    /// Refuses more parts than it has rows.
+    pub(crate) fn check_split(&self, parts: usize) -> Result<(), Failure> {
+        let refusal = || format!("{} rows cannot be split {parts} ways; raise --size", self.size);
+        if parts > self.size { Err(refusal().into()) } else { Ok(()) }
+    }
+
+    /// Some rows as they are at the start: a hot left side, and hot rings around the middle. Row 0 and row `size + 1`
+    /// are the fixed ones above and below.
+    pub(crate) fn cells(&self, rows: Range<usize>) -> Vec<f32> {
         let size = self.size;
-        if parts > size {
-            return Err(format!("{size} rows cannot be split {parts} ways; raise --size").into());
-        }
         let cell = |x: usize, y: usize| {
             let radius =
                 (x.abs_diff(size * 3 / 5).pow(2) + y.abs_diff(size * 2 / 5).pow(2)).isqrt();
             let is_inside = x < size - 1 && (1..=size).contains(&y);
             if x == 0 || is_inside && (radius * 7 / size).is_multiple_of(2) { HOT } else { COLD }
         };
-        let rows = index * size / parts..(index + 1) * size / parts + 2;
-        let cells = Vec::from_iter(rows.flat_map(|y| (0..size).map(move |x| cell(x, y))));
-        Ok(Slab::new(device, &cells, size)?)
+        rows.flat_map(|y| (0..size).map(move |x| cell(x, y))).collect()
+    }
+
+    /// The cells after `steps` on these devices, and the time that took.
+    pub(crate) fn solve(
+        &self,
+        devices: &[Device],
+        by_columns: bool,
+        steps: usize,
+    ) -> Result<(Vec<f32>, Duration), Failure> {
+        let mut solver =
+            Solver::new(devices, &self.cells(0..self.size + 2), self.size, by_columns)?;
+        let start = Instant::now();
+        (0..steps).try_for_each(|_| solver.step())?;
+        Ok((solver.read()?, start.elapsed()))
     }
 
     /// Checks `cells`, which took `time`, against a run on `device` alone, and writes their picture.
@@ -59,10 +71,7 @@ impl Plate {
         time: Duration,
         device: &Device,
     ) -> Result<(), Failure> {
-        let mut whole = self.slab(device, 0, 1)?;
-        let start = Instant::now();
-        (0..self.steps).try_for_each(|_| whole.step())?;
-        let (expected, alone) = (whole.read()?, start.elapsed());
+        let (expected, alone) = self.solve(std::slice::from_ref(device), false, self.steps)?;
         if cells != expected {
             return Err(format!("the result differs from that of {device} alone").into());
         }
@@ -80,11 +89,5 @@ impl Plate {
             .map_err(|error| format!("cannot write {out}: {error}"))?;
         println!("wrote {out}");
         Ok(())
-    }
-
-    /// Has `device` compile the kernel for each shape of launch, which no timing should include.
-    pub(crate) fn warm_up(&self, device: &Device) -> Result<(), Failure> {
-        let mut whole = self.slab(device, 0, 1)?;
-        Ok(whole.step().and_then(|()| whole.queue.finish())?)
     }
 }

@@ -13,8 +13,8 @@ mod hash;
 mod layer;
 #[path = "../../examples/nbody/physics.rs"]
 mod physics;
-#[path = "../../examples/heat/slab.rs"]
-mod slab;
+#[path = "../../examples/heat/solver.rs"]
+pub(crate) mod solver;
 #[path = "../../examples/tracer/light/mod.rs"]
 mod tracer;
 
@@ -80,17 +80,15 @@ fn layer_equals_plain_rust(rig: &Rig) -> Result<()> {
 fn heat_spreads_as_in_plain_rust(rig: &Rig) -> Result<()> {
     const WIDTH: usize = 9;
     let mut cells = Vec::from_iter((0..7 * WIDTH).map(|i| (i * i % 17) as f32));
-    let mut slab = slab::Slab::new(&rig.device, &cells, WIDTH)?;
+    let mut solver = solver::Solver::new(std::slice::from_ref(&rig.device), &cells, WIDTH, false)?;
     for _ in 0..3 {
-        slab.step()?;
+        solver.step()?;
         let was = cells.clone();
         for at in (WIDTH..6 * WIDTH).filter(|at| (1..WIDTH - 1).contains(&(at % WIDTH))) {
             cells[at] = (was[at - 1] + was[at + 1] + was[at - WIDTH] + was[at + WIDTH]) / 4.0;
         }
     }
-    assert_eq!(slab.read()?, cells[WIDTH..6 * WIDTH]);
-    assert_eq!(slab.queue.read(&slab.edge(slab::Side::Bottom)?)?, cells[5 * WIDTH..6 * WIDTH]);
-    assert_eq!(slab.queue.read(&slab.halo(slab::Side::Top)?)?, cells[..WIDTH]);
+    assert_eq!(solver.read()?, cells[WIDTH..6 * WIDTH]);
     Ok(())
 }
 

@@ -55,6 +55,7 @@ mod queue_order;
 mod relay;
 mod replays;
 mod risks;
+mod roaming;
 mod runner;
 mod shuffled;
 mod simulated;
@@ -65,6 +66,8 @@ mod strict;
 mod targets;
 mod tracing;
 mod transfers;
+mod view_kernels;
+mod views;
 
 use std::process::ExitCode;
 
@@ -84,6 +87,8 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("driver::batching", batching::midway::CASES),
     ("driver::faults", faults::CASES),
     ("shuffled::model", model::shuffled::CASES),
+    ("shuffled::model", model::bytes::shuffled::CASES),
+    ("driver::roaming", roaming::counted::CASES),
     ("shuffled", shuffled::CASES),
     ("flawed_gpu", graph_model::flawed::CASES),
     ("optimiser", optimiser::counted::CASES),

@@ -46,6 +46,8 @@ pub(crate) struct Probes {
     pub(crate) is_stalled: AtomicBool,
     /// Is called when the next stream is made.
     pub(crate) before_stream: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+    /// Is called when the next launch is submitted.
+    pub(crate) before_launch: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 /// Which calls fail, of all that can.
@@ -225,6 +227,10 @@ impl Stream for SpyStream {
         match op {
             Op::Upload { .. } | Op::Download { .. } if probes.refuse_transfers.load(SeqCst) => {
                 return Err(DriverError::new("spy", 3, "no transfers today"));
+            }
+            Op::Launch { .. } => {
+                let hook = probes.before_launch.lock().unwrap().take();
+                hook.into_iter().for_each(|hook| hook());
             }
             Op::Upload { .. } => probes.uploads.lock().unwrap().push(Instant::now()),
             Op::Download { .. } => probes.downloads.lock().unwrap().push(Instant::now()),

@@ -28,7 +28,9 @@ const RUNTIME: Topics = &[
     ("tracing", tracing::CASES),
     ("native", native::CASES),
     ("bad_input", bad_input::CASES),
+    ("views", views::CASES),
     ("model", model::CASES),
+    ("model", model::bytes::CASES),
     ("soak", soak::CASES),
     ("process", process::CASES),
     ("process::fork", fork::CASES),
@@ -44,6 +46,7 @@ const KERNELS: Topics = &[
     ("kernels::enums", enums::CASES),
     ("kernels::closures", closures::CASES),
     ("kernels::borrows", borrows::CASES),
+    ("kernels::views", view_kernels::CASES),
     ("kernels::names", names::CASES),
     ("kernels::foreign", foreign::CASES),
     ("kernels::differential", differential::CASES),
@@ -64,7 +67,13 @@ const GPUS: Topics = &[("kernels::bundles", bundles::CASES), ("large", large::CA
 const ONCE: Topics = &[("page", page::CASES), ("growth", growth::CASES)];
 
 /// The topics about two devices.
-const PAIRS: Topics = &[("across", across::CASES), ("model", model::CASES)];
+const PAIRS: Topics = &[
+    ("across", across::CASES),
+    ("views", views::pairs::CASES),
+    ("roaming", roaming::CASES),
+    ("model", model::CASES),
+    ("model", model::bytes::CASES),
+];
 
 /// What some topics run on.
 pub(crate) struct Target {

@@ -1,8 +1,6 @@
 //! What the output of `#[kernel]` calls to bind a kernel's arguments.
 
-use std::any::TypeId;
-
-use anabranch_ir::syntax::{Entry, ParamType, Specialisation};
+use anabranch_ir::syntax::{Entry, ParamType};
 use anabranch_lang::__private::{Flatten, closure_parts};
 use anabranch_lang::{DeviceFn, Scalar};
 use bytemuck::Pod;
@@ -19,10 +17,7 @@ use crate::order::Mode;
 /// identifies it.
 #[inline(always)]
 pub fn call<F: Fn() -> Entry + Send + Sync + 'static>(name: &'static str, entry: F) -> Call {
-    // The closure captures nothing, so boxing it allocates nothing.
-    let (entry, specialisation) = (Box::leak(Box::new(entry)), Specialisation::default());
-    let source = KernelSource { name, function: TypeId::of::<F>(), entry, specialisation };
-    Call { source, args: Args::new(), accesses: Accesses::new() }
+    Call { source: KernelSource::new(name, entry), args: Args::new(), accesses: Accesses::new() }
 }
 
 /// Passes each scalar of a value.
@@ -45,9 +40,14 @@ pub fn pass_buffer<T: Pod>(call: &mut Call, buffer: &Buffer<T>) {
 /// Passes a buffer if there is one. The kernel is compiled for that case.
 #[inline]
 pub fn pass_optional<T: Pod>(call: &mut Call, buffer: Option<&Buffer<T>>) {
-    let presence = &mut call.source.specialisation.presence;
-    *presence = *presence << 1 | u64::from(buffer.is_some());
+    pass_presence(call, buffer.is_some());
     buffer.into_iter().for_each(|buffer| pass_buffer(call, buffer));
+}
+
+#[inline]
+pub(super) fn pass_presence(call: &mut Call, is_present: bool) {
+    let presence = &mut call.source.specialisation.presence;
+    *presence = *presence << 1 | u64::from(is_present);
 }
 
 /// Passes the length of shared memory. Its size in bytes comes from the kernel too.

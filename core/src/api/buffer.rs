@@ -5,20 +5,50 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use bytemuck::Pod;
+use bytemuck::allocation::try_zeroed_slice_box;
 
+use super::view::BufferView;
 use crate::backend::Address;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::info::DeviceSpec;
 use crate::memory::{Region, check_layout};
 
+/// What stands for ordinary memory in messages.
+pub(super) const HOST: DeviceSpec = DeviceSpec { backend: "cpu", index: 0 };
+
 pub(super) mod sealed {
+    use crate::memory::{Access, Region};
+    use crate::order::{Footprint, Mode};
+
+    /// Where the elements of a view are.
+    pub struct Strides<'a> {
+        pub(crate) shape: &'a [usize],
+        /// In elements.
+        pub(crate) strides: &'a [usize],
+        pub(crate) footprint: &'a Footprint,
+    }
+
     /// It has the element type, so that no other crate can give memory a second one.
+    #[expect(private_interfaces, reason = "no other crate can name this trait")]
     pub trait Sealed<T> {
-        fn region(&self) -> &crate::memory::Region;
+        /// From its first element to its last.
+        fn region(&self) -> &Region;
+
+        /// Present for a view.
+        fn strides(&self) -> Option<Strides<'_>> {
+            None
+        }
+
+        #[inline]
+        fn access(&self, name: &'static str, mode: Mode) -> Access {
+            let mut access = self.region().access::<T>(name, mode);
+            self.strides().inspect(|view| access.footprint = view.footprint.clone());
+            access
+        }
     }
 }
 
-/// A side of a copy: a [`Buffer`] or a [`Pinned`](crate::Pinned) of `T`. Nothing else can be one:
+/// A side of a copy: a [`Buffer`] or a [`Pinned`](crate::Pinned) of `T`, or a view of either. Nothing else can be one:
 ///
 /// ```compile_fail,E0277
 /// struct Mine([u8; 16]);
@@ -26,7 +56,8 @@ pub(super) mod sealed {
 /// ```
 pub trait Storage<T>: sealed::Sealed<T> {}
 
-/// Elements in a device's memory, from `Queue::upload` or `Queue::zeros`.
+/// Elements in a device's memory, from `Queue::upload` or `Queue::zeros`; or in that of any device, from
+/// [`Buffer::roaming`].
 ///
 /// Clones and slices share the memory. It goes back to the device's pool once they have all been
 /// dropped and the last command that uses it has completed.
@@ -60,15 +91,65 @@ impl<T: Pod> Buffer<T> {
         self.region.bytes.is_empty()
     }
 
-    /// The device that holds the memory.
+    /// A buffer with a copy of `data`, which the queues of all devices take.
+    ///
+    /// Each command sees the latest contents, wherever they were written. The library moves just the bytes that the
+    /// command uses and that are stale on its device, and the caller does not wait for that. When a device is full, the
+    /// parts that it has used least recently make room, so the buffer may be larger than any device.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// let (here, there) = (Device::best()?.queue(Order::InOrder)?, Device::open("cpu:1")?.queue(Order::InOrder)?);
+    /// let values = Buffer::roaming(&[1, 2, 3])?;
+    /// here.fill(&values.slice(1..)?, 7)?;
+    /// assert_eq!(there.read(&values)?, [1, 7, 7]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] on the host, or [`Error::Layout`] for a type that no buffer can hold.
+    pub fn roaming(data: &[T]) -> Result<Self> {
+        let mut contents = Self::on_host(data.len())?;
+        contents.copy_from_slice(bytemuck::cast_slice(data));
+        Ok(Self::new(Region::roaming(contents, false)))
+    }
+
+    /// The same with `len` zeroed elements, which take no memory until they are used and never cross the bus.
+    pub fn roaming_zeros(len: usize) -> Result<Self> {
+        Ok(Self::new(Region::roaming(Self::on_host(len)?, true)))
+    }
+
+    fn on_host(len: usize) -> Result<Box<[u8]>> {
+        check_layout::<T>(&(0..0))?;
+        let bytes = len.saturating_mul(size_of::<T>());
+        try_zeroed_slice_box(bytes).map_err(|()| Error::OutOfMemory { device: HOST, bytes })
+    }
+
+    /// Whether it is from [`Buffer::roaming`] or [`Buffer::roaming_zeros`].
+    pub fn is_roaming(&self) -> bool {
+        self.region.allocation().replicas().is_some()
+    }
+
+    /// The device that holds the memory. For a roaming buffer it is the one that wrote any of it last, or `cpu:0`.
     pub fn device(&self) -> DeviceSpec {
-        self.region.allocation().pool.device.spec()
+        let allocation = self.region.allocation();
+        let device = allocation.device().or_else(|| allocation.replicas()?.lock().last_written);
+        device.map_or(HOST, |device| device.spec())
+    }
+
+    /// All its elements along up to four axes, the last fastest: `buffer.view([rows, columns])`.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] if the shape has another number of elements.
+    #[track_caller]
+    pub fn view<const N: usize>(&self, shape: [usize; N]) -> Result<BufferView<T, N>> {
+        BufferView::of(&self.region, shape)
     }
 
     /// Some of the elements. Commands on slices that do not overlap are independent.
     ///
     /// # Errors
-    /// [`Error::OutOfRange`](crate::Error::OutOfRange).
+    /// [`Error::OutOfRange`].
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         self.region.slice::<T>(range).map(Self::new)
     }
@@ -76,7 +157,7 @@ impl<T: Pod> Buffer<T> {
     /// The same bytes as elements of another type, whose size and alignment they must suit.
     ///
     /// # Errors
-    /// [`Error::Layout`](crate::Error::Layout).
+    /// [`Error::Layout`].
     pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
         check_layout::<U>(&self.region.bytes).map(|()| Buffer::new(self.region.clone()))
     }
@@ -94,7 +175,9 @@ impl<T> Clone for Buffer<T> {
 
 impl<T: Pod> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer<{}>({} on {})", std::any::type_name::<T>(), self.len(), self.device())
+        let place =
+            if self.is_roaming() { "roaming".into() } else { format!("on {}", self.device()) };
+        write!(f, "Buffer<{}>({} {place})", std::any::type_name::<T>(), self.len())
     }
 }
 
@@ -109,6 +192,10 @@ impl<T> Storage<T> for Buffer<T> {}
 impl<T, S: sealed::Sealed<T>> sealed::Sealed<T> for &S {
     fn region(&self) -> &Region {
         S::region(self)
+    }
+
+    fn strides(&self) -> Option<sealed::Strides<'_>> {
+        S::strides(self)
     }
 }
 

@@ -4,14 +4,13 @@ use std::fmt;
 
 use anabranch_ir::{Dialect, Param};
 
-use super::grid::{Extent, Shape};
-use crate::backend::{Arg, Grid};
+use super::extent::Extent;
+use crate::backend::Arg;
 use crate::command::{Args, Operation, check_owner};
 use crate::context::Context;
-use crate::device::Device;
 use crate::error::{CallSite, Error, Limit, Result};
 use crate::info::DeviceInfo;
-use crate::kernels::{Compiled, Estimate, KernelSource, Lowered, Target, Variants, for_any_launch};
+use crate::kernels::{KernelSource, Lowered, Shape, Target, for_any_launch};
 use crate::memory::Accesses;
 use crate::order::Mode;
 
@@ -136,15 +135,16 @@ impl Launch {
         let (lowered, device) = (context.kernel(&self.call.source)?, context.device);
         self.call.bind(lowered, &device.info, site)?;
         check_owner(device, site, &self.call.accesses)?;
+        let target = Target { source: &self.call.source, device };
         // Bundles are only an optimisation. The limits are those of the kernel as it was written, so that they are the same for all.
         let chosen = if let Some(axis) = self.shape.bundle_axis()
             && let Some(bundled) = lowered.bundled(axis, &device.info)
             && self.shape.grid(&lowered.plain.kernel, usize::MAX, &device.info, site).is_ok()
-            && let Ok(chosen) = self.variant(bundled, device, site)
+            && let Ok(chosen) = bundled.choose(target, self.shape, &self.call.args, site)
         {
             chosen
         } else {
-            self.variant(&lowered.plain, device, site)?
+            lowered.plain.choose(target, self.shape, &self.call.args, site)?
         };
         let Some((compiled, grid, estimate)) = chosen else { return Ok(Operation::Nothing) };
         Ok(Operation::Launch {
@@ -153,24 +153,5 @@ impl Launch {
             args: std::mem::take(&mut self.call.args),
             estimate,
         })
-    }
-
-    #[inline(always)]
-    fn variant(
-        &self,
-        variants: &'static Variants,
-        device: &Device,
-        site: CallSite,
-    ) -> Result<Option<(&'static Compiled, Grid, Estimate)>> {
-        let (target, mut max_size) = (Target { source: &self.call.source, device }, usize::MAX);
-        // Only a compiled kernel tells how large its groups can be.
-        while let Some(grid) = self.shape.grid(&variants.kernel, max_size, &device.info, site)? {
-            let (compiled, estimate) = variants.get(target, &grid, &self.call.args)?;
-            max_size = compiled.program.max_group_size;
-            if grid.group_size.iter().product::<u32>() as usize <= max_size {
-                return Ok(Some((compiled, grid, estimate)));
-            }
-        }
-        Ok(None)
     }
 }

@@ -9,22 +9,22 @@ use bytemuck::Pod;
 use super::buffer::Buffer;
 use super::closure::{Outcome, attempt};
 use crate::backend::{Address, Handle};
-use crate::memory::{self, Accesses};
+use crate::memory;
 use crate::order::Mode;
 use crate::schedule::Work;
 
 /// A buffer that native code uses, from [`reads`] or [`writes`].
 #[must_use]
-pub struct Access(memory::Access, Memory);
+pub struct Access(pub(super) memory::Access);
 
 /// Declares that native code reads `buffer`.
 pub fn reads<T: Pod>(buffer: &Buffer<T>) -> Access {
-    Access(buffer.region.access::<T>("reads", Mode::Read), Memory(buffer.address()))
+    Access(buffer.region.access::<T>("reads", Mode::Read))
 }
 
 /// Declares that native code writes `buffer`, and may read it too.
 pub fn writes<T: Pod>(buffer: &Buffer<T>) -> Access {
-    Access(buffer.region.access::<T>("writes", Mode::ReadWrite), Memory(buffer.address()))
+    Access(buffer.region.access::<T>("writes", Mode::ReadWrite))
 }
 
 impl fmt::Debug for Access {
@@ -65,15 +65,14 @@ impl Memory {
     }
 }
 
-/// The accesses and the work of a native command.
+/// The work of a native command, which has `N` accesses.
 ///
 /// The closure is called under a stream's lock. It is `FnMut` so that what it owns is not dropped there.
-pub(super) fn prepare<const N: usize>(
-    accesses: [Access; N],
+pub(super) fn work<const N: usize>(
+    accesses: &[memory::Access],
     mut enqueue: impl FnMut(Stream, [Memory; N]) -> Outcome + Send + 'static,
-) -> (Accesses, Work<'static>) {
-    let memory = accesses.each_ref().map(|access| access.1);
+) -> Work<'static> {
+    let memory = std::array::from_fn(|index| Memory(accesses[index].address()));
     let work = move |stream: Handle| attempt(|| enqueue(Stream(stream), memory));
-    let accesses = accesses.into_iter().map(|access| access.0).collect();
-    (accesses, Work::Native(RefCell::new(Box::new(work))))
+    Work::Native(RefCell::new(Box::new(work)))
 }

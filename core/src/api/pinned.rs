@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::buffer::{Storage, sealed};
+use super::buffer::{HOST, Storage, sealed};
+use super::view::PinnedView;
 use crate::context::Context;
 use crate::error::{CallSite, Result};
 use crate::memory::Region;
@@ -60,6 +61,12 @@ impl<T: Pod> Pinned<T> {
         Ok(Self { region: self.region.slice::<T>(range)?, element: PhantomData })
     }
 
+    /// All its elements along up to four axes, as [`Buffer::view`](crate::Buffer::view) gives them.
+    #[track_caller]
+    pub fn view<const N: usize>(&self, shape: [usize; N]) -> Result<PinnedView<T, N>> {
+        PinnedView::of(&self.region, shape)
+    }
+
     /// Waits for the commands that write these elements, and lends them out for reading.
     ///
     /// If one of those commands failed, so does this, with its error.
@@ -85,7 +92,7 @@ impl<T> Clone for Pinned<T> {
 
 impl<T: Pod> fmt::Debug for Pinned<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let device = self.region.allocation().pool.device.spec();
+        let device = self.region.allocation().device().map_or(HOST, |device| device.spec());
         write!(f, "Pinned<{}>({} for {device})", std::any::type_name::<T>(), self.len())
     }
 }
@@ -108,11 +115,12 @@ struct Borrow<T> {
 impl<T: Pod> Borrow<T> {
     fn new(region: &Region, mode: Mode, site: CallSite) -> Result<Self> {
         let allocation = region.allocation();
-        let guard = Guard { footprint: Footprint::contiguous(region.bytes.clone()), mode, site };
+        let guard = Guard { bytes: region.bytes.clone(), mode, site };
+        let footprint = Footprint::contiguous(region.bytes.clone());
         let mut earlier = Vec::new();
         let mut tracker = allocation.tracker.lock();
-        tracker.guards.check(&guard.footprint, mode, site)?;
-        tracker.conflicts(&guard.footprint, mode, |found| {
+        tracker.guards.check(&footprint, mode, site)?;
+        tracker.conflicts(&footprint, mode, |found| {
             earlier.push((Arc::clone(found.command), found.remembered))
         });
         tracker.guards.add(&guard);
@@ -131,7 +139,7 @@ impl<T: Pod> Borrow<T> {
         }
         allocation.check()?;
         if mode.writes() {
-            allocation.tracker.lock().forget(&borrow.guard.footprint);
+            allocation.tracker.lock().forget(&footprint);
         } else {
             earlier.iter().rev().try_for_each(|(writer, _)| writer.outcome())?;
         }

@@ -16,6 +16,7 @@ use super::host_task::PinnedRanges;
 use super::launch::Launch;
 use super::native;
 use super::timestamp::Timestamp;
+use super::view::BufferView;
 use crate::backend::StreamOptions;
 use crate::command::Sequencer;
 use crate::context::Context;
@@ -202,9 +203,10 @@ impl Queue {
         self.now().host_task(reads, writes, task)
     }
 
-    /// Copies between any two of [`Buffer`] and `Pinned`, of equal length.
+    /// Copies between any two of [`Buffer`] and `Pinned`, of equal length, or views of those, of equal shape.
     ///
-    /// Each may belong to any device, and neither need belong to the queue's.
+    /// Each may belong to any device, and neither need belong to the queue's. Beside a view, plain memory has the
+    /// elements in the view's order. Only a view's own bytes cross the bus.
     ///
     /// ```
     /// # use anabranch::prelude::*;
@@ -218,7 +220,7 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// [`Error::LengthMismatch`], [`Error::Aliased`], or [`Error::Guarded`] if a guard has the memory.
+    /// [`Error::LengthMismatch`], [`Error::ShapeMismatch`], [`Error::Aliased`], or [`Error::Guarded`] if a guard has the memory.
     #[track_caller]
     pub fn copy<T: Pod>(&self, from: &impl Storage<T>, to: &impl Storage<T>) -> Result<Event> {
         self.now().copy(from, to)
@@ -228,6 +230,25 @@ impl Queue {
     #[track_caller]
     pub fn fill<T: Pod>(&self, buffer: &Buffer<T>, value: T) -> Result<Event> {
         self.now().fill(buffer, value)
+    }
+
+    /// Sets every element of a view to `value`.
+    #[track_caller]
+    pub fn fill_view<T: Pod, const N: usize>(
+        &self,
+        view: &BufferView<T, N>,
+        value: T,
+    ) -> Result<Event> {
+        self.now().fill_view(view, value)
+    }
+
+    /// Gives up a buffer's contents: they become unspecified, and no longer count as failed.
+    ///
+    /// It is ordered as a write, and costs the device nothing. Bytes of a roaming buffer are then not moved until they
+    /// are written again, which spares a kernel's `&mut [T]` the fetching of what it only overwrites.
+    #[track_caller]
+    pub fn discard<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Event> {
+        self.now().discard(buffer)
     }
 
     /// Copies a slice into a buffer of equal length, and is done with the slice on return.
@@ -240,6 +261,16 @@ impl Queue {
     #[track_caller]
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, data: &[T]) -> Result<Event> {
         self.now().write(buffer, data)
+    }
+
+    /// Like [`Queue::write`], into a view. The slice has its elements in order, the last axis fastest.
+    #[track_caller]
+    pub fn write_view<T: Pod, const N: usize>(
+        &self,
+        view: &BufferView<T, N>,
+        data: &[T],
+    ) -> Result<Event> {
+        self.now().write_view(view, data)
     }
 
     /// A new buffer with a copy of `data`, made as [`Queue::write`] makes it.
@@ -257,10 +288,28 @@ impl Queue {
         self.now().zeros(len)
     }
 
+    /// Like [`Queue::zeros`], and allowed while recording. A graph then zeroes it in each replay.
+    #[track_caller]
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.now().scratch(len)
+    }
+
+    /// Like [`Queue::scratch`], with unspecified contents and no command. They may be those of a dropped buffer.
+    #[track_caller]
+    pub fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.now().uninit(len)
+    }
+
     /// Blocks until a buffer's elements can be returned. Fails if what wrote them failed.
     #[track_caller]
     pub fn read<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         self.now().read(buffer)
+    }
+
+    /// Like [`Queue::read`], for the elements of a view in order, the last axis fastest.
+    #[track_caller]
+    pub fn read_view<T: Pod, const N: usize>(&self, view: &BufferView<T, N>) -> Result<Vec<T>> {
+        self.now().read_view(view)
     }
 
     /// Like [`Queue::read`], into a slice of equal length. On failure that may be partly written.

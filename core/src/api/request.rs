@@ -3,23 +3,24 @@
 use smallvec::SmallVec;
 
 use super::launch::Launch;
+use super::roaming::Need;
 use crate::backend::Arg;
-use crate::command::{Operation, check_owner};
+use crate::command::check_owner;
 use crate::context::Context;
 use crate::error::{CallSite, Result};
-use crate::memory::Accesses;
+use crate::memory::{Accesses, Pairing};
 use crate::schedule::{Node, Work};
-use crate::submit::transfer::Fill;
-use crate::submit::{End, Route};
 
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "most are launches")]
 pub(super) enum Request {
     Launch(Launch),
-    /// From the first access to the second, which have one size; and whether that may go straight between two devices.
-    Copy(Accesses, bool),
+    /// The paired bytes of the first access to the second; and whether that may go straight between two devices.
+    Copy(Accesses, Pairing, bool),
     /// Of the only access, with an element that divides its size.
     Fill(Accesses, SmallVec<[u8; 16]>),
+    /// Of the only access.
+    Discard(Accesses),
     /// It only waits.
     Nothing,
 }
@@ -36,22 +37,17 @@ impl Request {
             Self::Launch(launch) => {
                 (Work::Operation(launch.take_operation(context, site)?), &mut launch.call.accesses)
             }
-            Self::Copy(accesses, peer_copies) => {
-                let (from, to, size) =
-                    (End::new(&accesses[0]), End::new(&accesses[1]), accesses[0].footprint.len());
-                let route = Route { from, to, size, peer_copies: *peer_copies };
-                let direct =
-                    if size == 0 { Some(Operation::Nothing) } else { route.direct(context) };
-                (direct.map_or(Work::Relay(route), Work::Operation), accesses)
+            Self::Copy(accesses, pairing, peer_copies) => {
+                let ends = [&accesses[0], &accesses[1]];
+                (Work::copy(context, site, ends, pairing.clone(), *peer_copies)?, accesses)
             }
             Self::Fill(accesses, element) => {
                 check_owner(context.device, site, accesses)?;
-                let work = match accesses[0].footprint.len() {
-                    0 => Work::NOTHING,
-                    size => Fill::new(accesses[0].address(), size, element)
-                        .map_or_else(Work::Fill, Work::Operation),
-                };
-                (work, accesses)
+                (Work::fill(context, site, &accesses[0], element)?, accesses)
+            }
+            Self::Discard(accesses) => {
+                check_owner(context.device, site, accesses)?;
+                (Work::Discard, accesses)
             }
             Self::Nothing => (Work::NOTHING, &mut Accesses::new()),
         };
@@ -61,10 +57,31 @@ impl Request {
         unsafe { Node::new(site, std::mem::take(accesses), work) }
     }
 
+    pub(super) fn need(&self) -> Need {
+        match self {
+            Self::Copy(..) => Need::DeviceOrHost,
+            Self::Discard(_) => Need::Nowhere,
+            _ => Need::Device,
+        }
+    }
+
+    pub(super) fn take_accesses(&mut self) -> Accesses {
+        match self {
+            Self::Launch(launch) => std::mem::take(&mut launch.call.accesses),
+            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
+                std::mem::take(accesses)
+            }
+            Self::Nothing => Accesses::new(),
+        }
+    }
+
+    #[inline]
     pub(super) fn accesses(&self) -> Option<&Accesses> {
         match self {
             Self::Launch(launch) => Some(&launch.call.accesses),
-            Self::Copy(accesses, _) | Self::Fill(accesses, _) => Some(accesses),
+            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
+                Some(accesses)
+            }
             Self::Nothing => None,
         }
     }
@@ -79,7 +96,9 @@ impl Request {
                 starts.zip(&new).for_each(|(start, access)| *start = access.address());
                 call.accesses = new;
             }
-            Self::Copy(accesses, _) | Self::Fill(accesses, _) => *accesses = new,
+            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
+                *accesses = new
+            }
             Self::Nothing => {}
         }
     }

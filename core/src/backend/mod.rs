@@ -86,6 +86,11 @@ pub struct Address {
 }
 
 impl Address {
+    /// The position this many bytes further on.
+    pub(crate) fn add(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+
     /// The position as a pointer, on a device whose blocks are that.
     #[inline]
     pub fn pointer(self) -> Handle {
@@ -172,6 +177,16 @@ impl Pattern {
     }
 }
 
+/// What a strided copy moves: `count` rows of `width` bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "described above")]
+pub struct Rows {
+    pub width: usize,
+    pub count: usize,
+    /// The bytes from one row to the next, in the source and in the destination. Each is from `width` to 2³⁰.
+    pub pitches: [usize; 2],
+}
+
 /// One step of a stream. Host addresses lie in pinned blocks; sizes are in bytes.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
@@ -195,9 +210,13 @@ pub enum Op<'a> {
     Upload { from: Handle, to: Address, size: usize },
     /// Copies to the host.
     Download { from: Address, to: Handle, size: usize },
+    /// Copies rows from the host, and touches nothing between them.
+    UploadRows { from: Handle, to: Address, rows: Rows },
+    /// Copies rows to the host, likewise.
+    DownloadRows { from: Address, to: Handle, rows: Rows },
 }
 
-/// A launch, a fill, a copy or [`Op::Nothing`] in a graph, and the indices of the earlier ones that it follows.
+/// A launch, a fill, a plain copy or [`Op::Nothing`] in a graph, and the indices of the earlier ones that it follows.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "described above")]
 pub struct GraphOp<'a> {

@@ -27,6 +27,9 @@ struct Instance {
 
 impl Instance {
     fn new(device: &'static Device, batch: &Arc<Batch>) -> Option<Self> {
+        if batch.nodes.iter().any(|node| matches!(node.operation, Operation::Rows { .. })) {
+            return None;
+        }
         let nodes = batch.nodes.iter().enumerate();
         let ops = Vec::from_iter(nodes.map(|(slot, node)| GraphOp {
             op: node.operation.op(slot, false),

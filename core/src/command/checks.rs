@@ -1,7 +1,5 @@
 //! What the memory of any command has to satisfy.
 
-use std::sync::Arc;
-
 use crate::device::Device;
 use crate::error::{CallSite, Error, Result};
 use crate::memory::Access;
@@ -12,24 +10,22 @@ const FEW_ACCESSES: usize = 8;
 /// Refuses memory of another device.
 #[inline]
 pub(crate) fn check_owner(device: &Device, command: CallSite, accesses: &[Access]) -> Result<()> {
-    match accesses.iter().find(|access| access.allocation.pool.device != device) {
-        None => Ok(()),
-        Some(Access { name, allocation, .. }) => Err(Error::WrongDevice {
+    accesses.iter().try_for_each(|Access { name, allocation, .. }| match allocation.device() {
+        Some(owner) if owner != device => Err(Error::WrongDevice {
             command,
             argument: name,
-            owner: allocation.pool.device.spec(),
+            owner: owner.spec(),
             device: device.spec(),
         }),
-    }
+        _ => Ok(()),
+    })
 }
 
-/// Refuses arguments that alias, or whose device is lost.
+/// Refuses arguments that alias.
 #[inline]
-pub(crate) fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<()> {
-    for access in accesses {
-        access.allocation.check()?;
-    }
-    let aliased = if accesses.len() <= FEW_ACCESSES {
+pub(crate) fn check_aliases(command: CallSite, accesses: &[Access]) -> Result<()> {
+    let is_strided = |access: &Access| !access.footprint.is_contiguous();
+    let aliased = if accesses.len() <= FEW_ACCESSES || accesses.iter().any(is_strided) {
         (1..accesses.len()).find_map(|i| {
             Some([accesses[..i].iter().find(|it| it.conflicts(&accesses[i]))?, &accesses[i]])
         })
@@ -40,12 +36,12 @@ pub(crate) fn check_accesses(command: CallSite, accesses: &[Access]) -> Result<(
     Err(Error::Aliased { command, first: first.name, second: second.name })
 }
 
-/// In the order of their starts, an access conflicts with an earlier one only if it does with the one
+/// In the order of their starts, a contiguous access conflicts with an earlier one only if it does with the one
 /// that reaches furthest, or with the write that does.
 fn aliased_among_many(accesses: &[Access]) -> Option<[&Access; 2]> {
     let mut sorted = Vec::from_iter(accesses.iter().filter(|access| !access.footprint.is_empty()));
     sorted.sort_by_key(|access| access.position());
-    let reach = |access: &&Access| (Arc::as_ptr(&access.allocation), access.footprint.span().end);
+    let reach = |access: &&Access| (access.position().0, access.footprint.span().end);
     let mut furthest: [Option<&Access>; 2] = [None; 2];
     sorted.into_iter().find_map(|access| {
         let earlier = furthest.into_iter().flatten().find(|it| it.conflicts(access));

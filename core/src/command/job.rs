@@ -83,9 +83,7 @@ impl Job {
     }
 
     pub(crate) fn uses_other_devices(&self) -> bool {
-        self.accesses
-            .iter()
-            .any(|access| Some(access.allocation.pool.device) != self.command.device)
+        self.accesses.iter().any(|access| access.allocation.device() != self.command.device)
     }
 
     /// Lets go of its memory. If a device that it used is lost, see [`crate::memory::Access::strand`].

@@ -19,7 +19,7 @@ impl<'a> Trackers<'a> {
     /// starts again in the order of addresses.
     #[inline]
     pub(super) fn lock(&mut self, accesses: &'a [Access]) {
-        for Access { allocation, .. } in accesses {
+        for allocation in accesses.iter().map(|access| access.allocation.tracked()) {
             match allocation.tracker.try_lock() {
                 Some(tracker) => self.0.push((Arc::as_ptr(allocation), tracker)),
                 None => return self.lock_in_order(accesses),
@@ -30,8 +30,9 @@ impl<'a> Trackers<'a> {
     #[inline(never)]
     fn lock_in_order(&mut self, accesses: &'a [Access]) {
         self.0.clear();
-        let mut all =
-            SmallVec::<[&Allocation; 8]>::from_iter(accesses.iter().map(|it| &*it.allocation));
+        let mut all = SmallVec::<[&Allocation; 8]>::from_iter(
+            accesses.iter().map(|it| &**it.allocation.tracked()),
+        );
         all.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
         all.dedup_by_key(|it| std::ptr::from_ref(*it));
         self.0.extend(all.into_iter().map(|it| (std::ptr::from_ref(it), it.tracker.lock())));
@@ -45,7 +46,7 @@ pub(super) fn tracker_of<'a>(
     mut index: usize,
     access: &Access,
 ) -> &'a mut Tracker {
-    let wanted = Arc::as_ptr(&access.allocation);
+    let wanted = Arc::as_ptr(access.allocation.tracked());
     if locked.get(index).is_none_or(|(address, _)| *address != wanted) {
         index = locked.partition_point(|(address, _)| *address < wanted);
     }

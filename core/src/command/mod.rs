@@ -7,7 +7,7 @@ mod locks;
 mod operation;
 mod sequencer;
 
-pub(crate) use checks::{check_accesses, check_owner};
+pub(crate) use checks::{check_aliases, check_owner};
 pub(crate) use job::{Job, Jobs};
 pub(crate) use operation::{Args, Engine, Operation};
 pub(crate) use sequencer::{Application, Sequencer};

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::backend::{Address, Arg, Grid, Op, Pattern};
+use crate::backend::{Address, Arg, Grid, Op, Pattern, Rows};
 use crate::kernels::{Compiled, Estimate};
 use crate::memory::Location;
 
@@ -42,6 +42,12 @@ pub(crate) enum Operation {
         to: Location,
         size: usize,
     },
+    /// Just one side is on a device. No native graph has these.
+    Rows {
+        from: Location,
+        to: Location,
+        rows: Rows,
+    },
 }
 
 impl Operation {
@@ -61,6 +67,11 @@ impl Operation {
                 (Location::Device(from), Location::Host(to)) => Op::Download { from, to, size },
                 (Location::Host(_), Location::Host(_)) => Op::Nothing,
             },
+            Self::Rows { from, to, rows } => match (from, to) {
+                (Location::Host(from), Location::Device(to)) => Op::UploadRows { from, to, rows },
+                (Location::Device(from), Location::Host(to)) => Op::DownloadRows { from, to, rows },
+                _ => Op::Nothing,
+            },
         }
     }
 
@@ -72,8 +83,9 @@ impl Operation {
     #[inline]
     pub(crate) fn engine(&self) -> Engine {
         match self {
-            Self::Copy { from: Location::Host(_), .. } => Engine::Upload,
-            Self::Copy { to: Location::Host(_), .. } => Engine::Download,
+            Self::Copy { from: Location::Host(_), .. }
+            | Self::Rows { from: Location::Host(_), .. } => Engine::Upload,
+            Self::Copy { to: Location::Host(_), .. } | Self::Rows { .. } => Engine::Download,
             _ => Engine::Compute,
         }
     }
@@ -84,6 +96,8 @@ impl Operation {
             Self::Nothing => Estimate::NOTHING,
             Self::Launch { estimate, .. } => estimate,
             Self::Fill { size, .. } | Self::Copy { size, .. } => Estimate::of_transfer(size),
+            // A driver may take as long for a narrow row as for a wide one.
+            Self::Rows { rows, .. } => Estimate::of_transfer(rows.count * rows.width.max(512)),
         }
     }
 
@@ -96,6 +110,7 @@ impl Operation {
             Self::Launch { compiled, .. } => compiled.kernel.name.as_ptr().addr(),
             Self::Fill { .. } => 1,
             Self::Copy { .. } => 2 + self.engine() as usize,
+            Self::Rows { .. } => 8,
         }
     }
 }

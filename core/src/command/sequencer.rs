@@ -26,6 +26,8 @@ pub(crate) struct Application<'a> {
     pub(crate) role: Role,
     pub(crate) kind: Kind,
     pub(crate) waits: &'a [Arc<Command>],
+    /// The moves that bring what it reads of roaming buffers.
+    pub(crate) arrivals: &'a [Arc<Command>],
     /// Gets each command whose result the new one reads, even if that is done.
     pub(crate) writers: Option<&'a mut Vec<Arc<Command>>>,
     /// Sees all the new command's edges under the queue's lock, and may still refuse it.
@@ -80,10 +82,11 @@ impl Sequencer {
     #[inline]
     pub(crate) fn accept(
         &self,
-        Application { site, role, kind, waits, mut writers, admit }: Application<'_>,
+        Application { site, role, kind, waits, arrivals, mut writers, admit }: Application<'_>,
         accesses: &mut Accesses,
         joins: &mut Vec<Job>,
     ) -> Result<Job> {
+        accesses.iter_mut().filter(|it| !it.footprint.is_contiguous()).for_each(widen_if_irregular);
         let mut state = self.state.lock();
         let (list, mut trackers) = (accesses.as_slice(), Trackers::default());
         trackers.lock(list);
@@ -108,6 +111,7 @@ impl Sequencer {
                     .conflicts(footprint, *mode, |writer| writers.push(Arc::clone(writer.command)));
             }
         }
+        arrivals.iter().for_each(|arrival| found.add(arrival, Reason::ReadAfterWrite));
         let Predecessors { edges, traced } = found;
         admit(&edges)?;
 
@@ -232,6 +236,13 @@ impl Sequencer {
         History::observe(history.as_ref());
         self.chain.observe(seq);
         self.chain.failures.as_ref().and_then(|it| it.close(epoch)).map_or(Ok(()), Err)
+    }
+}
+
+#[inline(never)]
+fn widen_if_irregular(access: &mut Access) {
+    if !access.allocation.tracked().tracker.lock().admits(&access.footprint) {
+        access.widen();
     }
 }
 

@@ -19,7 +19,7 @@ pub use compiler::{Binary, Compiler, Rtc, RtcNames};
 pub use device::open;
 
 use crate::backend::{
-    Block, Description, DriverResult, GraphOp, Grid, Handle, MemoryKind, Pattern, Program,
+    Block, Description, DriverResult, GraphOp, Grid, Handle, MemoryKind, Pattern, Program, Rows,
 };
 use crate::info::Priority;
 
@@ -122,6 +122,15 @@ pub unsafe trait Gpu: Send + Sync + 'static {
 
     /// Enqueues an operation.
     unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()>;
+
+    /// Enqueues a copy of rows from the first address to the second, of which one is on the host.
+    unsafe fn copy_rows(
+        &self,
+        direction: Direction,
+        ends: [Handle; 2],
+        rows: Rows,
+        stream: Handle,
+    ) -> DriverResult<()>;
 
     /// Makes an empty graph.
     unsafe fn graph(&self) -> DriverResult<Handle>;

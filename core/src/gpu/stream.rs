@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Gpu;
 use super::events::Events;
 use super::raw_op::with_raw_op;
+use super::{Direction, Gpu};
 use crate::backend::{
     self, Beacon, DriverResult, Handle, KernelFault, NativeEvent, Op, Signal, take_host_faults,
 };
@@ -39,6 +39,12 @@ impl<G: Gpu> backend::Stream for Stream<G> {
                     enqueue(stream);
                     // It may have made another GPU current.
                     gpu.enter()
+                }
+                Op::UploadRows { from, to, rows } => {
+                    gpu.copy_rows(Direction::Upload, [from, to.pointer()], rows, stream)
+                }
+                Op::DownloadRows { from, to, rows } => {
+                    gpu.copy_rows(Direction::Download, [from.pointer(), to], rows, stream)
                 }
                 _ => with_raw_op::<G, _>(op, self.faults, |op| gpu.enqueue(op, stream)),
             }?;

@@ -2,7 +2,9 @@
 
 mod estimate;
 pub(crate) mod fault;
+mod grid;
 mod source;
+pub(crate) mod strided;
 mod variants;
 
 use std::hash::BuildHasher;
@@ -12,6 +14,7 @@ use anabranch_ir::{Axis, Kernel, LowerError, Param, bundle};
 use rustc_hash::FxBuildHasher;
 
 pub(crate) use estimate::Estimate;
+pub(crate) use grid::Shape;
 pub(crate) use source::KernelSource;
 pub(crate) use variants::{Compiled, Target, Variants, for_any_launch};
 

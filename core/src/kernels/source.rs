@@ -30,6 +30,17 @@ pub(crate) type SourceId = (TypeId, u64);
 type Optimise<'a> = &'a dyn Fn(&Kernel) -> Option<Kernel>;
 
 impl KernelSource {
+    /// The type of `entry` identifies it.
+    #[inline(always)]
+    pub(crate) fn new<F: Fn() -> Entry + Send + Sync + 'static>(
+        name: &'static str,
+        entry: F,
+    ) -> Self {
+        // The closure captures nothing, so boxing it allocates nothing.
+        let (entry, specialisation) = (Box::leak(Box::new(entry)), Specialisation::default());
+        Self { name, function: TypeId::of::<F>(), entry, specialisation }
+    }
+
     #[inline]
     pub(crate) fn id(&self) -> SourceId {
         (self.function, self.specialisation.presence)

@@ -12,11 +12,12 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::estimate::Estimate;
+use super::grid::Shape;
 use super::source::KernelSource;
 use crate::backend::{Arg, Grid, Program};
 use crate::device::Device;
 use crate::env;
-use crate::error::{Error, Result};
+use crate::error::{CallSite, Error, Result};
 
 /// Whether kernels run as they were written.
 pub(super) static IS_OFF: LazyLock<bool> = LazyLock::new(|| env::is_on("ANABRANCH_NO_OPTIMISER"));
@@ -90,9 +91,30 @@ impl Variants {
         Self { kernel, sizes, general, compiling }
     }
 
-    /// A variant that is safe for a launch, whose arguments match the kernel's parameters; and how long that takes.
+    /// The variant and the grid for a launch, unless that has no items. Its arguments match the kernel's parameters.
+    #[inline(always)]
+    pub(crate) fn choose(
+        &'static self,
+        target: Target<'_>,
+        shape: Shape,
+        args: &[Arg],
+        site: CallSite,
+    ) -> Result<Option<(&'static Compiled, Grid, Estimate)>> {
+        let mut max_size = usize::MAX;
+        // Only a compiled kernel tells how large its groups can be.
+        while let Some(grid) = shape.grid(&self.kernel, max_size, &target.device.info, site)? {
+            let (compiled, estimate) = self.get(target, &grid, args)?;
+            max_size = compiled.program.max_group_size;
+            if grid.group_size.iter().product::<u32>() as usize <= max_size {
+                return Ok(Some((compiled, grid, estimate)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A variant that is safe for a launch, and how long that takes.
     #[inline]
-    pub(crate) fn get(
+    fn get(
         &'static self,
         target: Target<'_>,
         grid: &Grid,

@@ -1,22 +1,27 @@
 //! Memory as handles and commands share it: whoever drops it last gives it back to the pool.
 
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::pool::{Lease, Pool};
+use super::replicas::Replicas;
 use crate::backend::{ALIGNMENT, Address, Handle, MemoryKind};
+use crate::device::Device;
 use crate::error::{Error, LayoutProblem, Result};
 use crate::order::{Footprint, Mode, Place, Tracker};
 
 pub(crate) struct Allocation {
-    pub(crate) pool: &'static Pool,
-    /// Absent if the allocation is empty.
+    /// Absent for a roaming buffer, and for its home.
+    pub(crate) pool: Option<&'static Pool>,
+    /// Absent also if the allocation is empty.
     pub(crate) lease: Option<Lease>,
+    purpose: Purpose,
+    /// Only that of [`Allocation::tracked`] is used.
     pub(crate) tracker: Mutex<Tracker>,
     /// On a device whose streams cannot share an allocation: each stream's last read and write.
     pub(crate) last_uses: Mutex<Vec<(Place, Mode)>>,
@@ -26,7 +31,69 @@ pub(crate) struct Allocation {
     stranded: OnceLock<Box<Error>>,
 }
 
+enum Purpose {
+    Plain,
+    /// What the handles of a roaming buffer refer to. It has no memory, and each command is given a replica instead.
+    Roaming {
+        home: Arc<Allocation>,
+        replicas: Box<Mutex<Replicas>>,
+    },
+    /// The replica of a roaming buffer in ordinary memory, whose tracker all others use too.
+    Home(Box<[AtomicU8]>),
+    /// A replica on a device. Offsets count from the start of the whole buffer, and its block begins at `base`.
+    Replica {
+        home: Arc<Allocation>,
+        base: usize,
+    },
+}
+
 impl Allocation {
+    fn owned(pool: Option<&'static Pool>, lease: Option<Lease>, purpose: Purpose) -> Owner {
+        let (owners, (tracker, last_uses, stranded)) = (AtomicUsize::new(1), Default::default());
+        Owner(Arc::new(Self { pool, lease, purpose, tracker, last_uses, owners, stranded }))
+    }
+
+    /// A replica of this roaming buffer, from byte `base` on.
+    pub(crate) fn new_replica(
+        self: &Arc<Self>,
+        pool: &'static Pool,
+        lease: Lease,
+        base: usize,
+    ) -> Owner {
+        let home = Arc::clone(self.tracked());
+        Self::owned(Some(pool), Some(lease), Purpose::Replica { home, base })
+    }
+
+    /// The allocation whose tracker orders the commands that use this one.
+    #[inline]
+    pub(crate) fn tracked<'a>(self: &'a Arc<Self>) -> &'a Arc<Self> {
+        match &self.purpose {
+            Purpose::Roaming { home, .. } | Purpose::Replica { home, .. } => home,
+            Purpose::Plain | Purpose::Home(_) => self,
+        }
+    }
+
+    /// Present if it is a roaming buffer.
+    #[inline]
+    pub(crate) fn replicas(&self) -> Option<&Mutex<Replicas>> {
+        if let Purpose::Roaming { replicas, .. } = &self.purpose { Some(replicas) } else { None }
+    }
+
+    /// The device whose pool it is from.
+    #[inline]
+    pub(crate) fn device(&self) -> Option<&'static Device> {
+        self.pool.map(|pool| pool.device)
+    }
+
+    #[inline]
+    pub(crate) fn is_from(&self, pool: &Pool) -> bool {
+        self.pool.is_some_and(|own| std::ptr::eq(own, pool))
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pool.is_some_and(|pool| pool.kind == MemoryKind::Pinned)
+    }
+
     /// Whether only commands still hold this.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.owners.load(Relaxed) == 0
@@ -35,23 +102,27 @@ impl Allocation {
     /// Fails if a lost device has made the memory unusable.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.pool.device.health.check()?;
+        self.device().map_or(Ok(()), |device| device.health.check())?;
         if let Some(loss) = self.stranded.get() { Err(Error::clone(loss)) } else { Ok(()) }
     }
 
     fn location(&self, offset: usize) -> Location {
-        match self.pool.kind {
-            MemoryKind::Device => Location::Device(self.address(offset)),
-            MemoryKind::Pinned => Location::Host(self.host_address(offset)),
+        match &self.purpose {
+            Purpose::Home(bytes) => {
+                Location::Host(Handle(bytes.as_ptr().cast_mut().cast())).add(offset)
+            }
+            _ if self.is_pinned() => Location::Host(self.host_address(offset)),
+            _ => Location::Device(self.address(offset)),
         }
     }
 
     /// A position in device memory.
     #[inline]
     fn address(&self, offset: usize) -> Address {
+        let base = if let Purpose::Replica { base, .. } = self.purpose { base } else { 0 };
         Address {
             block: self.lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle),
-            offset,
+            offset: offset - base,
         }
     }
 
@@ -66,33 +137,44 @@ impl Allocation {
         )
     }
 
-    fn size(&self) -> usize {
-        self.lease.as_ref().map_or(0, |lease| lease.block.size)
+    /// Counts its block among those that only commands hold, or no longer.
+    fn count_as_abandoned(&self, is_abandoned: bool) {
+        if let Some((pool, lease)) = self.pool.zip(self.lease.as_ref()) {
+            match is_abandoned {
+                true => pool.abandoned.fetch_add(lease.block.size, Relaxed),
+                false => pool.abandoned.fetch_sub(lease.block.size, Relaxed),
+            };
+        }
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.pool.abandoned.fetch_sub(self.size(), Relaxed);
+        self.count_as_abandoned(false);
     }
 }
 
-/// A share in an allocation that the program has: its handles together, or a graph.
+/// A share in an allocation that the program has: its handles together, a graph, or a roaming buffer.
 pub(crate) struct Owner(Arc<Allocation>);
 
 impl Owner {
     pub(crate) fn new(allocation: &Arc<Allocation>) -> Self {
         if allocation.owners.fetch_add(1, Relaxed) == 0 {
-            allocation.pool.abandoned.fetch_sub(allocation.size(), Relaxed);
+            allocation.count_as_abandoned(false);
         }
         Self(Arc::clone(allocation))
+    }
+
+    #[inline]
+    pub(crate) fn allocation(&self) -> &Arc<Allocation> {
+        &self.0
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
         if self.0.owners.fetch_sub(1, Relaxed) == 1 {
-            self.0.pool.abandoned.fetch_add(self.0.size(), Relaxed);
+            self.0.count_as_abandoned(true);
         }
     }
 }
@@ -115,7 +197,7 @@ impl Location {
 
     pub(crate) fn add(self, bytes: usize) -> Self {
         match self {
-            Self::Device(start) => Self::Device(Address { offset: start.offset + bytes, ..start }),
+            Self::Device(start) => Self::Device(start.add(bytes)),
             Self::Host(start) => Self::Host(Handle(start.0.wrapping_byte_add(bytes))),
         }
     }
@@ -130,9 +212,19 @@ pub struct Region {
 
 impl Region {
     pub(crate) fn new(pool: &'static Pool, lease: Option<Lease>, size: usize) -> Self {
-        let (owners, (tracker, last_uses, stranded)) = (AtomicUsize::new(1), Default::default());
-        let allocation = Arc::new(Allocation { pool, lease, tracker, last_uses, owners, stranded });
-        Self { owner: Arc::new(Owner(allocation)), bytes: 0..size }
+        let owner = Allocation::owned(Some(pool), lease, Purpose::Plain);
+        Self { owner: Arc::new(owner), bytes: 0..size }
+    }
+
+    /// A roaming buffer with these contents.
+    pub(crate) fn roaming(contents: Box<[u8]>, is_zero: bool) -> Self {
+        let size = contents.len();
+        // SAFETY: both types have one layout, and any byte is a value of either.
+        let contents = unsafe { Box::from_raw(Box::into_raw(contents) as *mut [AtomicU8]) };
+        let home = Arc::clone(&Allocation::owned(None, None, Purpose::Home(contents)).0);
+        let replicas = Box::new(Mutex::new(Replicas::new(Arc::clone(&home), size, is_zero)));
+        let owner = Allocation::owned(None, None, Purpose::Roaming { home, replicas });
+        Self { owner: Arc::new(owner), bytes: 0..size }
     }
 
     #[inline]
@@ -155,20 +247,7 @@ impl Region {
     }
 
     pub(crate) fn slice<T>(&self, range: impl RangeBounds<usize>) -> Result<Self> {
-        let len = self.len::<T>();
-        let start = match range.start_bound() {
-            Bound::Included(start) => *start,
-            Bound::Excluded(start) => start.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(end) => end.saturating_add(1),
-            Bound::Excluded(end) => *end,
-            Bound::Unbounded => len,
-        };
-        if start > end || end > len {
-            return Err(Error::OutOfRange { start, end, len });
-        }
+        let Range { start, end } = bounds_within(range, self.len::<T>())?;
         let at = |element: usize| self.bytes.start + element * size_of::<T>();
         Ok(Self { owner: Arc::clone(&self.owner), bytes: at(start)..at(end) })
     }
@@ -183,6 +262,25 @@ impl Region {
             name,
             element_size: size_of::<T>(),
         }
+    }
+}
+
+/// The positions in a range, which must lie within `len`.
+pub(crate) fn bounds_within(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    let start = match range.start_bound() {
+        Bound::Included(start) => *start,
+        Bound::Excluded(start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(end) => end.saturating_add(1),
+        Bound::Excluded(end) => *end,
+        Bound::Unbounded => len,
+    };
+    if start > end || end > len {
+        Err(Error::OutOfRange { start, end, len })
+    } else {
+        Ok(start..end)
     }
 }
 
@@ -226,12 +324,12 @@ impl Access {
 
     /// Sorts accesses by their allocations, and within those by their first bytes.
     pub(crate) fn position(&self) -> (*const Allocation, usize) {
-        (Arc::as_ptr(&self.allocation), self.footprint.span().start)
+        (Arc::as_ptr(self.allocation.tracked()), self.footprint.span().start)
     }
 
     #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.allocation, &other.allocation)
+        Arc::ptr_eq(self.allocation.tracked(), other.allocation.tracked())
             && self.footprint.overlaps(&other.footprint)
     }
 
@@ -239,6 +337,23 @@ impl Access {
     #[inline]
     pub(crate) fn conflicts(&self, other: &Self) -> bool {
         self.overlaps(other) && (self.mode.writes() || other.mode.writes())
+    }
+
+    /// The same bytes of another replica.
+    #[inline]
+    pub(crate) fn in_allocation(&self, allocation: &Arc<Allocation>) -> Self {
+        Self { allocation: Arc::clone(allocation), footprint: self.footprint.clone(), ..*self }
+    }
+
+    /// Makes it cover its whole span, and carry the old values of the bytes that it does not write.
+    pub(crate) fn widen(&mut self) {
+        self.footprint = Footprint::contiguous(self.footprint.span());
+        self.mode = if self.mode.writes() { Mode::ReadWrite } else { Mode::Read };
+    }
+
+    #[inline]
+    pub(crate) fn is_roaming(&self) -> bool {
+        self.allocation.replicas().is_some()
     }
 
     /// Ends an access during which a device was lost. That device may not have let go, so if it is a

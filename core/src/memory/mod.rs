@@ -1,7 +1,13 @@
 //! Blocks of memory, and who keeps them alive.
 
 mod allocation;
+mod pairing;
 mod pool;
+mod replicas;
 
-pub(crate) use allocation::{Access, Accesses, Allocation, Location, Owner, Region, check_layout};
+pub(crate) use allocation::{
+    Access, Accesses, Allocation, Location, Owner, Region, bounds_within, check_layout,
+};
+pub(crate) use pairing::{Axis, Pairing, Side};
 pub(crate) use pool::{Lease, Pool, times_freed};
+pub(crate) use replicas::{Move, Replica, Replicas, Whereabouts};

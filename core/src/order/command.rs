@@ -33,6 +33,8 @@ pub(crate) enum Role {
     WaitFor,
     /// Runs the program's own code, which may wait for anything.
     HostTask,
+    /// Copies bytes of a roaming buffer to another replica, whether or not they are marked as failed. No verdict sees it.
+    Move,
     /// Stands for a command of a graph, and is never done.
     Recorded,
 }
@@ -249,8 +251,10 @@ impl Command {
         } else {
             None
         };
-        let mut carriers =
-            edges.iter().filter(|edge| edge.reason.carries_failure() && edge.from.has_failed());
+        let is_concerned = |from: &Self| self.role != Role::Move || from.role == Role::Move;
+        let mut carriers = edges.iter().filter(|Edge { from, reason }| {
+            reason.carries_failure() && from.has_failed() && is_concerned(from)
+        });
         if let Some(cause) = of_queue.or_else(|| carriers.next()?.from.outcome().err()) {
             self.fail(cause);
         }

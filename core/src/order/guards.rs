@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use super::footprint::{Footprint, Mode, overlap};
+use super::footprint::{Footprint, Mode};
 use crate::error::{CallSite, Error, Result};
 
 pub(crate) struct Guard {
-    pub(crate) footprint: Footprint,
+    pub(crate) bytes: Range<usize>,
     pub(crate) mode: Mode,
     pub(crate) site: CallSite,
 }
@@ -23,9 +23,11 @@ struct Key {
     end: usize,
 }
 
-impl Key {
-    fn new(Range { start, end }: Range<usize>, mode: Mode) -> Self {
-        Self { only_reads: !mode.writes(), log_len: (end - start).ilog2(), start, end }
+impl Guard {
+    fn key(&self) -> Option<Key> {
+        let Range { start, end } = self.bytes;
+        let log_len = self.bytes.len().checked_ilog2()?;
+        Some(Key { only_reads: !self.mode.writes(), log_len, start, end })
     }
 }
 
@@ -35,22 +37,20 @@ pub(crate) struct Guards(BTreeMap<Key, Vec<CallSite>>);
 
 impl Guards {
     pub(crate) fn add(&mut self, guard: &Guard) {
-        for run in guard.footprint.runs() {
-            self.0.entry(Key::new(run, guard.mode)).or_default().push(guard.site);
+        if let Some(key) = guard.key() {
+            self.0.entry(key).or_default().push(guard.site);
         }
     }
 
     pub(crate) fn remove(&mut self, guard: &Guard) {
-        for run in guard.footprint.runs() {
-            let Entry::Occupied(mut sites) = self.0.entry(Key::new(run, guard.mode)) else {
-                continue;
-            };
-            if let Some(index) = sites.get().iter().rposition(|site| *site == guard.site) {
-                sites.get_mut().swap_remove(index);
-            }
-            if sites.get().is_empty() {
-                sites.remove();
-            }
+        let Some(Entry::Occupied(mut sites)) = guard.key().map(|key| self.0.entry(key)) else {
+            return;
+        };
+        if let Some(index) = sites.get().iter().rposition(|site| *site == guard.site) {
+            sites.get_mut().swap_remove(index);
+        }
+        if sites.get().is_empty() {
+            sites.remove();
         }
     }
 
@@ -60,11 +60,12 @@ impl Guards {
         if self.0.is_empty() {
             return Ok(());
         }
-        let conflict = footprint.runs().find_map(|run| self.conflict(&run, mode));
+        let conflict = self.conflict(footprint, mode);
         conflict.map_or(Ok(()), |(guard, bytes)| Err(Error::Guarded { command, guard, bytes }))
     }
 
-    fn conflict(&self, run: &Range<usize>, mode: Mode) -> Option<(CallSite, Range<usize>)> {
+    fn conflict(&self, footprint: &Footprint, mode: Mode) -> Option<(CallSite, Range<usize>)> {
+        let span = footprint.span();
         let next_length = |key: &Key| {
             let longer = Key { log_len: key.log_len + 1, start: 0, end: 0, ..*key };
             self.0.range(longer..).next().map(|(key, _)| *key)
@@ -72,10 +73,13 @@ impl Guards {
         let lengths = std::iter::successors(self.0.keys().next().copied(), next_length);
         lengths.take_while(|key| mode.writes() || !key.only_reads).find_map(|length| {
             let at = |start: usize| Key { start, end: 0, ..length };
-            let mut near =
-                self.0.range(at(run.start.saturating_sub(2 << length.log_len))..at(run.end));
-            near.rfind(|(key, _)| key.end > run.start).and_then(|(key, sites)| {
-                Some((*sites.first()?, overlap(&(key.start..key.end), run)?))
+            let near =
+                self.0.range(at(span.start.saturating_sub(2 << length.log_len))..at(span.end));
+            near.rev().find_map(|(key, sites)| {
+                Some((
+                    *sites.first()?,
+                    footprint.within(&(key.start..key.end)).first()?.first_run(),
+                ))
             })
         })
     }

@@ -3,6 +3,7 @@
 mod command;
 mod failures;
 mod footprint;
+mod footprint_map;
 mod guards;
 mod history;
 pub(crate) mod log;
@@ -17,6 +18,7 @@ mod tracker;
 pub(crate) use command::{Command, Delay, Edge, Edges, Role};
 pub(crate) use failures::Epoch;
 pub(crate) use footprint::{Footprint, Mode};
+pub(crate) use footprint_map::FootprintMap;
 pub(crate) use guards::Guard;
 pub(crate) use history::{Chain, History, Reach, Stamp};
 pub(crate) use place::{Place, StreamId};

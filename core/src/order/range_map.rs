@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::footprint::overlap;
 
 /// By its first byte, each range's end and value. No range is empty.
+#[derive(Clone)]
 pub(super) struct RangeMap<T>(BTreeMap<usize, (usize, T)>);
 
 impl<T> Default for RangeMap<T> {
@@ -41,6 +42,25 @@ impl<T: Clone> RangeMap<T> {
         })
     }
 
+    /// The same, with the gaps between those parts.
+    pub(super) fn stretches(
+        &self,
+        bytes: Range<usize>,
+    ) -> impl Iterator<Item = (Range<usize>, Option<&T>)> {
+        let (mut parts, mut end) = (self.overlapping(bytes.clone()).peekable(), bytes.end);
+        std::iter::from_fn(move || {
+            let (start, value) = match parts.next_if(|(part, _)| part.end == end) {
+                Some((part, value)) => (part.start, Some(value)),
+                None => (parts.peek().map_or(bytes.start, |(part, _)| part.end), None),
+            };
+            (start < end).then(|| (start..std::mem::replace(&mut end, start), value))
+        })
+    }
+
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.values_mut().map(|(_, value)| value)
+    }
+
     /// Adds a range that overlaps none.
     pub(super) fn insert(&mut self, bytes: Range<usize>, value: T) {
         self.0.insert(bytes.start, (bytes.end, value));
@@ -67,16 +87,16 @@ impl<T: Clone> RangeMap<T> {
             .map(|(start, (end, value))| (start..end, value))
     }
 
-    /// Drops the values that `keep` refuses, and joins neighbours whose values are then the same.
+    /// Replaces each value by what `thin` leaves of it, and joins neighbours whose values are then the same.
     pub(super) fn compact(
         &mut self,
-        mut keep: impl FnMut(&mut T) -> bool,
+        mut thin: impl FnMut(T) -> Option<T>,
         is_same: impl Fn(&T, &T) -> bool,
     ) {
         let mut kept: Vec<(usize, (usize, T))> = Vec::new();
-        for (start, (end, mut value)) in std::mem::take(&mut self.0) {
+        for (start, (end, value)) in std::mem::take(&mut self.0) {
+            let Some(value) = thin(value) else { continue };
             match kept.last_mut() {
-                _ if !keep(&mut value) => {}
                 Some((_, left)) if left.0 == start && is_same(&left.1, &value) => left.0 = end,
                 _ => kept.push((start, (end, value))),
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::command::{Command, Edge, Pending};
+use super::command::{Command, Edge, Pending, Role};
 use super::reason::Reason;
 
 /// More commands than this are worth a join.
@@ -46,6 +46,9 @@ struct Others {
 impl Readers {
     #[inline]
     pub(super) fn push(&mut self, reader: &Arc<Command>) {
+        if reader.role == Role::Move {
+            return self.others.get_or_insert_default().forgotten.push(Arc::clone(reader));
+        }
         if let Some(last) = self.remembered.last_mut()
             && (reader.stamp.follows_in_queue(&last.stamp) || Arc::ptr_eq(last, reader))
         {

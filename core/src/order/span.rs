@@ -30,6 +30,8 @@ pub enum Kind {
     Empty,
     /// A thread of the program waited.
     HostWait,
+    /// The library moved bytes of a roaming buffer. The span's site is that of the command which needed them there.
+    Move,
 }
 
 /// A queue, as a trace names it.

@@ -11,9 +11,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::command::{Command, Edge};
-use super::footprint::{Footprint, Mode, overlap};
+use super::footprint::{Footprint, Mode};
+use super::footprint_map::FootprintMap;
 use super::guards::Guards;
-use super::range_map::RangeMap;
 use super::readers::{MANY, MakeJoin, Readers};
 use super::reason::Reason;
 use crate::device::Device;
@@ -25,14 +25,15 @@ const MAX_WIDE_READS: usize = 8;
 pub(crate) struct Conflict<'a> {
     pub(crate) command: &'a Arc<Command>,
     pub(crate) reason: Reason,
+    /// Some that both touch.
     pub(crate) bytes: Range<usize>,
     /// False if it is listed only because it has not completed or is traced, which no verdict may depend on.
     pub(crate) remembered: bool,
 }
 
-/// A range with many writers that a device has read, and that has not been written since.
+/// Bytes with many writers that a device has read, and that have not been written since.
 struct WideRead {
-    bytes: Range<usize>,
+    bytes: Footprint,
     device: Option<&'static Device>,
     /// Made at the second read.
     join: Option<Arc<Command>>,
@@ -40,8 +41,8 @@ struct WideRead {
 
 #[derive(Default)]
 pub(crate) struct Tracker {
-    writers: RangeMap<Arc<Command>>,
-    readers: RangeMap<Readers>,
+    writers: FootprintMap<Arc<Command>>,
+    readers: FootprintMap<Readers>,
     /// The oldest first.
     wide_reads: Vec<WideRead>,
     /// The ranges that have been made or visited since the maps were last compacted, and how many that left.
@@ -51,6 +52,20 @@ pub(crate) struct Tracker {
 }
 
 impl Tracker {
+    /// Whether a strided footprint fits the earlier ones well enough to be tracked exactly.
+    pub(crate) fn admits(&mut self, footprint: &Footprint) -> bool {
+        let effort =
+            |it: &Self| Some(it.writers.effort(footprint)? + it.readers.effort(footprint)?);
+        // Many old ranges would cut it into as many pieces, which would then outlast them.
+        match effort(self) {
+            Some(effort) if effort <= MANY || 2 * effort < self.len() => true,
+            _ => {
+                self.compact();
+                effort(self).is_some()
+            }
+        }
+    }
+
     /// Visits every command that an access conflicts with: readers and then writers, each from the last bytes to the first.
     pub(crate) fn conflicts<'a>(
         &'a self,
@@ -58,23 +73,17 @@ impl Tracker {
         mode: Mode,
         mut visit: impl FnMut(Conflict<'a>),
     ) {
-        for run in footprint.runs() {
-            for (bytes, readers) in
-                self.readers.overlapping(run.clone()).take_while(|_| mode.writes())
-            {
+        if mode.writes() {
+            self.readers.overlapping(footprint, |bytes, readers| {
                 readers.for_each(|command, remembered| {
-                    visit(Conflict {
-                        command,
-                        reason: Reason::WriteAfterRead,
-                        bytes: bytes.clone(),
-                        remembered,
-                    });
+                    let (reason, bytes) = (Reason::WriteAfterRead, bytes.clone());
+                    visit(Conflict { command, reason, bytes, remembered });
                 });
-            }
-            for (bytes, command) in self.writers_of(run) {
-                visit(Conflict { command, reason: after_write(mode), bytes, remembered: true });
-            }
+            });
         }
+        self.writers_of(footprint, |bytes, command| {
+            visit(Conflict { command, reason: after_write(mode), bytes, remembered: true });
+        });
     }
 
     /// Visits enough commands that following those orders an access of `device` after all its conflicts.
@@ -86,38 +95,41 @@ impl Tracker {
         device: Option<&Device>,
         mut visit: impl FnMut(&Arc<Command>, Reason),
     ) {
-        for run in footprint.runs() {
-            if mode.writes() {
-                for (_, readers) in self.readers.overlapping(run.clone()) {
-                    readers.for_each_to_follow(|reader| visit(reader, Reason::WriteAfterRead));
-                }
-            }
-            match self
-                .wide_read(&run, device)
-                .and_then(|index| self.wide_reads[index].join.as_ref())
-            {
-                Some(join) => visit(join, after_write(mode)),
-                None => {
-                    self.writers_of(run).for_each(|(_, writer)| visit(writer, after_write(mode)))
-                }
-            }
+        if mode.writes() {
+            self.readers.overlapping(footprint, |_, readers| {
+                readers.for_each_to_follow(|reader| visit(reader, Reason::WriteAfterRead));
+            });
+        }
+        let wide_read = self.wide_read(footprint, device);
+        match wide_read.and_then(|index| self.wide_reads[index].join.as_ref()) {
+            Some(join) => visit(join, after_write(mode)),
+            None => self.writers_of(footprint, |_, writer| visit(writer, after_write(mode))),
         }
     }
 
     #[inline]
-    fn writers_of(
-        &self,
-        bytes: Range<usize>,
-    ) -> impl Iterator<Item = (Range<usize>, &Arc<Command>)> {
-        self.writers.overlapping(bytes).inspect(|_| self.effort.update(|effort| effort + 1))
+    fn writers_of<'a>(
+        &'a self,
+        footprint: &Footprint,
+        mut visit: impl FnMut(Range<usize>, &'a Arc<Command>),
+    ) {
+        self.writers.overlapping(footprint, |bytes, writer| {
+            self.effort.update(|effort| effort + 1);
+            visit(bytes, writer);
+        });
     }
 
     #[inline]
-    fn wide_read(&self, bytes: &Range<usize>, device: Option<&Device>) -> Option<usize> {
+    fn wide_read(&self, bytes: &Footprint, device: Option<&Device>) -> Option<usize> {
         self.wide_reads.iter().position(|known| known.bytes == *bytes && known.device == device)
     }
 
-    /// Notes an access.
+    #[inline]
+    fn len(&self) -> usize {
+        self.writers.len() + self.readers.len()
+    }
+
+    /// Notes an access that is not empty.
     #[inline]
     pub(crate) fn record(
         &mut self,
@@ -126,15 +138,13 @@ impl Tracker {
         command: &Arc<Command>,
         make_join: MakeJoin<'_>,
     ) {
-        for run in footprint.runs() {
-            if mode.writes() {
-                self.set_writer(&run, command, make_join);
-            } else {
-                self.add_reader(&run, command, make_join);
-            }
+        if mode.writes() {
+            self.set_writer(footprint, command, make_join);
+        } else {
+            self.add_reader(footprint, command, make_join);
         }
         // Compacting takes time in proportion to the maps, so it waits until as much has been spent on them.
-        let len = self.writers.len() + self.readers.len();
+        let len = self.len();
         if len > MANY && (len > 2 * self.compact_len || self.effort.get() > 4 * len) {
             self.compact();
         }
@@ -142,70 +152,66 @@ impl Tracker {
 
     /// Drops all that is known about some bytes, whose commands are all done.
     pub(crate) fn forget(&mut self, footprint: &Footprint) {
-        for run in footprint.runs() {
-            self.wide_reads.retain(|known| overlap(&known.bytes, &run).is_none());
-            self.writers.take(&run, |_| {}).for_each(drop);
-            self.readers.take(&run, Readers::thin).for_each(drop);
-        }
+        self.wide_reads.retain(|known| !known.bytes.overlaps(footprint));
+        self.writers.set(footprint, None, |_| {});
+        self.readers.set(footprint, None, Readers::thin);
     }
 
     #[inline]
-    fn set_writer(&mut self, bytes: &Range<usize>, writer: &Arc<Command>, make_join: MakeJoin<'_>) {
-        self.wide_reads.retain(|known| overlap(&known.bytes, bytes).is_none());
+    fn set_writer(&mut self, bytes: &Footprint, writer: &Arc<Command>, make_join: MakeJoin<'_>) {
+        if !self.wide_reads.is_empty() {
+            self.wide_reads.retain(|known| !known.bytes.overlaps(bytes));
+        }
         match self.writers.exact(bytes) {
             Some(earlier) => *earlier = Arc::clone(writer),
-            None => {
-                self.writers.take(bytes, |_| {}).for_each(drop);
-                self.writers.insert(bytes.clone(), Arc::clone(writer));
-            }
+            None => self.writers.set(bytes, Some(Arc::clone(writer)), |_| {}),
         }
         if let Some(readers) = self.readers.exact(bytes) {
             readers.clear();
         } else if self.readers.len() > 0 {
-            self.readers.take(bytes, |readers| readers.join_if_many(make_join)).for_each(drop);
+            self.readers.set(bytes, None, |readers| readers.join_if_many(make_join));
         }
     }
 
     #[inline]
-    fn add_reader(&mut self, bytes: &Range<usize>, reader: &Arc<Command>, make_join: MakeJoin<'_>) {
+    fn add_reader(&mut self, bytes: &Footprint, reader: &Arc<Command>, make_join: MakeJoin<'_>) {
         if self.writers.len() > MANY {
             self.note_if_wide(bytes, reader.device, make_join);
         }
         if let Some(readers) = self.readers.exact(bytes) {
             return readers.push(reader);
         }
-        let known = self.readers.take(bytes, |readers| readers.join_if_many(make_join));
-        let (mut at, mut parts) = (bytes.start, Vec::new());
-        for (part, readers) in known.filter(|(_, readers)| !readers.is_empty()) {
-            parts.push((std::mem::replace(&mut at, part.end)..part.start, Readers::default()));
-            parts.push((part, readers));
-        }
-        self.effort.update(|effort| effort + parts.len());
-        for (part, mut readers) in parts.into_iter().chain([(at..bytes.end, Readers::default())]) {
-            if !part.is_empty() {
-                readers.push(reader);
-                self.readers.insert(part, readers);
-            }
-        }
+        let add = |readers: Option<Readers>| {
+            self.effort.update(|effort| effort + 2 * usize::from(readers.is_some()));
+            let mut readers = readers.unwrap_or_default();
+            readers.push(reader);
+            Some(readers)
+        };
+        self.readers.update(bytes, add, |readers| readers.join_if_many(make_join));
     }
 
     fn note_if_wide(
         &mut self,
-        bytes: &Range<usize>,
+        bytes: &Footprint,
         device: Option<&'static Device>,
         make_join: MakeJoin<'_>,
     ) {
-        let mut writers = self.writers.overlapping(bytes.clone());
-        if let Some(index) = self.wide_read(bytes, device) {
-            let edges = writers.map(|(_, writer)| Edge {
-                from: Arc::clone(writer),
-                reason: Reason::ReadAfterWrite,
+        let Some(index) = self.wide_read(bytes, device) else {
+            let mut writers = 0;
+            self.writers.overlapping(bytes, |_, _| writers += 1);
+            if writers > MANY {
+                self.wide_reads.drain(..usize::from(self.wide_reads.len() == MAX_WIDE_READS));
+                self.wide_reads.push(WideRead { bytes: bytes.clone(), device, join: None });
+            }
+            return;
+        };
+        self.wide_reads[index].join.get_or_insert_with(|| {
+            let mut edges = Vec::new();
+            self.writers.overlapping(bytes, |_, writer| {
+                edges.push(Edge { from: Arc::clone(writer), reason: Reason::ReadAfterWrite });
             });
-            self.wide_reads[index].join.get_or_insert_with(|| make_join(edges.collect()));
-        } else if writers.nth(MANY).is_some() {
-            self.wide_reads.drain(..usize::from(self.wide_reads.len() == MAX_WIDE_READS));
-            self.wide_reads.push(WideRead { bytes: bytes.clone(), device, join: None });
-        }
+            make_join(edges)
+        });
     }
 
     /// Drops what the host has waited for, and joins neighbours that then say the same.
@@ -217,7 +223,7 @@ impl Tracker {
             !readers.is_empty()
         };
         self.readers.compact(still_matter, Readers::is_same);
-        self.compact_len = self.writers.len() + self.readers.len();
+        self.compact_len = self.len();
         self.effort.set(0);
     }
 }

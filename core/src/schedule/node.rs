@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use crate::backend::{Address, Handle, Op};
 use crate::batch::Batch;
-use crate::command::{Engine, Job, Jobs, Operation, check_accesses};
+use crate::command::{Engine, Job, Jobs, Operation, check_aliases};
+use crate::context::Context;
 use crate::error::{CallSite, Error, Result};
 use crate::host::HostJob;
-use crate::memory::Accesses;
+use crate::memory::{Access, Accesses, Pairing};
 use crate::order::span::Kind;
 use crate::stream::{Clock, Extra};
 use crate::submit::transfer::{self, Fill};
-use crate::submit::{Route, StreamSet, Submission};
+use crate::submit::{End, Route, StreamSet, Submission, strided};
 
 /// Enqueues on the stream that it is given, or says why it could not. It does not panic.
 pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str>> + Send>>;
@@ -21,16 +22,24 @@ pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str
 /// What a command does. It owns all that it needs, but for the caller's slice in a write or a read.
 pub(crate) enum Work<'a> {
     Operation(Operation),
+    /// Several, each after the one before it.
+    Steps(Vec<Operation>),
+    /// A direct copy for which the device packs.
+    Packed(Route),
     /// It only waits, as one of the tracker's joins.
     Join,
+    /// It only waits, and counts as a write.
+    Discard,
     Timestamp(Clock),
     Fill(Fill),
     Write {
         to: Address,
+        pairing: Pairing,
         data: Cow<'a, [u8]>,
     },
     Read {
         from: Address,
+        pairing: Pairing,
         into: &'a mut [u8],
     },
     Native(NativeWork),
@@ -59,7 +68,11 @@ impl<'a> Node<'a> {
         mut accesses: Accesses,
         work: Work<'a>,
     ) -> Result<Self> {
-        check_accesses(site, &accesses)?;
+        accesses.iter().try_for_each(|access| access.allocation.check())?;
+        // A graph's accesses are disjoint, and may be very many.
+        if !matches!(work, Work::Replay(_)) {
+            check_aliases(site, &accesses)?;
+        }
         // Its arguments must be valid, but a command that does nothing is not ordered by them.
         let does_nothing = matches!(work, Work::Operation(Operation::Nothing));
         if does_nothing || accesses.iter().any(|access| access.footprint.is_empty()) {
@@ -72,13 +85,68 @@ impl<'a> Node<'a> {
 impl Work<'_> {
     pub(crate) const NOTHING: Self = Self::Operation(Operation::Nothing);
 
+    /// Copies the paired bytes of the first access to the second.
+    pub(crate) fn copy(
+        context: &'static Context,
+        site: CallSite,
+        [from, to]: [&Access; 2],
+        pairing: Pairing,
+        peer_copies: bool,
+    ) -> Result<Self> {
+        let route = Route { from: End::new(from), to: End::new(to), pairing, peer_copies };
+        Ok(match route.pairing.size() {
+            0 => Self::NOTHING,
+            _ if !route.is_direct(context) => Self::Relay(route),
+            size if route.pairing.is_dense() => {
+                Self::Operation(Operation::Copy { from: from.location(), to: to.location(), size })
+            }
+            _ if route.scratch_size(context).is_some() => Self::Packed(route),
+            _ => Self::in_steps(route.operations(context, site, None)?),
+        })
+    }
+
+    /// Writes `element` all over an access to the device's memory, whose runs it divides.
+    pub(crate) fn fill(
+        context: &'static Context,
+        site: CallSite,
+        to: &Access,
+        element: &[u8],
+    ) -> Result<Self> {
+        let (start, footprint) = (to.address(), &to.footprint);
+        Ok(match footprint.len() {
+            0 => Self::NOTHING,
+            size if footprint.is_contiguous() => {
+                Fill::new(start, size, element).map_or_else(Self::Fill, Self::Operation)
+            }
+            _ => Self::in_steps(strided::fill(
+                context,
+                site,
+                start,
+                &Pairing::of(footprint),
+                element,
+            )?),
+        })
+    }
+
+    fn in_steps(operations: Vec<Operation>) -> Self {
+        <[Operation; 1]>::try_from(operations)
+            .map_or_else(Self::Steps, |[only]| Self::Operation(only))
+    }
+
+    /// What a trace calls it, unless its command says otherwise.
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         match self {
-            Self::Operation(Operation::Nothing) | Self::Join | Self::Timestamp(_) => Kind::Empty,
+            Self::Operation(Operation::Nothing)
+            | Self::Join
+            | Self::Discard
+            | Self::Timestamp(_) => Kind::Empty,
             Self::Operation(Operation::Launch { .. }) | Self::Native(_) => Kind::Launch,
             Self::Operation(Operation::Fill { .. }) | Self::Fill(_) => Kind::Fill,
-            Self::Operation(Operation::Copy { .. }) | Self::Relay(_) => Kind::Copy,
+            Self::Operation(Operation::Copy { .. } | Operation::Rows { .. })
+            | Self::Steps(_)
+            | Self::Packed(_)
+            | Self::Relay(_) => Kind::Copy,
             Self::Write { .. } | Self::Read { .. } => Kind::Pageable,
             Self::Replay(_) => Kind::Replay,
             Self::Host(_, kind) => *kind,
@@ -90,13 +158,24 @@ impl Work<'_> {
     pub(super) fn is_short(&self) -> bool {
         match self {
             Self::Operation(operation) => operation.estimate().is_short(),
-            other => matches!(other, Self::Join | Self::Timestamp(_)),
+            other => matches!(other, Self::Join | Self::Discard | Self::Timestamp(_)),
         }
     }
 
     /// Whether submitting it may wait for the device, even if its stream has room.
     pub(super) fn may_wait(&self) -> bool {
-        matches!(self, Self::Fill(_) | Self::Write { .. } | Self::Replay(_))
+        matches!(
+            self,
+            Self::Fill(_) | Self::Write { .. } | Self::Replay(_) | Self::Steps(_) | Self::Packed(_)
+        )
+    }
+
+    /// Whether its stream may touch memory of another device.
+    #[inline]
+    pub(super) fn may_use_other_devices(&self) -> bool {
+        let is_copy =
+            matches!(self, Self::Operation(Operation::Copy { .. } | Operation::Rows { .. }));
+        is_copy || matches!(self, Self::Replay(_) | Self::Steps(_) | Self::Packed(_))
     }
 
     pub(super) fn take(&mut self) -> Self {
@@ -121,10 +200,15 @@ impl Work<'_> {
     pub(super) fn into_owned(self) -> Work<'static> {
         match self {
             Self::Operation(operation) => Work::Operation(operation),
+            Self::Steps(operations) => Work::Steps(operations),
+            Self::Packed(route) => Work::Packed(route),
             Self::Join => Work::Join,
+            Self::Discard => Work::Discard,
             Self::Timestamp(clock) => Work::Timestamp(clock),
             Self::Fill(fill) => Work::Fill(fill),
-            Self::Write { to, data } => Work::Write { to, data: data.into_owned().into() },
+            Self::Write { to, pairing, data } => {
+                Work::Write { to, pairing, data: data.into_owned().into() }
+            }
             Self::Read { .. } => Work::NOTHING,
             Self::Native(work) => Work::Native(work),
             Self::Replay(batch) => Work::Replay(batch),
@@ -139,6 +223,11 @@ impl Work<'_> {
             Self::Operation(operation) => operation.engine(),
             Self::Join if job.command.delay.get().is_some() => Engine::DelayedJoin,
             Self::Join => Engine::Join,
+            Self::Steps(operations) => {
+                operations.first().map_or(Engine::Compute, Operation::engine)
+            }
+            Self::Packed(route) if route.is_upload() => Engine::Upload,
+            Self::Packed(_) => Engine::Download,
             Self::Write { .. } => Engine::Upload,
             Self::Read { .. } => Engine::Download,
             _ => Engine::Compute,
@@ -151,7 +240,7 @@ impl Work<'_> {
     /// It is from a [`Node`] whose accesses the job has.
     #[inline]
     pub(super) unsafe fn submit(&mut self, streams: &StreamSet, job: Job) {
-        let submission = Submission::begin(streams, self.engine(&job), Jobs::from_buf([job]));
+        let mut submission = Submission::begin(streams, self.engine(&job), Jobs::from_buf([job]));
         // SAFETY: passed on to the caller.
         unsafe {
             match self {
@@ -161,8 +250,17 @@ impl Work<'_> {
                     submission.end(Op::Timestamp, Extra::Clock(Arc::clone(clock)))
                 }
                 Self::Fill(fill) => fill.submit(submission),
-                Self::Write { to, data } => transfer::write(submission, *to, data),
-                Self::Read { from, into } => transfer::read(submission, *from, into),
+                Self::Steps(operations) => {
+                    submission.steps(Ok(std::mem::take(operations)), None);
+                    submission.end_idly();
+                }
+                Self::Packed(route) => transfer::copy_packed(submission, route),
+                Self::Write { to, pairing, data } => {
+                    transfer::write(submission, *to, pairing, data)
+                }
+                Self::Read { from, pairing, into } => {
+                    transfer::read(submission, *from, pairing, into)
+                }
                 Self::Native(work) => {
                     let command = Arc::clone(submission.command());
                     let enqueue = |stream: Handle| {
@@ -180,7 +278,9 @@ impl Work<'_> {
                     batch.submit(submission, streams, loan);
                 }
                 // The last two go to a thread instead.
-                Self::Join | Self::Relay(_) | Self::Host(..) => submission.end_idly(),
+                Self::Join | Self::Discard | Self::Relay(_) | Self::Host(..) => {
+                    submission.end_idly()
+                }
             }
         }
     }

@@ -39,8 +39,9 @@ fn key(pool: &Pool) -> usize {
 /// Notes a command that is held, or that uses another device's memory.
 pub(super) fn note(job: &Job) {
     for access in &job.accesses {
+        let Some(pool) = access.allocation.pool else { continue };
         let mut uses = USES.lock();
-        let latest = uses.entry(key(access.allocation.pool)).or_default();
+        let latest = uses.entry(key(pool)).or_default();
         if latest.len() == 2 * KEPT_USES {
             latest.retain(|(command, _)| !command.is_done());
             latest.drain(..latest.len().saturating_sub(KEPT_USES));
@@ -94,9 +95,9 @@ pub(crate) fn lease(context: &Context, pool: &'static Pool, size: u128) -> Resul
 fn wait_for_abandoned(context: &Context, pool: &Pool) -> bool {
     deadline::flush(context.device);
     let holds = |job: &Job| {
-        job.accesses.iter().any(|access| {
-            std::ptr::eq(access.allocation.pool, pool) && access.allocation.is_abandoned()
-        })
+        job.accesses
+            .iter()
+            .any(|access| access.allocation.is_from(pool) && access.allocation.is_abandoned())
     };
     if context
         .streams()

@@ -180,7 +180,7 @@ impl Scheduler {
         if let Some(delay) = causes.fold((!work.is_short()).then_some(Delay::Own), delay::with) {
             let _ = job.command.delay.set(delay);
         }
-        if matches!(work, Work::Operation(Operation::Copy { .. }) | Work::Replay(_)) {
+        if work.may_use_other_devices() {
             job.uses_other_devices().then(|| reclaim::note(&job));
             job.check_devices().unwrap_or_else(|loss| job.command.fail(loss));
         }
@@ -251,7 +251,7 @@ impl Deferring for Scheduler {
 #[inline]
 fn may_be_batched(job: &Job, operation: &Operation) -> bool {
     let is_local = match operation {
-        Operation::Nothing => false,
+        Operation::Nothing | Operation::Rows { .. } => false,
         Operation::Copy { .. } => {
             operation.engine() == Engine::Compute && !job.uses_other_devices()
         }

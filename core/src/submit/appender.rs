@@ -73,7 +73,7 @@ impl Appender {
             (self.context, if let Part::Last(jobs) = &step.part { jobs.as_slice() } else { &[] });
         let all = touches.iter().chain(ending.iter().flat_map(|job| &job.accesses));
         let accesses = Vec::from_iter(
-            all.filter(|access| std::ptr::eq(access.allocation.pool, &context.memory)).cloned(),
+            all.filter(|access| access.allocation.is_from(&context.memory)).cloned(),
         );
         wake::deferred(|| {
             let _exclusive = context.exclusive.lock();

@@ -7,6 +7,7 @@ use super::appender::{Appender, Latest};
 use super::stream_set::StreamSet;
 use crate::backend::{Op, Signal};
 use crate::command::{Engine, Jobs, Operation};
+use crate::error::Result;
 use crate::info::Order;
 use crate::memory::Lease;
 use crate::order::span::{Kind, Span, Timing};
@@ -87,6 +88,22 @@ impl Submission {
                 Signal::Host,
             )
         }
+    }
+
+    /// Submits several such operations, or fails the command. Returns the number of the last.
+    ///
+    /// # Safety
+    /// As for [`Submission::step`], for each.
+    pub(crate) unsafe fn steps(
+        &mut self,
+        operations: Result<Vec<Operation>>,
+        scratch: Option<&Arc<Lease>>,
+    ) -> u64 {
+        let operations = operations.map_err(|error| self.command().fail(error)).unwrap_or_default();
+        // SAFETY: passed on to the caller.
+        operations
+            .iter()
+            .fold(0, |_, operation| unsafe { self.step(operation, scratch.cloned()) }.seq)
     }
 
     /// # Safety

@@ -8,28 +8,27 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::route::Route;
+use super::strided::{self, CHUNK};
 use super::submission::Submission;
-use crate::backend::{Address, Handle, Pattern};
+use crate::backend::{Address, Handle, Op, Pattern};
 use crate::command::Operation;
 use crate::host::stage::{self, Copying};
-use crate::memory::{Lease, Location};
+use crate::memory::{Lease, Location, Pairing, Pool, Side};
 use crate::order::Command;
-use crate::stream::Stream;
-
-pub(super) const CHUNK: usize = 4 << 20;
+use crate::stream::{Extra, Stream};
 
 /// The most chunks that one transfer has in its stream. Up to eight more are being copied on the host.
 const WINDOW: usize = 4;
 
-/// With more than this of the staging pool in use, a transfer first waits for its own stream.
+/// With more than this of a pool of scratch memory in use, a transfer first waits for its own stream.
 const STAGING_ALLOWANCE: usize = 64 << 20;
 
 /// The most bytes that are uploaded to start a fill.
 const MAX_SEED: usize = 64 << 10;
 
-/// A pinned block for the command's own use, unless that takes waiting.
-fn spare_staging(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
-    let pool = &submission.appender.context.staging;
+/// A block for the command's own use, unless that takes waiting.
+fn spare(submission: &Submission, pool: &'static Pool, size: usize) -> Option<Arc<Lease>> {
     let lease = pool.reuse(size).or_else(|| {
         submission.appender.stream.poll();
         (pool.leased_bytes() <= STAGING_ALLOWANCE).then(|| pool.take(size).ok())?
@@ -37,7 +36,61 @@ fn spare_staging(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
     lease.filter(|_| submission.is_sound()).map(Arc::new)
 }
 
-/// The same, once the command's stream has let go of its own. If there is still none, the command fails.
+fn spare_staging(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
+    spare(submission, &submission.appender.context.staging, size)
+}
+
+/// A block of the device to pack in, unless the device is full.
+fn packing(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
+    let (context, stream) = (submission.appender.context, submission.appender.stream);
+    spare(submission, &context.packing, size).or_else(|| {
+        stream.wait(stream.submitted());
+        context.take(&context.packing, size).ok().map(Arc::new)
+    })
+}
+
+/// The same for a write or a read, if that gains from it. Its `near` side is on the device.
+fn packing_for(submission: &Submission, pairing: &Pairing, near: Side) -> Option<Arc<Lease>> {
+    strided::wants_scratch(submission.appender.context, pairing, near)
+        .then(|| packing(submission, strided::scratch_size(pairing)))?
+}
+
+/// Ends with a step that keeps `scratch` until all before it have completed.
+fn end_holding(submission: Submission, scratch: Option<Arc<Lease>>) {
+    // SAFETY: the operation touches nothing.
+    unsafe { submission.end(Op::Nothing, scratch.map_or(Extra::None, Extra::Scratch)) };
+}
+
+/// Submits the copy of a chunk to or from `staging`, and returns the number of its last operation.
+///
+/// # Safety
+/// One end is `staging`, and the other lies in a fitting access. `scratch` is the command's, and is large enough.
+unsafe fn copy_chunk(
+    submission: &mut Submission,
+    ends: [Location; 2],
+    chunk: &Pairing,
+    staging: &Arc<Lease>,
+    scratch: Option<&Lease>,
+) -> u64 {
+    let (context, site) = (submission.appender.context, submission.command().site);
+    let operations = strided::across(context, site, ends, chunk, scratch);
+    // SAFETY: passed on to the caller.
+    unsafe { submission.steps(operations, Some(staging)) }
+}
+
+/// A copy between pinned memory and a device that packs it.
+///
+/// # Safety
+/// The route is direct, and its ends lie in fitting accesses of the command.
+pub(crate) unsafe fn copy_packed(mut submission: Submission, route: &Route) {
+    let (context, site) = (submission.appender.context, submission.command().site);
+    let scratch = route.scratch_size(context).and_then(|size| packing(&submission, size));
+    // SAFETY: passed on to the caller.
+    unsafe { submission.steps(route.operations(context, site, scratch.as_deref()), None) };
+    end_holding(submission, scratch);
+}
+
+/// A pinned block, once the command's stream has let go of its own. If there is still none, the command fails.
 fn staging(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
     submission.appender.stream.wait(submission.appender.stream.submitted());
     let lease = submission.appender.context.take(&submission.appender.context.staging, size);
@@ -49,82 +102,83 @@ fn staging(submission: &Submission, size: usize) -> Option<Arc<Lease>> {
 }
 
 /// # Safety
-/// The command writes `data.len()` bytes at `to`.
-pub(crate) unsafe fn write(mut submission: Submission, to: Address, data: &[u8]) {
-    // SAFETY: passed on to the caller.
-    unsafe { upload(&mut submission, Location::Device(to), data) };
-    submission.end_idly();
-}
-
-/// # Safety
-/// As for [`write()`].
-unsafe fn upload(submission: &mut Submission, to: Location, data: &[u8]) {
-    let width = stage::width(data.len().div_ceil(CHUNK));
+/// The command writes the paired bytes at `to`. Their source is `data`, which has them packed.
+pub(crate) unsafe fn write(
+    mut submission: Submission,
+    to: Address,
+    pairing: &Pairing,
+    data: &[u8],
+) {
+    let (scratch, chunks) = (packing_for(&submission, pairing, Side::To), pairing.chunks(CHUNK));
+    let width = stage::width(chunks.len());
     // A block is dropped after the copy into it.
-    let mut filling = VecDeque::<(Copying, Arc<Lease>, usize)>::new();
-    let mut in_flight = VecDeque::new();
-    let mut starts = (0..data.len()).step_by(CHUNK).peekable();
-    let size = |at: usize| CHUNK.min(data.len() - at);
+    let (mut filling, mut in_flight) = (VecDeque::new(), VecDeque::new());
+    let mut chunks = chunks.iter().peekable();
     loop {
-        while let Some(&at) = starts.peek().filter(|_| filling.len() < width) {
-            let last_resort = || filling.is_empty().then(|| staging(submission, size(at)))?;
-            let Some(staging) = spare_staging(submission, size(at)).or_else(last_resort) else {
+        while let Some(([from, at], chunk)) =
+            chunks.peek().copied().filter(|_| filling.len() < width)
+        {
+            let part = &data[*from..][..chunk.size()];
+            let last_resort = || filling.is_empty().then(|| staging(&submission, part.len()))?;
+            let Some(staging) = spare_staging(&submission, part.len()).or_else(last_resort) else {
                 break;
             };
-            starts.next();
-            let from = Handle(data[at..].as_ptr().cast_mut().cast());
+            chunks.next();
+            let from = Handle(part.as_ptr().cast_mut().cast());
             // SAFETY: the block is idle, ours alone and large enough, and the copy ends within this call.
-            filling.push_back((
-                unsafe { Copying::start(width, from, staging.block.host, size(at)) },
-                staging,
-                at,
-            ));
+            let copying = unsafe { Copying::start(width, from, staging.block.host, part.len()) };
+            filling.push_back((copying, staging, to.add(*at), chunk));
         }
-        let Some((copying, staging, at)) = filling.pop_front() else { return };
+        let Some((copying, staging, to, chunk)) = filling.pop_front() else { break };
         drop(copying);
-        let copy = Operation::Copy {
-            from: Location::Host(staging.block.host),
-            to: to.add(at),
-            size: size(at),
-        };
+        let ends = [Location::Host(staging.block.host), Location::Device(to)];
         // SAFETY: the block now holds the chunk, which lies within the access.
-        in_flight.push_back(unsafe { submission.step(&copy, Some(staging)) }.seq);
-        if in_flight.len() == WINDOW && at + size(at) < data.len() {
+        in_flight.push_back(unsafe {
+            copy_chunk(&mut submission, ends, chunk, &staging, scratch.as_deref())
+        });
+        let has_more = !filling.is_empty() || chunks.peek().is_some();
+        if in_flight.len() == WINDOW && has_more {
             in_flight
                 .pop_front()
                 .into_iter()
                 .for_each(|oldest| submission.appender.stream.wait(oldest));
         }
     }
+    end_holding(submission, scratch);
 }
 
 /// Returns when `into` is filled, or the command has failed. It may not be retired yet.
 ///
 /// # Safety
-/// The command reads `into.len()` bytes at `from`.
-pub(crate) unsafe fn read(mut submission: Submission, from: Address, into: &mut [u8]) {
+/// The command reads the paired bytes at `from`. Their destination is `into`, which gets them packed.
+pub(crate) unsafe fn read(
+    mut submission: Submission,
+    from: Address,
+    pairing: &Pairing,
+    mut into: &mut [u8],
+) {
     let (stream, command) = (submission.appender.stream, Arc::clone(submission.command()));
-    let width = stage::width(into.len().div_ceil(CHUNK));
+    let (scratch, chunks) = (packing_for(&submission, pairing, Side::From), pairing.chunks(CHUNK));
+    let width = stage::width(chunks.len());
     let mut download =
         Download { stream, command, width, in_flight: VecDeque::new(), emptying: VecDeque::new() };
-    for (i, chunk) in into.chunks_mut(CHUNK).enumerate() {
+    for ([at, _], chunk) in &chunks {
+        let Some(part) = into.split_off_mut(..chunk.size()) else { break };
         download.collect(WINDOW - 1);
         let last_resort = || {
             download.collect(0);
             download.emptying.clear();
-            staging(&submission, chunk.len())
+            staging(&submission, part.len())
         };
-        let Some(staging) = spare_staging(&submission, chunk.len()).or_else(last_resort) else {
+        let Some(staging) = spare_staging(&submission, part.len()).or_else(last_resort) else {
             break;
         };
-        let to = Location::Host(staging.block.host);
-        let copy =
-            Operation::Copy { from: Location::Device(from).add(i * CHUNK), to, size: chunk.len() };
+        let ends = [Location::Device(from.add(*at)), Location::Host(staging.block.host)];
         // SAFETY: the block is idle and large enough; the chunk lies within the access.
-        let seq = unsafe { submission.step(&copy, Some(Arc::clone(&staging))) }.seq;
-        download.in_flight.push_back((seq, staging, chunk));
+        let seq = unsafe { copy_chunk(&mut submission, ends, chunk, &staging, scratch.as_deref()) };
+        download.in_flight.push_back((seq, staging, part));
     }
-    submission.end_idly();
+    end_holding(submission, scratch);
     download.collect(0);
 }
 

@@ -54,5 +54,5 @@ fn slice(index: usize, span: &Span) -> Value {
     }
     let (kind, start, length) =
         (format!("{:?}", span.kind), micros(span.start), micros(span.length()));
-    json!({ "ph": "X", "name": span.site.name, "cat": kind, "ts": start, "dur": length, "args": args })
+    json!({ "ph": "X", "name": span.title(), "cat": kind, "ts": start, "dur": length, "args": args })
 }

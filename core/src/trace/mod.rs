@@ -111,6 +111,11 @@ impl Span {
         self.end - self.start
     }
 
+    fn title(&self) -> String {
+        let name = self.site.name;
+        if self.kind == Kind::Move { format!("move for {name}") } else { name.to_owned() }
+    }
+
     /// The file and line of its call.
     fn location(&self) -> String {
         format!("{}:{}", self.site.location.file(), self.site.location.line())

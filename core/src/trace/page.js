@@ -7,7 +7,7 @@ const LABELS = 150, AXIS = 22, ROW = 22, MAX_EDGES = 200, CRITICAL = "#d0281c";
 const KINDS = {
   Launch: ["launch", "#3a76c9"], Replay: ["replay", "#6f56c5"], Fill: ["fill", "#6aa7b8"],
   Copy: ["copy", "#3d9a5f"], Pageable: ["write or read", "#b8861f"], HostTask: ["host task", "#b85c9e"],
-  Empty: ["marker or wait", "#444c59"], HostWait: ["host wait", "#98a1b0"],
+  Empty: ["marker or wait", "#444c59"], HostWait: ["host wait", "#98a1b0"], Move: ["move", "#2f9c96"],
 };
 
 const spans = data.spans.map(([name, site, kind, queue, row, bytes, enqueued, start, end, edges]) => {

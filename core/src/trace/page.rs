@@ -30,7 +30,7 @@ fn span(span: &Span, words: &mut Words) -> Value {
     let queue =
         span.queue.as_ref().map_or(String::new(), |queue| format!("{queue} on {}", queue.device));
     let [name, site, kind, queue] =
-        [span.site.name.to_owned(), span.location(), format!("{:?}", span.kind), queue]
+        [span.title(), span.location(), format!("{:?}", span.kind), queue]
             .map(|it| words.number(it));
     let edges =
         Vec::from_iter(span.edges.iter().map(|(from, reason)| [*from, words.number(reason)]));

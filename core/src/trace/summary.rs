@@ -28,7 +28,7 @@ pub struct Summary {
 pub(super) fn of(spans: &[Span]) -> Summary {
     let class = |span: &Span| match span.kind {
         Kind::Launch | Kind::Fill | Kind::Replay => 0,
-        Kind::Copy | Kind::Pageable => 1,
+        Kind::Copy | Kind::Pageable | Kind::Move => 1,
         _ => 2,
     };
     let work = spans.iter().filter(|span| span.is_work());

@@ -2,8 +2,9 @@
 
 #[path = "../../heat/plate.rs"]
 mod plate;
-#[path = "../../heat/slab.rs"]
 mod slab;
+#[path = "../../heat/solver.rs"]
+mod solver;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -54,8 +55,12 @@ fn run(
 ) -> Result<(), Failure> {
     let (rank, ranks) = (world.rank(), world.size());
     let device = choose_device(specs, world.split_shared(rank).rank() as usize)?;
-    let mut slab = plate.slab(&device, rank as usize, ranks as usize)?;
-    plate.warm_up(&device)?;
+    plate.check_split(ranks as usize)?;
+    let first_row = |rank: Rank| rank as usize * plate.size / ranks as usize;
+    let cells = plate.cells(first_row(rank)..first_row(rank + 1) + 2);
+    // This compiles the kernels, which no timing should include.
+    Slab::new(&device, &cells, plate.size)?.step()?;
+    let mut slab = Slab::new(&device, &cells, plate.size)?;
     println!("rank {rank} on {device}");
     let mut links = Vec::new();
     for (side, rank) in [(Side::Top, rank - 1), (Side::Bottom, rank + 1)] {

@@ -70,7 +70,7 @@ pub mod __private {
     pub use crate::constant::NotAFunction;
     pub use crate::data::*;
     pub use crate::functions::discriminant;
-    pub use crate::methods::{in_scope as methods, look_alikes};
+    pub use crate::methods::{in_scope as methods, look_alikes, positions};
     pub use crate::ops::*;
     pub use crate::probe::{cast, constructor, errors, method_value};
     pub use crate::witness::*;

@@ -26,7 +26,6 @@ pub use scan::{scan, scan_exclusive};
 
 mod __private {
     pub(crate) use anabranch_core::__private::*;
-    pub(crate) use anabranch_lang::__private::*;
 }
 
 /// The number of items in a group.

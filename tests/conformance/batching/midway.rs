@@ -27,19 +27,18 @@ fn waker_may_enqueue_while_its_thread_submits_a_batch() -> Result<()> {
     struct Launcher(Queue, Buffer<u32>);
     impl Wake for Launcher {
         fn wake(self: Arc<Self>) {
-            self.0.launch(add(0, &self.1).over(1)).unwrap();
+            self.0.launch(add(10, &self.1).over(1)).unwrap();
         }
     }
-    let queue = Rig::new(interpreter(32), false).eager().queue(Order::InOrder)?;
-    let (count, mut futures) = (queue.zeros(1)?, Vec::new());
+    let ((device, probes), gate) = (spy::open(|_| {}), UserEvent::new());
+    let queue = Rig::new(device, false).eager().queue(Order::InOrder)?;
+    let (count, mut future) = (queue.zeros(1)?, Box::pin(gate.event().into_future()));
     let waker = Waker::from(Arc::new(Launcher(queue.clone(), count.clone())));
-    for _ in 0..600 {
-        (1..100).try_for_each(|_| queue.launch(add(1, &count).over(1)).map(drop))?;
-        let mut future = Box::pin(queue.launch(add(1, &count).over(1))?.into_future());
-        let _ = future.as_mut().poll(&mut Context::from_waker(&waker));
-        futures.push(future);
-    }
-    assert_eq!(queue.read(&count)?, [60_000]);
+    assert!(future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    *probes.before_launch.lock().unwrap() = Some(Box::new(move || gate.complete()));
+    (0..5).try_for_each(|_| queue.launch(add(1, &count).over(1)).map(drop))?;
+    queue.finish()?;
+    assert_eq!(queue.read(&count)?, [15]);
     Ok(())
 }
 

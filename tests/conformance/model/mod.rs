@@ -3,6 +3,7 @@
 //! Several run at once, each on a thread, and share their devices, and a queue and some buffers of each. One more thread
 //! signals some of their user events and drops some of their handles.
 
+pub(crate) mod bytes;
 mod program;
 mod sequential;
 

@@ -14,9 +14,9 @@ use std::sync::{Arc, OnceLock};
 
 use anabranch::{Capability, Device, DeviceKind, Priority};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, Program,
+    Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, Program, Rows,
 };
-use anabranch_core::gpu::{self, Gpu, RawOp};
+use anabranch_core::gpu::{self, Direction, Gpu, RawOp};
 use anabranch_ir::Kernel;
 use parking_lot::Mutex;
 
@@ -235,6 +235,18 @@ unsafe impl Gpu for Simulated {
     unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
         unsafe { self.push(stream, Step::Run(Operation::new(op))) }
+    }
+
+    unsafe fn copy_rows(
+        &self,
+        _: Direction,
+        ends: [Handle; 2],
+        rows: Rows,
+        stream: Handle,
+    ) -> DriverResult<()> {
+        assert!(rows.pitches.iter().all(|pitch| (rows.width..=1 << 30).contains(pitch)));
+        // SAFETY: passed on to the caller.
+        unsafe { self.push(stream, Step::Run(Operation::Rows(ends, rows))) }
     }
 
     unsafe fn graph(&self) -> DriverResult<Handle> {

@@ -5,7 +5,7 @@ use std::ptr::with_exposed_provenance_mut;
 
 use anabranch_core::backend::{
     self, Address, Arg, Driver, DriverResult, Grid, Handle, KernelFault, Op, Pattern, Program,
-    Signal, StreamOptions,
+    Rows, Signal, StreamOptions,
 };
 use anabranch_core::gpu::RawOp;
 use anabranch_ir::{FaultReport, Kernel, Param};
@@ -39,6 +39,7 @@ pub(super) enum Operation {
         to: Handle,
         size: usize,
     },
+    Rows([Handle; 2], Rows),
 }
 
 impl Operation {
@@ -146,6 +147,7 @@ impl Engine {
                 Op::Fill { to: at(to), size: count * pattern.size(), pattern }
             }
             Operation::Copy { from, to, size } => Op::Copy { from: at(from), to: at(to), size },
+            Operation::Rows([from, to], rows) => Op::UploadRows { from, to: at(to), rows },
         };
         // SAFETY: passed on to the caller; the event is used only here.
         unsafe {

@@ -116,6 +116,19 @@ export! {
         cuda(sys::cuMemcpyAsync(to, from, size, *Stream::get(stream)?))
     }
 
+    fn hipMemcpy2DAsync(to: *mut c_void, to_pitch: usize, from: *const c_void, from_pitch: usize, width: usize, height: usize, kind: hipMemcpyKind, stream: hipStream_t) {
+        require(height > 0 && (1..=to_pitch.min(from_pitch)).contains(&width), "the rows are empty or overlap")?;
+        let (last, stream) = (height - 1, Stream::get(stream)?);
+        check_copy(to.wrapping_byte_add(last * to_pitch), from.wrapping_byte_add(last * from_pitch), width, kind)?;
+        let ([to, from], unified) = (check_copy(to, from, width, kind)?, sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED);
+        let rows = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0, srcY: 0, srcMemoryType: unified, srcHost: std::ptr::null(), srcDevice: from, srcArray: std::ptr::null_mut(), srcPitch: from_pitch,
+            dstXInBytes: 0, dstY: 0, dstMemoryType: unified, dstHost: std::ptr::null_mut(), dstDevice: to, dstArray: std::ptr::null_mut(), dstPitch: to_pitch,
+            WidthInBytes: width, Height: height,
+        };
+        cuda(sys::cuMemcpy2DAsync_v2(&raw const rows, *stream))
+    }
+
     fn hipMemsetD8Async(to: hipDeviceptr_t, value: c_uchar, count: usize, stream: hipStream_t) {
         cuda(sys::cuMemsetD8Async(reach(to, count, true)?, value, count, *Stream::get(stream)?))
     }

@@ -62,6 +62,7 @@ fn every_function_has_the_signature_in_the_headers() {
         hipHostMalloc(_ _ _)
         hipHostFree(_)
         hipMemcpyAsync(_ _ _ _ _)
+        hipMemcpy2DAsync(_ _ _ _ _ _ _ _)
         hipMemsetD8Async(_ _ _ _)
         hipMemsetD16Async(_ _ _ _)
         hipMemsetD32Async(_ _ _ _)

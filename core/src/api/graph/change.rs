@@ -11,6 +11,7 @@ use super::recorder::Recording;
 use crate::api::buffer::Storage;
 use crate::api::launch::Call;
 use crate::api::request::Request;
+use crate::api::roaming::with_room;
 use crate::error::{CallSite, Error, Result};
 use crate::memory::{Access, Accesses};
 use crate::order::Mode;
@@ -37,11 +38,13 @@ pub struct Change<'a> {
     graph: &'a Graph,
     calls: Vec<(CallSite, Option<usize>, Call)>,
     buffers: Vec<(CallSite, [Access; 2])>,
+    /// A call that has named a view for a buffer.
+    with_view: Option<CallSite>,
 }
 
 impl<'a> Change<'a> {
     pub(super) fn new(graph: &'a Graph) -> Self {
-        Self { graph, calls: Vec::new(), buffers: Vec::new() }
+        Self { graph, calls: Vec::new(), buffers: Vec::new(), with_view: None }
     }
 
     /// Gives the scalars of `call` to every launch of that kernel with just those buffers:
@@ -59,20 +62,21 @@ impl<'a> Change<'a> {
         self
     }
 
-    /// Puts `new` wherever the graph uses `old`, and a slice of it wherever it uses that slice of `old`.
+    /// Puts `new` wherever the graph uses `old`, and a slice or a view of it wherever it uses that of `old`.
     ///
     /// Both are buffers or both pinned memory, of one length. To swap two, name both ways.
     #[track_caller]
     pub fn buffer<T: Pod, S: Storage<T>>(mut self, old: &S, new: &S) -> Self {
         let both = [old, new].map(|it| it.region().access::<T>("", Mode::Read));
         self.buffers.push((CallSite::here("buffer"), both));
+        self.with_view = self.with_view.or(old.strides().and(Some(CallSite::here("buffer"))));
         self
     }
 
     /// Makes the graph, whose edges follow from its new buffers. Replays of the old one are unaffected.
     #[track_caller]
     pub fn build(mut self) -> Result<Graph> {
-        let old = &*self.graph.0;
+        let (old, site) = (&*self.graph.0, CallSite::here("build"));
         let Recording { mut entries, mut scratch } = old.recording.clone();
         let mut changed = vec![false; entries.len()];
         for (site, node, call) in &self.calls {
@@ -95,12 +99,15 @@ impl<'a> Change<'a> {
         self.check_buffers()?;
         // Graphs on other buffers are independent, which shared scratch would spoil.
         let renewed = if self.buffers.is_empty() { 0 } else { scratch.len() };
-        for buffer in &mut scratch[..renewed] {
-            let new =
-                reclaim::allocate::<u8>(old.context, &old.context.memory, buffer.footprint.len())?;
+        let named = self.buffers.clone();
+        let is_named = |buffer: &Access| overlapping(&named, |(_, [old, _])| old, buffer).is_some();
+        for buffer in scratch[..renewed].iter_mut().filter(|buffer| !is_named(buffer)) {
+            let allocate = || {
+                reclaim::allocate::<u8>(old.context, &old.context.memory, buffer.footprint.len())
+            };
+            let new = with_room(old.context, site, allocate)?;
             let new = Access { allocation: Arc::clone(new.allocation()), ..buffer.clone() };
-            self.buffers
-                .push((CallSite::here("build"), [std::mem::replace(buffer, new.clone()), new]));
+            self.buffers.push((site, [std::mem::replace(buffer, new.clone()), new]));
         }
         self.sort_buffers();
         for (entry, changed) in entries.iter_mut().zip(changed) {
@@ -108,7 +115,7 @@ impl<'a> Change<'a> {
                 entry.lower(old.context)?;
             }
         }
-        Ok(Graph::new(old.context, Recording { entries, scratch }, Some(&old.batch)))
+        Graph::new(old.context, site, Recording { entries, scratch }, Some(&old.plan))
     }
 
     /// Puts the replacements in the order of what they replace, and drops the empty ones.
@@ -118,12 +125,16 @@ impl<'a> Change<'a> {
     }
 
     fn check_buffers(&mut self) -> Result<()> {
+        let whole = "the buffer or the pinned memory that the view is of";
+        self.with_view.map_or(Ok(()), |site| require(false, site, "old", whole))?;
         for (command, [old, new]) in &self.buffers {
             let [from, to] = [new, old].map(|it| it.footprint.len() / it.element_size);
             if from != to {
                 return Err(Error::LengthMismatch { command: *command, from, to });
             }
-            let is_used = to == 0 || overlapping(&self.graph.0.accesses, |it| it, old).is_some();
+            let is_used = to == 0
+                || overlapping(&self.graph.0.accesses, |it| it, old).is_some()
+                || self.graph.0.accesses.iter().any(|strided| strided.overlaps(old));
             require(is_used, *command, "old", "memory that the graph uses")?;
         }
         self.sort_buffers();
@@ -157,7 +168,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// One of `sorted` that overlaps `wanted`. Their accesses are disjoint, and in the order of their positions.
+/// One of `sorted` that overlaps `wanted`. Their spans are disjoint, and in the order of their positions.
 fn overlapping<'a, T>(
     sorted: &'a [T],
     access: impl Fn(&T) -> &Access,
@@ -165,7 +176,9 @@ fn overlapping<'a, T>(
 ) -> Option<&'a T> {
     let end = (wanted.position().0, wanted.footprint.span().end);
     let before_end = &sorted[..sorted.partition_point(|it| access(it).position() < end)];
-    before_end.last().filter(|it| access(it).overlaps(wanted))
+    let reaches =
+        |it: &&T| (access(it).position().0, access(it).footprint.span().end) > wanted.position();
+    before_end.iter().rev().take_while(reaches).find(|it| access(it).overlaps(wanted))
 }
 
 fn is_same_but_for_scalars(a: &Call, b: &Call) -> bool {

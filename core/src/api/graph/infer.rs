@@ -1,7 +1,6 @@
 //! Works out the order within a graph as a queue would, and what the graph as a whole reads and writes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +9,7 @@ use super::entry::Entry;
 use crate::error::CallSite;
 use crate::info::Order;
 use crate::memory::{Access, Accesses};
-use crate::order::{Command, Edge, Footprint, Mode, QueueOrder, Reason, Tracker};
+use crate::order::{Command, Edge, Footprint, FootprintMap, Mode, QueueOrder, Reason, Tracker};
 
 /// A vertex that another follows: its index, why, and the follower's argument that makes it so.
 pub(super) type Link = (usize, Reason, Option<&'static str>);
@@ -42,7 +41,17 @@ pub(super) fn order(entries: &[Entry]) -> Vec<Vertex> {
         queue.predecessors(role, |earlier| {
             links.push((earlier.recorded_index(), Reason::QueueOrder, None))
         });
-        for Access { allocation, footprint, mode, name, .. } in entry.accesses() {
+        let mut accesses = entry.accesses.clone();
+        for access in accesses.iter_mut().filter(|access| !access.footprint.is_contiguous()) {
+            if !trackers
+                .entry(Arc::as_ptr(&access.allocation))
+                .or_default()
+                .admits(&access.footprint)
+            {
+                access.widen();
+            }
+        }
+        for Access { allocation, footprint, mode, name, .. } in &accesses {
             let add = |earlier: &Arc<Command>, reason: Reason| {
                 links.push((earlier.recorded_index(), reason, Some(*name)))
             };
@@ -53,7 +62,7 @@ pub(super) fn order(entries: &[Entry]) -> Vec<Vertex> {
         }
         let command = Command::recorded(site, &chain, vertices.len());
         vertex_of_entry.push(vertices.len());
-        vertices.push(vertex(&vertices, site, Some(index), !entry.nodes.is_empty(), links));
+        vertices.push(vertex(&vertices, site, Some(index), entry.does_something, links));
         queue.push(role, &command);
         let mut make_join = |edges: Vec<Edge>| {
             let links =
@@ -61,7 +70,7 @@ pub(super) fn order(entries: &[Entry]) -> Vec<Vertex> {
             vertices.push(vertex(&vertices, CallSite { name: "join", ..site }, None, false, links));
             Command::recorded(site, &chain, vertices.len() - 1)
         };
-        for Access { allocation, footprint, mode, .. } in entry.accesses() {
+        for Access { allocation, footprint, mode, .. } in &accesses {
             trackers.entry(Arc::as_ptr(allocation)).or_default().record(
                 footprint,
                 *mode,
@@ -113,40 +122,57 @@ fn vertex(
 /// The accesses of all entries, disjoint and in the order of [`Access::position`]. What the graph overwrites before it
 /// reads it does not count as read.
 pub(super) fn accesses(entries: &[Entry]) -> Accesses {
-    let all = Vec::from_iter(entries.iter().flat_map(Entry::accesses));
-    let ends = |(index, access): (usize, &&Access)| {
-        let allocation = Arc::as_ptr(&access.allocation);
-        access
-            .footprint
-            .runs()
-            .flat_map(move |run| [run.start, run.end].map(|at| (allocation, at, index)))
-    };
-    let mut changes = Vec::from_iter(all.iter().enumerate().flat_map(ends));
-    changes.sort_unstable();
-    // The accesses that cover the bytes from one change to the next, and how many of those write.
-    let (mut open, mut writers, mut merged) = (BTreeSet::new(), 0, Accesses::new());
-    for [(allocation, start, index), (_, end, _)] in changes.array_windows().copied() {
-        let is_opened = open.insert(index) || !open.remove(&index);
-        writers += i32::from(all[index].mode.writes()) * if is_opened { 1 } else { -1 };
-        let Some(&first) = open.first().filter(|_| start < end) else { continue };
-        let mode = if all[first].mode == Mode::Read && writers > 0 {
-            Mode::ReadWrite
-        } else {
-            all[first].mode
-        };
-        match merged.last_mut() {
-            Some(last)
-                if (last.position().0, last.footprint.span().end, last.mode)
-                    == (allocation, start, mode) =>
-            {
-                last.footprint = Footprint::contiguous(last.footprint.span().start..end);
-            }
-            _ => merged.push(Access {
-                footprint: Footprint::contiguous(start..end),
-                mode,
-                ..all[first].clone()
-            }),
+    let mut all = Vec::from_iter(entries.iter().flat_map(|entry| &entry.accesses));
+    all.sort_by_key(|access| access.position().0);
+    let mut merged = Accesses::new();
+    all.chunk_by(|a, b| a.position().0 == b.position().0).for_each(|it| merge(it, &mut merged));
+    merged.sort_by_key(Access::position);
+    merged
+}
+
+/// Adds what these accesses to one allocation, in their order, come to.
+fn merge(accesses: &[&Access], merged: &mut Accesses) {
+    let (mut first, mut written) =
+        (FootprintMap::<(Mode, &Access)>::default(), FootprintMap::default());
+    for &access in accesses.iter().rev() {
+        let mut exact = access.clone();
+        let footprint = &access.footprint;
+        if !footprint.is_contiguous()
+            && first.effort(footprint).and(written.effort(footprint)).is_none()
+        {
+            exact.widen();
+        }
+        first.set(&exact.footprint, Some((exact.mode, access)), |_| {});
+        if exact.mode.writes() {
+            written.set(&exact.footprint, Some(()), |_| {});
         }
     }
-    merged
+    let (whole, mut read_first) = (Footprint::contiguous(0..usize::MAX), Vec::new());
+    first.pieces(&whole, |piece, found| {
+        read_first.extend(found.filter(|it| it.0 == Mode::Read).map(|it| (piece, it.1)))
+    });
+    for (piece, access) in read_first {
+        let mut upgrade =
+            |part: &Footprint| first.set(part, Some((Mode::ReadWrite, access)), |_| {});
+        match piece.is_contiguous() || written.effort(&piece).is_some() {
+            true => written
+                .pieces(&piece, |part, found| found.into_iter().for_each(|()| upgrade(&part))),
+            false => upgrade(&piece),
+        }
+    }
+    first.compact(|_| true, |a, b| a.0 == b.0);
+    first.pieces(&whole, |footprint, found| {
+        merged.extend(found.map(|&(mode, access)| Access { footprint, mode, ..access.clone() }));
+    });
+}
+
+/// For each roaming buffer among a graph's accesses, one that spans them all.
+pub(super) fn roaming_spans(accesses: &[Access]) -> Vec<Access> {
+    let of_buffers = accesses.chunk_by(|a, b| a.position().0 == b.position().0);
+    let span = |all: &[Access]| {
+        let end = all.iter().map(|access| access.footprint.span().end).max()?;
+        let footprint = Footprint::contiguous(all[0].footprint.span().start..end);
+        all[0].is_roaming().then(|| Access { footprint, ..all[0].clone() })
+    };
+    of_buffers.filter_map(span).collect()
 }

@@ -3,6 +3,7 @@
 mod change;
 mod entry;
 mod infer;
+mod plan;
 mod recorder;
 pub(super) mod stray;
 
@@ -12,18 +13,15 @@ use std::sync::Arc;
 pub use change::Change;
 pub(super) use recorder::Recorder;
 
-use crate::batch::{Batch, BatchNode, Links, NativeGraphs};
-use crate::command::Operation;
+use super::roaming::Placement;
+use crate::batch::Batch;
 use crate::context::Context;
 use crate::error::{CallSite, Result};
 use crate::info::DeviceSpec;
 use crate::memory::{Accesses, Owner};
 use crate::order::Reason;
-use infer::Vertex;
+use plan::Plan;
 use recorder::Recording;
-
-/// The native graphs for a graph's replays in flight have up to this many nodes in all.
-const MAX_NATIVE_NODES: usize = 4096;
 
 /// Launches, copies and fills from `Device::record`, for `Queue::replay`.
 ///
@@ -34,10 +32,10 @@ pub struct Graph(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub(super) context: &'static Context,
-    pub(super) batch: Arc<Batch>,
+    plan: Plan,
     is_native: bool,
-    /// All that the batch touches: disjoint, and in the order of their positions.
-    pub(super) accesses: Accesses,
+    /// All that it touches: disjoint, and in the order of their positions.
+    accesses: Accesses,
     recording: Recording,
     nodes: Vec<CallSite>,
     /// The nodes beyond these are joins.
@@ -81,11 +79,16 @@ impl Graph {
         if let Some(stray) = stray.filter(|_| recording.entries.is_empty()) {
             stray::warn(CallSite::here("record"), stray);
         }
-        Ok(Self::new(context, recording, None))
+        Self::new(context, CallSite::here("record"), recording, None)
     }
 
     /// It shares the native graphs of `like` if it has the same shape.
-    fn new(context: &'static Context, recording: Recording, like: Option<&Batch>) -> Self {
+    fn new(
+        context: &'static Context,
+        site: CallSite,
+        recording: Recording,
+        like: Option<&Plan>,
+    ) -> Result<Self> {
         let (vertices, accesses) =
             (infer::order(&recording.entries), infer::accesses(&recording.entries));
         let mut listed =
@@ -106,24 +109,22 @@ impl Graph {
             edges.extend(vertex.links.iter().map(edge));
         }
 
-        let nodes = batch_nodes(&vertices, &recording);
-        let shared = like.and_then(|like| like.graphs.clone()).filter(|graphs| graphs.fits(&nodes));
-        let new = || {
-            (!nodes.is_empty()).then(|| NativeGraphs::new(context.device, &nodes, MAX_NATIVE_NODES))
-        };
-        let graphs = shared.or_else(new);
-        let batch = Batch::new(nodes, graphs);
-        Self(Arc::new(Inner {
+        let nodes = listed.iter().map(|&index| vertices[index].site).collect();
+        let entry_of_node = listed.iter().filter_map(|&index| vertices[index].entry).collect();
+        let (plan, is_native) = Plan::new(context, site, vertices, &recording, &accesses, like)?;
+        let _owners = accesses.iter().map(|access| Owner::new(&access.allocation)).collect();
+        let inner = Inner {
             context,
-            is_native: batch.graphs.as_ref().is_some_and(|graphs| graphs.prepare(&batch)),
-            batch,
-            _owners: accesses.iter().map(|access| Owner::new(&access.allocation)).collect(),
+            plan,
+            is_native,
             accesses,
             recording,
-            nodes: listed.iter().map(|&index| vertices[index].site).collect(),
-            entry_of_node: listed.iter().filter_map(|&index| vertices[index].entry).collect(),
+            nodes,
+            entry_of_node,
             edges,
-        }))
+            _owners,
+        };
+        Ok(Self(Arc::new(inner)))
     }
 
     /// The device on which it runs.
@@ -182,25 +183,14 @@ impl Graph {
     }
 }
 
-/// The nodes of all entries, with their edges. A vertex that only joins others gets a node that does nothing.
-fn batch_nodes(vertices: &[Vertex], recording: &Recording) -> Vec<BatchNode> {
-    let (mut nodes, mut last_of_vertex) = (Vec::new(), Vec::new());
-    for Vertex { site, entry, is_node, links, .. } in vertices {
-        let own = entry.map_or(&[][..], |entry| &recording.entries[entry].nodes);
-        let join = BatchNode {
-            site: *site,
-            operation: Operation::Nothing,
-            after: Links::new(),
-            memory: None,
-        };
-        let mut after = Links::from_iter(links.iter().map(|link| last_of_vertex[link.0]));
-        for node in own.iter().cloned().chain((*is_node && own.is_empty()).then_some(join)) {
-            let after = std::mem::replace(&mut after, Links::from_elem(nodes.len(), 1));
-            nodes.push(BatchNode { after, ..node });
-        }
-        last_of_vertex.push(nodes.len().saturating_sub(1));
+impl Inner {
+    /// The batch and the accesses of a replay, and its roaming buffers if it has any.
+    pub(super) fn place(
+        &self,
+        site: CallSite,
+    ) -> Result<(Arc<Batch>, Accesses, Option<Placement<'_>>)> {
+        self.plan.place(self.context, site, &self.recording, &self.accesses)
     }
-    nodes
 }
 
 /// A DOT string that shows `text` as it is.

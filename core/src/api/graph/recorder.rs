@@ -18,7 +18,7 @@ const MAX_COMMANDS: usize = 1 << 15;
 #[derive(Clone, Default)]
 pub(super) struct Recording {
     pub(super) entries: Vec<Entry>,
-    /// The buffers that the kernel library made, which the program cannot name.
+    /// The buffers that were made while recording.
     pub(super) scratch: Vec<Access>,
 }
 
@@ -61,14 +61,18 @@ impl Recorder {
         let index = entries.len();
         Limit::GraphSize.check(self.context.device.spec(), index as u128 + 1, MAX_COMMANDS)?;
         let waits = waits.iter().map(|event| event.recorded_index()).collect();
-        let mut entry = Entry { site, role, waits, request, nodes: Vec::new() };
+        let mut entry = Entry::new(site, role, waits, request);
         entry.lower(self.context)?;
         entries.push(entry);
         Ok(Event(Command::recorded(site, &self.chain, index)))
     }
 
-    pub(in crate::api) fn note_scratch(&self, buffer: Access) {
-        self.recording.lock().iter_mut().for_each(|it| it.scratch.push(buffer.clone()));
+    pub(in crate::api) fn note_scratch(&self, site: CallSite, buffer: Access) -> Result<()> {
+        let mut recording = self.recording.lock();
+        let recording =
+            recording.as_mut().ok_or(Error::recording(site, RecordingProblem::Ended))?;
+        recording.scratch.push(buffer);
+        Ok(())
     }
 
     /// Ends the recording, and gives it to the first caller.

@@ -21,7 +21,9 @@ struct Remaining<'a> {
 fn count_optional(ty: &ParamType) -> u32 {
     match ty {
         ParamType::Optional(_) => 1,
-        ParamType::Record(fields) => fields.iter().map(|(_, ty)| count_optional(ty)).sum(),
+        ParamType::Record(fields) | ParamType::View(fields) => {
+            fields.iter().map(|(_, ty)| count_optional(ty)).sum()
+        }
         _ => 0,
     }
 }
@@ -34,7 +36,7 @@ impl Lowering {
     ) -> Lowered<Vec<Value>> {
         let optional: u32 = signature.iter().map(|(_, ty)| count_optional(ty)).sum();
         if optional >= u64::BITS {
-            return unsupported("more than 63 optional buffers");
+            return unsupported("more than 63 optional buffers and views");
         }
         let presence = (0..optional).map(|bit| presence >> bit & 1 == 1).collect();
         let mut remaining = Remaining { presence, closures: closures.iter() };
@@ -60,9 +62,12 @@ impl Lowering {
                 Value::variant(OPTION, "Some", vec![("0", self.parameter(name, ty, remaining)?)])
             }
             ParamType::Optional(_) => Value::variant(OPTION, "None", Vec::new()),
-            ParamType::Record(fields) => {
+            ParamType::Record(fields) | ParamType::View(fields) => {
+                let is_view = matches!(ty, ParamType::View(_));
                 let fields = fields.iter().map(|(name, ty)| (*name, ty)).collect();
-                let fields = each_field(fields, |name, ty| self.parameter(name, ty, remaining))?;
+                let fields = each_field(fields, |field, ty| {
+                    self.parameter(if is_view { name } else { field }, ty, remaining)
+                })?;
                 Ok(Value::Record(Kind::Struct, fields))
             }
             ParamType::Closure => {

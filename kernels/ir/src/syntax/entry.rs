@@ -33,10 +33,12 @@ pub enum ParamType {
     Output(Type),
     /// `SharedSlice<T>`.
     Shared(Type),
-    /// An `Option` of a slice.
+    /// An `Option` for whose two cases the kernel is compiled apart.
     Optional(Box<ParamType>),
     /// A struct that holds slices.
     Record(Vec<(&'static str, ParamType)>),
+    /// The same, where each field goes by the parameter's own name.
+    View(Vec<(&'static str, ParamType)>),
     /// `DeviceFn<F>`.
     Closure,
 }

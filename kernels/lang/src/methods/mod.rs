@@ -14,6 +14,7 @@ mod slices;
 pub use floats::{erf, fast_exp, fast_ln, rsqrt};
 pub use integers::mul_high;
 pub(crate) use slices::element;
+pub use slices::positions;
 
 /// The traits that are in scope in the copy of a body. The operators' are not, as `Add` is not in Rust's prelude.
 pub mod in_scope {

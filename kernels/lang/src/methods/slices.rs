@@ -22,6 +22,18 @@ pub(crate) fn element<'a, T>(slice: &[T], index: usize) -> &'a mut T;
 #[intrinsic(Part)]
 fn part<'a, T>(slice: &[T], start: usize, len: usize) -> &'a mut [T];
 
+/// The positions along an axis, for an index or a range to be checked against. `start` is zero.
+///
+/// # Safety
+/// No element of the result is read. On a device it stands for one of `elements`, which need not be there.
+#[builtin]
+#[intrinsic(Part)]
+#[allow(unsafe_code)]
+pub unsafe fn positions<T>(elements: &[T], start: usize, len: usize) -> &'static [()] {
+    let _ = elements;
+    &[(); usize::MAX][start..len]
+}
+
 /// An index or a range, as the argument of `get`.
 #[builtin]
 #[diagnostic::on_unimplemented(

@@ -66,12 +66,21 @@ impl<'a> Parameter<'a> {
     }
 
     /// A kernel's own parameter may leave out its lifetime, as in `matrix: Csr`. A type with arguments is
-    /// taken for a value, since the caller's argument then infers those.
+    /// taken for a value, since the caller's argument then infers those; but for a view.
     pub(super) fn of_kernel(ty: &'a Type, generics: &Generics) -> syn::Result<Self> {
         let is_plain = |name: &syn::Ident| {
             is_scalar(name) || generics.type_params().any(|it| it.ident == *name)
         };
         match (Self::of(ty)?, ungrouped(ty)) {
+            (Self::Value(_), Type::Path(path))
+                if path
+                    .path
+                    .segments
+                    .last()
+                    .is_some_and(|it| it.ident == "View" || it.ident == "ViewMut") =>
+            {
+                Ok(Self::Declared(ty))
+            }
             (Self::Value(_), Type::Path(path))
                 if last_arguments(ty).is_some_and(PathArguments::is_none)
                     && !path.path.segments.iter().any(|segment| is_plain(&segment.ident)) =>

@@ -6,39 +6,8 @@ use crate::backend::Grid;
 use crate::error::{CallSite, Error, Limit, Result};
 use crate::info::DeviceInfo;
 
-mod sealed {
-    pub trait Sealed {
-        fn axes(self) -> [usize; 3];
-    }
-}
-
-/// A size along one, two or three axes: a `usize`, `[usize; 2]` or `[usize; 3]`.
-pub trait Extent: sealed::Sealed {}
-
-impl Extent for usize {}
-impl Extent for [usize; 2] {}
-impl Extent for [usize; 3] {}
-
-impl sealed::Sealed for usize {
-    fn axes(self) -> [usize; 3] {
-        [self, 1, 1]
-    }
-}
-
-impl sealed::Sealed for [usize; 2] {
-    fn axes(self) -> [usize; 3] {
-        [self[0], self[1], 1]
-    }
-}
-
-impl sealed::Sealed for [usize; 3] {
-    fn axes(self) -> [usize; 3] {
-        self
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     Items([usize; 3]),
     Groups { count: [usize; 3], size: [usize; 3] },
 }
@@ -52,7 +21,7 @@ const PICKED_GROUP: usize = 256;
 impl Shape {
     /// The axis along which it would pay to run several items in one thread.
     #[inline]
-    pub(super) fn bundle_axis(self) -> Option<Axis> {
+    pub(crate) fn bundle_axis(self) -> Option<Axis> {
         match self {
             Self::Items([(MIN_BUNDLED_ITEMS..), 1, 1]) => Some(Axis::X),
             Self::Items([x, y @ (32..), z])
@@ -66,7 +35,7 @@ impl Shape {
 
     /// The grid to launch, in groups of `max_size` items at most, or `None` if it has no items.
     #[inline(always)]
-    pub(super) fn grid(
+    pub(crate) fn grid(
         self,
         kernel: &Kernel,
         max_size: usize,

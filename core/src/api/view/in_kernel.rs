@@ -1,0 +1,229 @@
+//! Views as kernels see them, and how a launch passes one.
+
+use std::ops::{Index, IndexMut};
+
+use anabranch_ir::syntax::ParamType;
+use anabranch_lang::__private::{Record, device};
+use anabranch_lang::Element;
+use anabranch_lang::ops::DeviceClone;
+use bytemuck::Pod;
+
+use super::BufferView;
+use super::layout::{Layout, Ranges};
+use crate::api::arguments::{Parameter, pass_presence, pass_value};
+use crate::api::buffer::sealed::Sealed;
+use crate::api::launch::Call;
+use crate::backend::Arg;
+use crate::order::Mode;
+
+/// Elements along `N` axes that a kernel reads. For a parameter of this type, a launch passes a [`BufferView`].
+///
+/// `view[[row, column]]` checks each axis. It is a value, which functions can take.
+///
+/// ```
+/// # use anabranch::prelude::*;
+/// # let queue = Device::best()?.queue(Order::OutOfOrder)?;
+/// #[kernel]
+/// fn add_left(from: View<u32, 2>, mut to: ViewMut<u32, 2>) {
+///     let [row, column] = to.global_index();
+///     to[[row, column]] += from[[row, column]];
+/// }
+///
+/// let matrix = queue.upload(&[1, 2, 3, 4])?.view([2, 2])?;
+/// let (left, right) = (matrix.slice((.., ..1))?, matrix.slice((.., 1..))?);
+/// queue.launch(add_left(&left, &right).over(&right))?;
+/// assert_eq!(queue.read_view(&matrix)?, [1, 3, 3, 7]);
+/// # Ok::<(), anabranch::Error>(())
+/// ```
+pub struct View<'a, T, const N: usize> {
+    /// From the first to the last. Those between belong to others.
+    elements: &'a [T],
+    layout: Layout<N>,
+}
+
+/// The same as a [`View`], for elements that a kernel reads and writes.
+pub struct ViewMut<'a, T, const N: usize> {
+    elements: &'a mut [T],
+    layout: Layout<N>,
+}
+
+#[device(crate = "crate")]
+impl<'a, T, const N: usize> View<'a, T, N> {
+    /// All of a slice, the last axis fastest. It panics if the shape has another number of elements.
+    #[track_caller]
+    pub fn new(elements: &'a [T], shape: [usize; N]) -> Self {
+        Self { layout: Layout::dense(shape, elements.len()), elements }
+    }
+
+    /// The element at an index, if that is within the shape.
+    pub fn get(&self, index: [usize; N]) -> Option<&'a T> {
+        if self.layout.contains(index) {
+            Some(&self.elements[self.layout.offset(self.elements, index)])
+        } else {
+            None
+        }
+    }
+
+    /// A block, as in `view.slice((1..3, ..))`.
+    #[track_caller]
+    pub fn slice<R: Ranges<N>>(&self, ranges: R) -> Self {
+        let (offset, layout) = self.layout.block(self.elements, ranges);
+        Self { elements: &self.elements[offset..], layout }
+    }
+
+    /// The same with the last two axes exchanged.
+    pub fn transposed(&self) -> Self {
+        Self { elements: self.elements, layout: self.layout.transposed() }
+    }
+}
+
+#[device(crate = "crate")]
+impl<'a, T, const N: usize> ViewMut<'a, T, N> {
+    /// As [`View::new`].
+    #[track_caller]
+    pub fn new(elements: &'a mut [T], shape: [usize; N]) -> Self {
+        Self { layout: Layout::dense(shape, elements.len()), elements }
+    }
+
+    /// The same elements, only to read.
+    pub fn as_view(&self) -> View<'_, T, N> {
+        View { elements: &*self.elements, layout: self.layout }
+    }
+
+    /// The same elements for a while, as for a function that takes a `ViewMut` by value.
+    pub fn reborrow(&mut self) -> ViewMut<'_, T, N> {
+        ViewMut { elements: &mut *self.elements, layout: self.layout }
+    }
+
+    /// As [`View::slice`].
+    #[track_caller]
+    pub fn slice_mut<R: Ranges<N>>(&mut self, ranges: R) -> ViewMut<'_, T, N> {
+        let (offset, layout) = self.layout.block(self.elements, ranges);
+        ViewMut { elements: &mut self.elements[offset..], layout }
+    }
+
+    /// As [`View::transposed`].
+    pub fn transposed_mut(&mut self) -> ViewMut<'_, T, N> {
+        ViewMut { elements: &mut *self.elements, layout: self.layout.transposed() }
+    }
+}
+
+#[device(crate = "crate")]
+impl<T, const N: usize> IndexMut<[usize; N]> for ViewMut<'_, T, N> {
+    #[track_caller]
+    fn index_mut(&mut self, index: [usize; N]) -> &mut T {
+        let offset = self.layout.offset(self.elements, index);
+        &mut self.elements[offset]
+    }
+}
+
+macro_rules! rows {
+    ($($axes:literal $fewer:literal)*) => {$(
+        #[device(crate = "crate")]
+        impl<'a, T> View<'a, T, $axes> {
+            /// The elements with this index along the first axis.
+            #[track_caller]
+            pub fn row(&self, index: usize) -> View<'a, T, $fewer> {
+                let (offset, layout) = self.layout.row(self.elements, index);
+                View { elements: &self.elements[offset..], layout }
+            }
+        }
+
+        #[device(crate = "crate")]
+        impl<T> ViewMut<'_, T, $axes> {
+            /// The elements with this index along the first axis.
+            #[track_caller]
+            pub fn row_mut(&mut self, index: usize) -> ViewMut<'_, T, $fewer> {
+                let (offset, layout) = self.layout.row(self.elements, index);
+                ViewMut { elements: &mut self.elements[offset..], layout }
+            }
+        }
+    )*};
+}
+
+rows!(2 1 3 2 4 3);
+
+macro_rules! both_views {
+    ($($view:ident $space:ident)*) => {$(
+        impl<T, const N: usize> Record for $view<'_, T, N> {}
+
+        #[device(crate = "crate")]
+        impl<T, const N: usize> $view<'_, T, N> {
+            /// The number of elements along each axis.
+            pub fn shape(&self) -> [usize; N] {
+                self.layout.shape
+            }
+
+            /// This item's index, in a launch `over` a view of this shape.
+            pub fn global_index(&self) -> [usize; N] {
+                self.layout.global_index()
+            }
+        }
+
+        #[device(crate = "crate")]
+        impl<T, const N: usize> Index<[usize; N]> for $view<'_, T, N> {
+            type Output = T;
+
+            #[track_caller]
+            fn index(&self, index: [usize; N]) -> &T {
+                &self.elements[self.layout.offset(self.elements, index)]
+            }
+        }
+
+        impl<T, const N: usize> std::fmt::Debug for $view<'_, T, N> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{}({:?})", stringify!($view), self.layout.shape)
+            }
+        }
+
+        impl<T: Element + Pod, const N: usize> Parameter for $view<'_, T, N> {
+            type Owned = BufferView<T, N>;
+            type Passed<'a> = &'a BufferView<T, N>;
+
+            fn ty() -> ParamType {
+                described::<N>(ParamType::$space(<T as Element>::ty()))
+            }
+
+            #[inline]
+            fn pass_owned(call: &mut Call, view: &Self::Owned) {
+                pass_view(call, view);
+            }
+
+            #[inline]
+            fn pass(call: &mut Call, view: Self::Passed<'_>) {
+                pass_view(call, view);
+            }
+        }
+    )*};
+}
+
+both_views!(View Input ViewMut Output);
+
+impl<T, const N: usize> Clone for View<'_, T, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> DeviceClone for View<'_, T, N> {}
+
+impl<T, const N: usize> Copy for View<'_, T, N> {}
+
+fn described<const N: usize>(elements: ParamType) -> ParamType {
+    let axes = || <[usize; N] as Parameter>::ty();
+    let step = ParamType::Optional(Box::new(<usize as Parameter>::ty()));
+    let layout = ParamType::View(vec![("shape", axes()), ("strides", axes()), ("step", step)]);
+    ParamType::View(vec![("elements", elements), ("layout", layout)])
+}
+
+#[inline]
+fn pass_view<T: Pod, const N: usize>(call: &mut Call, view: &BufferView<T, N>) {
+    let (start, len) = (view.region.address(), view.region.len::<T>() as u64);
+    call.args.push(Arg::Buffer { start, len });
+    call.accesses.push(view.access("", Mode::ReadWrite));
+    pass_value(call, &view.shape);
+    pass_value(call, &view.strides);
+    let step = Some(view.strides[N - 1]).filter(|step| *step != 1);
+    pass_presence(call, step.is_some());
+    step.iter().for_each(|step| pass_value(call, step));
+}
