@@ -104,6 +104,10 @@ struct LibraryPage;
 struct NativePage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/views.md")]
+struct ViewsPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/devices.md")]
 struct DevicesPage;
 
