@@ -1,6 +1,8 @@
 //! Builds a kernel, from the disk cache or else from its source.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use anabranch_core::backend::{DriverError, DriverResult, Handle, Program};
 use anabranch_core::cache::CacheEntry;
@@ -25,6 +27,10 @@ const POCL: &str = "Portable Computing Language";
 
 /// This one crashes on some kernels with barriers once its front end has optimised them.
 const FRAGILE_DRIVER: &str = "Portable Computing Language 5.";
+
+/// The hashes of the sources that PoCL has built, spread over several locks. Up to version 5, it aborts if it is asked for
+/// a program's binary while another program with the same source runs, on any device. So only the first is asked.
+static BUILT_BY_POCL: [Mutex<BTreeSet<u64>>; 16] = [const { Mutex::new(BTreeSet::new()) }; 16];
 
 /// One reference to a program. A kernel object keeps its own.
 struct Owned(Handle);
@@ -56,10 +62,8 @@ impl Owned {
 
 /// The result's handle points to a `Mutex<KernelObject>`.
 pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> DriverResult<Program> {
-    let cautious = context
-        .identity
-        .contains(POCL)
-        .then(|| Kernel { has_uniform_branches: false, ..kernel.clone() });
+    let is_pocl = context.identity.contains(POCL);
+    let cautious = is_pocl.then(|| Kernel { has_uniform_branches: false, ..kernel.clone() });
     let source =
         translate(cautious.as_ref().unwrap_or(kernel), Dialect::OpenCl).unwrap_or_default();
     let is_fragile = kernel.is_collective() && context.identity.contains(FRAGILE_DRIVER);
@@ -70,6 +74,9 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
     let [options, entry] =
         [options, source.entry].map(|text| CString::new(text).unwrap_or_default());
     let (handle, device) = (context.handle.0, context.device.0);
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&source.text, &options));
+    let mut built = is_pocl.then(|| BUILT_BY_POCL[hash as usize % BUILT_BY_POCL.len()].lock());
+    let is_first = built.as_mut().is_none_or(|built| built.insert(hash));
     let from_binary = |binary: Vec<u8>| {
         // SAFETY: the device is the context's, and the cache has checked that the binary is whole.
         let program = unsafe { create_program_with_binary(handle, &[device], &[&binary]) }.ok()?;
@@ -80,10 +87,12 @@ pub(crate) fn compile(context: &Context, kernel: &Kernel, options: &str) -> Driv
         let program = Owned(Handle(program.map_err(failed("clCreateProgramWithSource"))?));
         // PoCL would otherwise generate code at the first launch, on its own thread. The static objects
         // that this creates would be newer than our exit handler, and so be destroyed before it runs.
-        program.build(context, &options, &entry).map(|object| (object, program.binary()))
+        let object = program.build(context, &options, &entry)?;
+        DriverResult::Ok((object, is_first.then(|| program.binary()).flatten()))
     };
     exit::stop_if_exiting();
     let object = cached.load_or_build(from_binary, from_source)?;
+    drop(built);
 
     let limit = get_kernel_work_group_info(object.0, device, CL_KERNEL_WORK_GROUP_SIZE);
     let mut max_group_size = usize::from(limit.map_err(failed("clGetKernelWorkGroupInfo"))?);

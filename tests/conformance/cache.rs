@@ -15,6 +15,7 @@ cases![
     eight_processes_share_a_cold_cache if compiles,
     damaged_entry_is_rebuilt if compiles,
     cache_that_cannot_be_written_harms_nothing if compiles,
+    source_may_be_compiled_again_while_it_runs if compiles,
     source_is_dumped_on_request if by_spec,
     variable_that_cannot_be_used_gives_one_warning if compiles,
 ];
@@ -45,11 +46,30 @@ macro_rules! programs {
 
 programs!(original: 2, edited: 3);
 
+/// Every `TWIN` gives the same source.
+#[kernel]
+fn spin<const TWIN: usize>(rounds: u32, states: &mut [u32]) {
+    for _ in 0..rounds {
+        states[0] = states[0].rotate_left(5) * 0x0101_0101 + 1;
+    }
+}
+
+fn twins() -> Result<()> {
+    let queue = Device::best()?.queue(Order::OutOfOrder)?;
+    let (first, second) = (queue.zeros(1)?, queue.zeros(1)?);
+    queue.launch(spin::<0>(1, &first).groups(1, 1))?.wait()?;
+    let is_gpu = queue.device_info().kind() == anabranch::DeviceKind::Gpu;
+    queue.launch(spin::<0>(if is_gpu { 1 << 20 } else { 1 << 29 }, &first).groups(1, 1))?;
+    queue.launch(spin::<1>(1, &second).groups(1, 1))?;
+    queue.finish().and_then(|()| queue.read(&second)).map(|states| print!("{}", states[0]))
+}
+
 /// What a child does, if `part` is one of this topic's.
 pub(crate) fn play(part: &str) -> Option<Result<()>> {
     match part {
         "original" => Some(original()),
         "edited" => Some(edited()),
+        "twins" => Some(twins()),
         _ => None,
     }
 }
@@ -82,6 +102,12 @@ fn second_process_uses_the_first_ones_entry(rig: &Rig) -> Result<()> {
     let used = |file: &Path| file.metadata().unwrap().modified().unwrap();
     assert!(used(&link) > long_ago);
     assert_eq!(Vec::from_iter(files(&cache).iter().map(|file| used(file))), [used(&link)]);
+    Ok(())
+}
+
+fn source_may_be_compiled_again_while_it_runs(rig: &Rig) -> Result<()> {
+    let child = child::command(rig, "twins").env("ANABRANCH_CACHE_MIB", "0").spawn().unwrap();
+    assert_eq!(child::printed(child), "1");
     Ok(())
 }
 
