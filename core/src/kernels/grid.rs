@@ -67,7 +67,7 @@ impl Shape {
         let (count, size) = match self {
             Self::Items(_) if kernel.uses_groups => return Err(Error::NeedsGroups { command }),
             Self::Items(mut threads) => {
-                if let Some(Bundle { axis, items }) = kernel.bundle {
+                if let Some(Bundle { axis, items, .. }) = kernel.bundle {
                     threads[axis as usize] = threads[axis as usize].div_ceil(items);
                 }
                 let size = choose_group(threads, max_size, info);

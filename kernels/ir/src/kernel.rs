@@ -191,6 +191,8 @@ pub struct Bundle {
     pub axis: Axis,
     /// How many they are.
     pub items: usize,
+    /// The block that the thread leaves if one of them would fail a check.
+    pub checked: Label,
 }
 
 /// A kernel's parameter.

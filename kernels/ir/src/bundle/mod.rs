@@ -41,17 +41,18 @@ pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
 
     let [first, member] =
         ["first", "member"].map(|name| kernel.new_var(name, ScalarType::U64, true));
-    let [done, whole] = [kernel.new_label(), kernel.new_label()];
+    let [done, whole, checked] = [(); 3].map(|()| kernel.new_label());
     let members = Members { axis, first: kernel.read(first), member };
     let (count, size) = (Expr::index(items), Expr::geometry(Geometry::GlobalSize(axis)));
     let end = members.first.clone().binary(Add, count.clone());
     let leave_beyond = |limit: Expr| Stmt::when(end.clone().binary(Gt, limit), Stmt::Break(whole));
 
-    let mut fast = vec![leave_beyond(size.clone())];
-    fast.extend(buffers.iter().map(|buffer| leave_beyond(kernel.read(buffer.len))));
+    let mut if_whole = vec![leave_beyond(size.clone())];
+    if_whole.extend(buffers.iter().map(|buffer| leave_beyond(kernel.read(buffer.len))));
+    let mut fast = Vec::new();
     if let Some(mut checks) = checks {
         kernel.relabel(&mut checks);
-        checks::jump_on_fault(&mut checks, whole);
+        checks::jump_on_fault(&mut checks, checked);
         fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, checks));
     }
     buffers.iter().for_each(|buffer| buffer.load(&mut kernel, &members.first, &mut fast));
@@ -60,16 +61,17 @@ pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
     fast.extend(members.each(&mut kernel, count.clone(), Unroll::Fully, unchecked));
     fast.extend(buffers.iter().filter_map(|buffer| buffer.store(&kernel, &members.first)));
     fast.push(Stmt::Break(done));
+    if_whole.push(Stmt::Block(checked, fast));
 
     let there = size.clone().binary(Sub, members.first.clone()).binary(Min, count.clone());
     let mut either = vec![
         Stmt::when(members.first.clone().binary(Ge, size), Stmt::Break(done)),
-        Stmt::Block(whole, fast),
+        Stmt::Block(whole, if_whole),
     ];
     either.extend(members.each(&mut kernel, there, Unroll::By(1), item));
     let start = Expr::geometry(Geometry::GlobalId(axis)).binary(Mul, count);
     let body = vec![Stmt::Assign(first, start), Stmt::Block(done, either)];
-    Some(Kernel { body, bundle: Some(Bundle { axis, items }), ..kernel })
+    Some(Kernel { body, bundle: Some(Bundle { axis, items, checked }), ..kernel })
 }
 
 /// The number of its statements, unless it loops, changes a parameter, or could tell which thread runs it.

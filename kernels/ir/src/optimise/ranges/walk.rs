@@ -215,7 +215,8 @@ impl Walk<'_> {
     }
 
     fn statement(&mut self, statement: &mut Stmt) -> bool {
-        let is_check = statement.as_check().is_some();
+        let of_bundle = self.kernel.bundle.and_then(|bundle| statement.as_exit(bundle.checked));
+        let is_check = statement.as_check().or(of_bundle).is_some();
         match statement {
             Stmt::Assign(var, expr) if expr.ty.is_whole() => {
                 let value = self.value(expr);
