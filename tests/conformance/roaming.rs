@@ -30,6 +30,11 @@ pub(crate) mod counted {
         sliding_window_makes_few_replicas,
         lost_device_fails_only_the_bytes_that_it_alone_had,
         move_that_was_refused_is_made_again,
+        growing_replica_does_not_inherit_the_loss_of_a_neighbour,
+        replica_stays_if_it_cannot_be_saved,
+        host_tasks_stream_more_than_a_device_holds,
+        threads_share_a_small_device,
+        transfers_go_by_the_host_when_the_device_is_full,
         bad_roaming_buffers_are_refused,
     ];
 }
@@ -239,6 +244,79 @@ fn move_that_was_refused_is_made_again() -> Result<()> {
     assert_error!(queue.copy(&values, &to)?.wait(), Error::Driver { .. });
     probes.refuse_transfers.store(false, SeqCst);
     assert_eq!(queue.read(&values)?, [1; LEN]);
+    Ok(())
+}
+
+fn growing_replica_does_not_inherit_the_loss_of_a_neighbour() -> Result<()> {
+    let ((device, probes), other) = (spy::open(|_| {}), interpreter(32).queue(Order::OutOfOrder)?);
+    let (queue, values) = (device.queue(Order::InOrder)?, Buffer::roaming(&[1; 3 * LEN])?);
+    let (lost, kept) = (values.slice(..LEN)?, values.slice(LEN..2 * LEN - 1)?);
+    other.fill(&values.slice(..2 * LEN)?, 7)?.wait()?;
+    queue.fill(&lost, 0)?.wait()?;
+    probes.is_stalled.store(true, SeqCst);
+    queue.launch(add(1, &lost).over(LEN))?;
+    other.copy(&lost, &other.zeros(LEN)?)?;
+    other.fill(&values.slice(2 * LEN - 1..)?, 9)?;
+    probes.dead.store(true, SeqCst);
+    probes.is_stalled.store(false, SeqCst);
+    assert_error!(other.read(&lost), Error::DeviceLost { .. });
+    assert_eq!(other.read(&kept)?, [7; LEN - 1]);
+    Ok(())
+}
+
+fn replica_stays_if_it_cannot_be_saved() -> Result<()> {
+    let ((_, probes, queue), values) = (small_device()?, Buffer::roaming_zeros(MEMORY * 3 / 5)?);
+    queue.fill(&values, 7u8)?.wait()?;
+    probes.refuse_transfers.store(true, SeqCst);
+    assert_error!(queue.uninit::<u8>(values.len()), Error::Driver { .. });
+    probes.refuse_transfers.store(false, SeqCst);
+    queue.uninit::<u8>(values.len())?;
+    assert!(queue.read(&values)? == vec![7; values.len()]);
+    Ok(())
+}
+
+fn host_tasks_stream_more_than_a_device_holds() -> Result<()> {
+    const PART: usize = MEMORY / 4 / 8;
+    let ((device, _, queue), values) = (small_device()?, Buffer::roaming_zeros(16 * PART)?);
+    let pinned = device.pinned::<u32>(PART)?;
+    for index in 0..16 {
+        let part = values.slice(index * PART..(index + 1) * PART)?;
+        queue.host_task((), &pinned, move |(), loaded| {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            loaded.fill(index as u32);
+            Ok(())
+        })?;
+        queue.copy(&pinned, &part)?;
+        queue.launch(mark(&part).over(1))?;
+    }
+    assert_eq!(
+        queue.read_view(&values.view([16, PART])?.index_axis(1, 0)?)?,
+        Vec::from_iter(1..17)
+    );
+    Ok(())
+}
+
+fn threads_share_a_small_device() -> Result<()> {
+    let (_, _, queue) = small_device()?;
+    let work = || {
+        let values = Buffer::roaming_zeros(MEMORY / 4 * 3 / 5)?;
+        (0..40).try_for_each(|_| queue.launch(mark(&values).over(1)).map(drop))?;
+        queue.read(&values.slice(..1)?)
+    };
+    std::thread::scope(|scope| {
+        for thread in [(); 3].map(|()| scope.spawn(work)) {
+            assert_eq!(thread.join().expect("no thread panics")?, [40]);
+        }
+        Ok(())
+    })
+}
+
+fn transfers_go_by_the_host_when_the_device_is_full() -> Result<()> {
+    let ((_, _, queue), data) = (small_device()?, vec![3u8; MEMORY / 3]);
+    let (ordinary, values) = (queue.zeros(MEMORY * 3 / 4)?, Buffer::roaming_zeros(data.len())?);
+    queue.write(&values, &data)?;
+    queue.copy(&values, &ordinary.slice(..data.len())?)?;
+    assert!(queue.read(&values)? == data && queue.read(&ordinary.slice(..data.len())?)? == data);
     Ok(())
 }
 

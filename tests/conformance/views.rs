@@ -18,6 +18,7 @@ cases![
     irregular_views_stay_correct,
     discard_clears_marks_and_is_ordered_as_a_write,
     scratch_and_uninit_can_be_recorded,
+    recorded_uninit_keeps_no_failure_from_an_earlier_replay,
 ];
 
 pub(crate) mod pairs {
@@ -222,6 +223,20 @@ fn discard_clears_marks_and_is_ordered_as_a_write(rig: &Rig) -> Result<()> {
     queue.launch(spoil_view(&buffer.view([4])?).over(1))?;
     queue.replay(&rig.device.record(|queue| queue.discard(&buffer).map(drop))?)?;
     queue.read(&buffer).map(drop)
+}
+
+fn recorded_uninit_keeps_no_failure_from_an_earlier_replay(rig: &Rig) -> Result<()> {
+    let (queue, [from, to]) = (rig.queue(Order::InOrder)?, rig.buffers([1, 0])?);
+    let graph = rig.device.record(|queue| {
+        let doubled = queue.uninit(from.len())?;
+        queue.launch(crate::rig::sum(&from, &from, &doubled).over(from.len()))?;
+        queue.copy(&doubled, &to).map(drop)
+    })?;
+    queue.launch(crate::rig::spoil(&from).over(1))?;
+    assert_error!(queue.replay(&graph)?.wait(), Error::KernelFault { .. });
+    queue.fill(&from, 2).and_then(|_| queue.replay(&graph))?;
+    assert_eq!((queue.read(&to)?[0], graph.nodes().len()), (4, 2));
+    Ok(())
 }
 
 fn scratch_and_uninit_can_be_recorded(rig: &Rig) -> Result<()> {

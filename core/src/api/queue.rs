@@ -294,7 +294,7 @@ impl Queue {
         self.now().scratch(len)
     }
 
-    /// Like [`Queue::scratch`], with unspecified contents and no command. They may be those of a dropped buffer.
+    /// Like [`Queue::scratch`], with unspecified contents, at no cost. They may be those of a dropped buffer.
     #[track_caller]
     pub fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.now().uninit(len)

@@ -92,25 +92,26 @@ impl After<'_> {
     /// A new buffer of `len` zeroed elements.
     #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        self.refuse_if_recording(CallSite::here("zeros"))?;
-        self.scratch(len)
+        let site = CallSite::here("zeros");
+        self.refuse_if_recording(site).and_then(|()| self.zeros_as(site, len))
     }
 
     /// Like [`After::zeros`], and allowed while recording.
     #[track_caller]
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let buffer = self.uninit(len)?;
-        self.fill_as(CallSite::here("zeros"), Role::FirstContents, &buffer, &[0]).map(|_| buffer)
+        self.zeros_as(CallSite::here("scratch"), len)
     }
 
-    /// A new buffer of `len` elements with any contents, which takes no command.
+    /// A new buffer of `len` elements with any contents, which costs the device nothing.
     #[track_caller]
     pub fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let site = CallSite::here("uninit");
         let buffer = self.allocate(site, len)?;
-        self.recorder
-            .iter()
-            .try_for_each(|it| it.note_scratch(site, buffer.access("", Mode::Write)))?;
+        // A replay must not find the failure marks of the one before it.
+        if self.recorder.is_some() {
+            let accesses = smallvec![buffer.access("buffer", Mode::Write)];
+            self.request(site, Role::FirstContents, Request::Discard(accesses))?;
+        }
         Ok(buffer)
     }
 
@@ -150,8 +151,17 @@ impl After<'_> {
 
     fn allocate<T: Pod>(&self, site: CallSite, len: usize) -> Result<Buffer<T>> {
         let context = self.context();
-        with_room(context, site, || reclaim::allocate::<T>(context, &context.memory, len))
-            .map(Buffer::new)
+        let allocate = || reclaim::allocate::<T>(context, &context.memory, len);
+        let buffer = Buffer::new(with_room(context, site, allocate)?);
+        if let Some(recorder) = self.recorder {
+            recorder.note_scratch(site, buffer.access("", Mode::Write))?;
+        }
+        Ok(buffer)
+    }
+
+    fn zeros_as<T: Pod>(&self, site: CallSite, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.allocate(site, len)?;
+        self.fill_as(site, Role::FirstContents, &buffer, &[0]).map(|_| buffer)
     }
 
     /// Enqueues a write or a read of memory that is of the queue's device, or roams.
@@ -166,7 +176,8 @@ impl After<'_> {
         writers: Option<&mut Vec<Arc<Command>>>,
         work: impl FnOnce(&Access) -> Result<Work<'work>>,
     ) -> Result<Event> {
-        self.enqueue_placed(site, role, smallvec![access], Need::DeviceOrHost, writers, |placed| {
+        let need = if access.mode.writes() { Need::DeviceOrHost } else { Need::Anywhere };
+        self.enqueue_placed(site, role, smallvec![access], need, writers, |placed| {
             check_owner(self.context().device, site, &placed)?;
             let work = work(&placed[0])?;
             // SAFETY: passed on to the caller.

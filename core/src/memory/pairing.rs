@@ -94,7 +94,7 @@ impl Pairing {
         Self::merged(self.run, axes)
     }
 
-    /// Splits off the axis with this index, if there is one, from the others.
+    /// Splits off the axis with this index from the others.
     pub(crate) fn without(&self, index: usize) -> (Axis, Self) {
         let mut axes = self.axes.clone();
         (axes.remove(index), Self { run: self.run, axes })

@@ -83,6 +83,7 @@ impl Version {
             (it.pending().is_some(), backend(it.at) != backend(target), it.at.is_none())
         };
         let loss = || self.holders.iter().find_map(|holder| holder.check().err());
+        // A version always has a holder, so the last error is never used.
         self.sound_holders().min_by_key(cost).ok_or_else(|| loss().unwrap_or(Error::Forked))
     }
 
@@ -102,8 +103,8 @@ pub(crate) struct Move {
     pub(crate) footprint: Footprint,
     /// Absent for zeroes.
     pub(crate) source: Option<Arc<Allocation>>,
-    /// The moves that bring those bytes to the source.
-    pub(crate) arrivals: Vec<Arc<Command>>,
+    /// The move that brings those bytes to the source.
+    pub(crate) arrival: Option<Arc<Command>>,
     held_writer: Option<*const Command>,
 }
 
@@ -243,6 +244,18 @@ impl Replicas {
         })
     }
 
+    /// The moves that must succeed before another holder has all that a device holds within `span`.
+    pub(crate) fn saves(&self, device: &'static Device, span: Range<usize>) -> Vec<Arc<Command>> {
+        let mut saves = Vec::new();
+        self.versions.pieces(&Footprint::contiguous(span), |_, version| {
+            let version = version.filter(|it| it.holder(Some(device)).is_some());
+            let others = version.into_iter().flat_map(Version::sound_holders);
+            let arrivals = others.filter(|it| it.at != Some(device)).map(Holder::pending);
+            saves.extend(arrivals.min_by_key(Option::is_some).flatten().cloned());
+        });
+        saves
+    }
+
     /// Moves for the pieces of a footprint for which `source` gives one, with neighbours joined.
     fn plan<'a>(
         &'a self,
@@ -258,8 +271,8 @@ impl Replicas {
         for (piece, version, holder) in stale {
             let (holder, held_writer) = (holder?, version.held_writer());
             let mut add = |footprint: Footprint, source: Option<&Arc<Allocation>>| {
-                let arrivals = Vec::from_iter(source.and(holder.pending()).cloned());
-                moves.push(Move { footprint, source: source.cloned(), arrivals, held_writer });
+                let arrival = source.and(holder.pending()).cloned();
+                moves.push(Move { footprint, source: source.cloned(), arrival, held_writer });
             };
             match holder.at {
                 _ if version.is_zero && may_fill => add(piece, None),
@@ -313,9 +326,11 @@ impl Replicas {
     }
 }
 
-/// Fewer moves for the same bytes.
+/// Fewer moves for the same bytes. Those with different arrivals stay apart, so that none inherits the other's failure.
 fn joined(mut moves: Vec<Move>) -> Vec<Move> {
-    let kind = |it: &Move| (it.source.as_ref().map(Arc::as_ptr), it.held_writer);
+    let kind = |it: &Move| {
+        (it.source.as_ref().map(Arc::as_ptr), it.arrival.as_ref().map(Arc::as_ptr), it.held_writer)
+    };
     moves.sort_by_key(|it| (kind(it), it.footprint.span().start));
     let mut kept = Vec::<Move>::new();
     for mut next in moves {
@@ -326,9 +341,7 @@ fn joined(mut moves: Vec<Move>) -> Vec<Move> {
                 Some((index, it.footprint.joined(&next.footprint).filter(|_| is_near)?))
             })
         {
-            let mut earlier = kept.remove(index);
-            earlier.arrivals.append(&mut next.arrivals);
-            next = Move { footprint: both, ..earlier };
+            next = Move { footprint: both, ..kept.remove(index) };
         }
         kept.push(next);
     }

@@ -153,10 +153,23 @@ impl Command {
 
     /// Whether this host task, which is not done, is among `commands` or holds one of them back.
     pub(crate) fn holds_back<'a>(&self, commands: impl IntoIterator<Item = &'a Arc<Self>>) -> bool {
+        Self::any_holding_back(commands, |command| std::ptr::eq(command, self))
+    }
+
+    /// Whether a user event that is not done holds it back.
+    pub(crate) fn waits_for_user_event(self: &Arc<Self>) -> bool {
+        Self::any_holding_back([self], |command| command.device.is_none() && !command.is_done())
+    }
+
+    /// Whether `test` holds for one of `commands`, or for a user event or a host task that they wait for.
+    fn any_holding_back<'a>(
+        commands: impl IntoIterator<Item = &'a Arc<Self>>,
+        test: impl Fn(&Self) -> bool,
+    ) -> bool {
         let (mut unvisited, mut seen) =
             (Vec::from_iter(commands.into_iter().cloned()), FxHashSet::default());
         while let Some(command) = unvisited.pop() {
-            if std::ptr::eq(&*command, self) {
+            if test(&command) {
                 return true;
             }
             if command.may_wait_for_program() && seen.insert(Arc::as_ptr(&command)) {

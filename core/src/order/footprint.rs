@@ -162,9 +162,11 @@ impl Footprint {
             parts.map(move |part| part.moved_to(part.span.start - index * pitch))
         };
         match self.rows.as_deref() {
+            // Each of its rows spans some of the grid's, and is laid there by itself.
             Some(own) if own.pitch > pitch => (0..self.count()).try_for_each(|index| {
                 own.row.moved_to(self.span.start + index * own.pitch).fold(pitch, visit)
             }),
+            // Each row of the grid gets another pattern.
             Some(own) if !pitch.is_multiple_of(own.pitch) => (first..end)
                 .try_for_each(|index| in_row(index).try_for_each(|it| visit(index..index + 1, it))),
             _ => {

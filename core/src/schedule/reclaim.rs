@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -106,11 +107,26 @@ fn wait_for_abandoned(context: &Context, pool: &Pool) -> bool {
     {
         return true;
     }
+    wait_for_use(pool, None)
+}
+
+/// The same for a command that may be in no stream. See [`wait_for`].
+pub(crate) fn wait_for_use(pool: &Pool, patience: Option<Instant>) -> bool {
     let will_free = |(command, allocation): &&Use| {
         !command.is_done()
-            && needs_no_help(command)
             && allocation.upgrade().is_some_and(|it| it.is_abandoned())
+            && (needs_no_help(command) || patience.is_some() && !command.waits_for_user_event())
     };
     let found = USES.lock().get(&key(pool)).and_then(|uses| uses.iter().find(will_free).cloned());
-    found.is_some_and(|(command, _)| wait::block(&command).is_ok())
+    found.is_some_and(|(command, _)| wait_for(&command, patience))
+}
+
+/// Waits for a command that is sure to complete, and says whether it has. A host task may be waiting for this thread, so
+/// for a command behind one it waits only until `patience` ends.
+pub(crate) fn wait_for(command: &Arc<Command>, patience: Option<Instant>) -> bool {
+    match needs_no_help(command) {
+        true => wait::block(command).is_ok(),
+        false if patience.is_none() || command.waits_for_user_event() => false,
+        false => wait::block_until(command, patience).unwrap_or(false),
+    }
 }

@@ -24,7 +24,7 @@ pub(super) struct Entry {
     /// The earlier entries in its wait list.
     pub(super) waits: Vec<usize>,
     pub(super) request: Request,
-    /// What it touches, which is nothing if it does nothing. A roaming buffer stands there itself, and not a replica.
+    /// What it touches, which is nothing if it has no items or bytes. A roaming buffer stands there itself, and not a replica.
     pub(super) accesses: Vec<Access>,
     pub(super) does_something: bool,
     /// Each follows the one before it. They are absent if they depend on where roaming buffers have their replicas.
@@ -50,10 +50,13 @@ impl Entry {
         let asked = self.request.accesses().cloned().unwrap_or_default();
         let (placement, placed) = Placement::new(context, self.site, &asked, Need::Device)?;
         drop(placement);
-        let nodes = self.nodes_in(context, placed)?;
+        let mut nodes = self.nodes_in(context, placed)?;
         let memory = nodes.first().and_then(|node| node.memory.as_ref());
         let touched = memory.map_or(&[][..], |memory| &memory.accesses);
         self.accesses = touched.iter().map(|access| in_same_buffer(access, &asked)).collect();
+        if matches!(self.request, Request::Discard(_)) {
+            nodes.clear();
+        }
         self.does_something = !nodes.is_empty();
         self.nodes = (!self.does_something || !any_roaming(&asked)).then_some(nodes);
         Ok(())

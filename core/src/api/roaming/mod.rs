@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 pub(super) use room::{KeptBatch, with_room};
 
 use crate::context::Context;
-use crate::error::{CallSite, Result};
+use crate::error::{CallSite, Error, Result};
 use crate::memory::{Access, Accesses, Allocation, Replicas, Whereabouts};
 use crate::order::{Command, Footprint};
 use mover::Moves;
@@ -23,8 +23,10 @@ use mover::Moves;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Need {
     Device,
-    /// A copy, a write or a read. What would take over half of the device stays on the host.
+    /// A copy or a write. What would take over half of the device, or finds no room there, stays on the host.
     DeviceOrHost,
+    /// A read. It uses the host's copy unless the device has a replica.
+    Anywhere,
     /// A discard.
     Nowhere,
 }
@@ -64,7 +66,7 @@ impl<'a> Placement<'a> {
         context: &'static Context,
         site: CallSite,
         accesses: &'a [Access],
-        need: Need,
+        mut need: Need,
     ) -> Result<(Self, Accesses)> {
         let mut buffers = SmallVec::<[_; 4]>::new();
         for Access { allocation, .. } in accesses {
@@ -82,7 +84,14 @@ impl<'a> Placement<'a> {
             }
             drop(placement);
             let wanted = accesses.iter().filter(|access| need.calls_for_replica(context, access));
-            room::provide(context, site, wanted)?;
+            match room::provide(context, site, wanted, need) {
+                Err(Error::OutOfMemory { .. } | Error::LimitExceeded { .. })
+                    if need == Need::DeviceOrHost =>
+                {
+                    need = Need::Anywhere
+                }
+                result => result?,
+            }
         }
     }
 

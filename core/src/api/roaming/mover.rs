@@ -66,7 +66,7 @@ impl Moves {
         &mut self,
         replicas: &mut Replicas,
         target: &Arc<Allocation>,
-        Move { footprint, source, arrivals, .. }: Move,
+        Move { footprint, source, arrival, .. }: Move,
     ) -> Result<Arc<Command>> {
         let (context, site, mover) = (self.context, self.site, Mover::of(self.context)?);
         let access = |allocation: &Arc<Allocation>, mode: Mode| Access {
@@ -89,7 +89,7 @@ impl Moves {
             role: Role::Move,
             kind: Kind::Move,
             waits: &[],
-            arrivals: &arrivals,
+            arrivals: arrival.as_slice(),
             writers: None,
             admit,
         };

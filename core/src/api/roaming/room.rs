@@ -1,10 +1,14 @@
 //! Makes replicas, and evicts others when their device is full.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::Need;
 use super::mover::Moves;
 use crate::backend::ALIGNMENT;
 use crate::batch::Batch;
@@ -64,15 +68,35 @@ impl KeptBatch {
 /// A span of a roaming buffer that has to lie in one replica.
 type Wanted<'a> = (&'a Arc<Allocation>, Range<usize>);
 
+/// How long a launch waits for room that host tasks hold up.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How often a thread tries again while others are making or evicting replicas, and how long it pauses at first.
+const RETRIES: u32 = 30;
+const PAUSE: Duration = Duration::from_micros(100);
+
+/// The number of threads that are in [`provide`].
+static PROVIDERS: AtomicUsize = AtomicUsize::new(0);
+
+/// A call that needs memory of a device.
+#[derive(Clone, Copy)]
+struct Room {
+    context: &'static Context,
+    site: CallSite,
+    /// Until when it waits for commands that are behind host tasks, if it does.
+    patience: Option<Instant>,
+}
+
 /// Calls `allocate`, and again after evicting for as long as the device is out of memory and has replicas.
 pub(in crate::api) fn with_room<T>(
     context: &'static Context,
     site: CallSite,
     allocate: impl Fn() -> Result<T>,
 ) -> Result<T> {
+    let room = Room { context, site, patience: None };
     loop {
         match allocate() {
-            Err(Error::OutOfMemory { bytes, .. }) if evict(context, site, bytes, |_, _| true)? => {}
+            Err(Error::OutOfMemory { bytes, .. }) if room.evict(bytes, |_, _| true)? => {}
             result => return result,
         }
     }
@@ -83,6 +107,7 @@ pub(super) fn provide<'a>(
     context: &'static Context,
     site: CallSite,
     accesses: impl Iterator<Item = &'a Access>,
+    need: Need,
 ) -> Result<()> {
     let mut wanted = Vec::from_iter(accesses.map(|it| (&it.allocation, it.footprint.span())));
     wanted.sort_by_key(|(buffer, span)| (Arc::as_ptr(buffer), span.start));
@@ -91,111 +116,151 @@ pub(super) fn provide<'a>(
         both.end = if overlaps { both.end.max(span.end) } else { both.end };
         overlaps
     });
-    let attempt = || wanted.iter().try_for_each(|one| make_replica(context, site, one, &wanted));
-    match attempt() {
-        // A replica that is far larger than the part which is wanted of it may be in the way.
-        Err(Error::OutOfMemory { .. }) if evict(context, site, usize::MAX, |_, _| true)? => {
-            attempt()
-        }
-        result => result,
-    }
+    let patience = (need == Need::Device).then(|| Instant::now() + PATIENCE);
+    PROVIDERS.fetch_add(1, Relaxed);
+    let result = Room { context, site, patience }.make_replicas(&wanted);
+    PROVIDERS.fetch_sub(1, Relaxed);
+    result
 }
 
-/// It evicts none that has one of `all`.
-fn make_replica(
-    context: &'static Context,
-    site: CallSite,
-    (buffer, wanted): &Wanted<'_>,
-    all: &[Wanted<'_>],
-) -> Result<()> {
-    let (device, pool) = (context.device, &context.memory);
-    let Some(replicas) = buffer.replicas() else { return Ok(()) };
-    let is_spare = |owner: &Arc<Allocation>, replica: &Replica| {
-        let lies_in =
-            |span: &Range<usize>| replica.span.start <= span.start && span.end <= replica.span.end;
-        !all.iter().any(|(buffer, span)| Arc::ptr_eq(buffer, owner) && lies_in(span))
-    };
-    // So that an offset in the replica is as well aligned as the same in an ordinary buffer.
-    let alignment = device.info.description.native_alignment.max(ALIGNMENT);
-    let base_of = |span: &Range<usize>| span.start / alignment * alignment;
-    Limit::Allocation.check(
-        device.spec(),
-        (wanted.end - base_of(wanted)) as u128,
-        pool.max_block,
-    )?;
-    loop {
-        let mut locked = replicas.lock();
-        if locked.covering(device, wanted).is_some() {
-            return Ok(());
+impl Room {
+    fn make_replicas(self, wanted: &[Wanted<'_>]) -> Result<()> {
+        let mut retries = 0;
+        loop {
+            let result = wanted.iter().try_for_each(|one| self.make_replica(one, wanted));
+            // Memory may be on its way between another thread's replicas and the pool.
+            let is_contended =
+                PROVIDERS.load(Relaxed) > 1 || self.context.memory.abandoned.load(Relaxed) > 0;
+            if !matches!(result, Err(Error::OutOfMemory { .. }))
+                || self.patience.is_none()
+                || retries > if is_contended { RETRIES } else { 1 }
+            {
+                return result;
+            }
+            // A replica that is far larger than the part which is wanted of it may be in the way.
+            self.evict(usize::MAX, |_, _| true)?;
+            std::thread::sleep(PAUSE * retries);
+            retries += 1;
         }
-        let span = locked.span_for(device, wanted);
-        drop(locked);
-        let size = span.end - base_of(&span);
-        if size > pool.max_block {
-            evict(context, site, usize::MAX, |owner, replica| {
+    }
+
+    /// To make room, it spares the replicas that cover the command's other spans, which are in `all`.
+    fn make_replica(self, (buffer, wanted): &Wanted<'_>, all: &[Wanted<'_>]) -> Result<()> {
+        let Self { context, site, patience } = self;
+        let (device, pool) = (context.device, &context.memory);
+        let Some(replicas) = buffer.replicas() else { return Ok(()) };
+        let is_spare = |owner: &Arc<Allocation>, replica: &Replica| {
+            let lies_in = |span: &Range<usize>| {
+                replica.span.start <= span.start && span.end <= replica.span.end
+            };
+            !all.iter().any(|(buffer, span)| Arc::ptr_eq(buffer, owner) && lies_in(span))
+        };
+        // So that an offset in the replica is as well aligned as the same in an ordinary buffer.
+        let alignment = device.info.description.native_alignment.max(ALIGNMENT);
+        let base_of = |span: &Range<usize>| span.start / alignment * alignment;
+        let least = wanted.end - base_of(wanted);
+        Limit::Allocation.check(device.spec(), least as u128, pool.max_block)?;
+        loop {
+            let mut locked = replicas.lock();
+            if locked.covering(device, wanted).is_some() {
+                return Ok(());
+            }
+            let span = locked.span_for(device, wanted);
+            drop(locked);
+            let size = span.end - base_of(&span);
+            let is_merged = |owner: &Arc<Allocation>, replica: &Replica| {
                 Arc::ptr_eq(owner, buffer)
                     && replica.span.start < span.end
                     && span.start < replica.span.end
-            })?;
-            continue;
-        }
-        let lease = match reclaim::lease(context, pool, size as u128) {
-            Err(Error::OutOfMemory { .. }) if evict(context, site, size, is_spare)? => continue,
-            lease => lease?,
-        };
-        let (new, mut moves) =
-            (buffer.new_replica(pool, lease, base_of(&span)), Moves::new(context, site));
-        let mut locked = replicas.lock();
-        if locked.span_for(device, wanted) == span && locked.covering(device, wanted).is_none() {
-            if locked.has_stayed_home() {
-                BUFFERS.add(buffer);
+            };
+            if size > pool.max_block {
+                self.evict(usize::MAX, is_merged)?;
+                continue;
             }
-            // If a move is refused, the old replicas stay, and those before it only repeat what these hold.
-            for planned in locked.moves_from(device, span.clone(), false)? {
-                moves.accept(&mut locked, new.allocation(), planned)?;
+            let lease = match reclaim::lease(context, pool, size as u128) {
+                Err(Error::OutOfMemory { .. })
+                    if reclaim::wait_for_use(pool, patience) || self.evict(size, is_spare)? =>
+                {
+                    continue;
+                }
+                lease => lease?,
+            };
+            let (new, mut moves) =
+                (buffer.new_replica(pool, lease, base_of(&span)), Moves::new(context, site));
+            let mut locked = replicas.lock();
+            if locked.span_for(device, wanted) == span && locked.covering(device, wanted).is_none()
+            {
+                if locked.has_stayed_home() {
+                    BUFFERS.add(buffer);
+                }
+                // If a move is refused, the old replicas stay, and those before it only repeat what these hold.
+                for planned in locked.moves_from(device, span.clone(), false)? {
+                    moves.accept(&mut locked, new.allocation(), planned)?;
+                }
+                locked.add(device, span, new);
+                return Ok(());
             }
-            locked.add(device, span, new);
-            return Ok(());
         }
     }
-}
 
-/// Evicts replicas that `may_go` until that frees `bytes`: the idle ones first, and of those the least recently used.
-/// Says whether there were any.
-fn evict(
-    context: &'static Context,
-    site: CallSite,
-    bytes: usize,
-    may_go: impl Fn(&Arc<Allocation>, &Replica) -> bool,
-) -> Result<bool> {
-    let of_device = |kept: &&Arc<KeptBatch>| std::ptr::eq(kept.context, context);
-    let dropped = Vec::from_iter(
-        KEPT_BATCHES.live().iter().filter(of_device).filter_map(|it| it.latest.lock().take()),
-    );
-    let had_batches = !dropped.is_empty();
-    drop(dropped);
-    let (device, buffers, mut candidates) = (context.device, BUFFERS.live(), Vec::new());
-    for (buffer, replicas) in buffers.iter().filter_map(|it| Some((it, it.replicas()?))) {
-        for replica in
-            replicas.lock().overlapping(device, 0..usize::MAX).filter(|it| may_go(buffer, it))
-        {
-            let is_busy = Arc::strong_count(replica.allocation()) > 1;
-            candidates.push(((is_busy, replica.last_used), buffer, replicas, replica.span.clone()));
-        }
-    }
-    candidates.sort_by_key(|(rank, ..)| *rank);
-    let mut freed = 0;
-    for (_, buffer, replicas, span) in &candidates {
-        let mut moves = Moves::new(context, site);
-        let mut locked = replicas.lock();
-        // Another thread may have replaced it since.
-        if freed < bytes && locked.overlapping(device, span.clone()).all(|it| it.span == *span) {
-            for planned in locked.moves_from(device, span.clone(), true)? {
-                moves.accept(&mut locked, buffer.tracked(), planned)?;
+    /// Evicts replicas that `may_go` until that frees `bytes`: the idle ones first, and of those the least recently
+    /// used. Says whether there were any.
+    fn evict(
+        self,
+        bytes: usize,
+        may_go: impl Fn(&Arc<Allocation>, &Replica) -> bool,
+    ) -> Result<bool> {
+        let of_device = |kept: &&Arc<KeptBatch>| std::ptr::eq(kept.context, self.context);
+        let dropped = Vec::from_iter(
+            KEPT_BATCHES.live().iter().filter(of_device).filter_map(|it| it.latest.lock().take()),
+        );
+        let had_batches = !dropped.is_empty();
+        drop(dropped);
+        let (device, buffers, mut candidates) = (self.context.device, BUFFERS.live(), Vec::new());
+        for (buffer, replicas) in buffers.iter().filter_map(|it| Some((it, it.replicas()?))) {
+            let locked = replicas.lock();
+            for replica in locked.overlapping(device, 0..usize::MAX).filter(|it| may_go(buffer, it))
+            {
+                let is_busy = Arc::strong_count(replica.allocation()) > 1;
+                candidates.push(((is_busy, replica.last_used), buffer, replica.span.clone()));
             }
-            locked.remove(device, span.clone());
-            freed += span.len();
         }
+        candidates.sort_by_key(|(rank, ..)| *rank);
+        let mut freed = 0;
+        for (_, buffer, span) in candidates {
+            if freed < bytes {
+                self.save_and_drop(buffer, &span)?;
+                freed += span.len();
+            }
+        }
+        Ok(had_batches || freed > 0)
     }
-    Ok(had_batches || !candidates.is_empty())
+
+    /// Evicts one replica. It stays if what it alone holds cannot be saved, as far as this thread can wait to learn that.
+    fn save_and_drop(self, buffer: &Arc<Allocation>, span: &Range<usize>) -> Result<()> {
+        let (device, Some(replicas)) = (self.context.device, buffer.replicas()) else {
+            return Ok(());
+        };
+        for has_waited in [false, true] {
+            let (mut moves, mut own) = (Moves::new(self.context, self.site), Vec::new());
+            let mut locked = replicas.lock();
+            // Another thread may have replaced it since.
+            if locked.overlapping(device, span.clone()).any(|replica| replica.span != *span) {
+                break;
+            }
+            for planned in locked.moves_from(device, span.clone(), true)? {
+                own.push(moves.accept(&mut locked, buffer.tracked(), planned)?);
+            }
+            let saves = locked.saves(device, span.clone());
+            if saves.is_empty() || has_waited {
+                locked.remove(device, span.clone());
+                break;
+            }
+            drop(locked);
+            moves.dispatch();
+            saves.iter().for_each(|save| _ = reclaim::wait_for(save, self.patience));
+            own.iter().filter(|save| save.is_done()).try_for_each(|save| save.outcome())?;
+        }
+        Ok(())
+    }
 }

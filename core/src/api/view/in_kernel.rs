@@ -85,6 +85,11 @@ impl<'a, T, const N: usize> ViewMut<'a, T, N> {
         Self { layout: Layout::dense(shape, elements.len()), elements }
     }
 
+    /// As [`View::get`].
+    pub fn get(&self, index: [usize; N]) -> Option<&T> {
+        self.as_view().get(index)
+    }
+
     /// The same elements, only to read.
     pub fn as_view(&self) -> View<'_, T, N> {
         View { elements: &*self.elements, layout: self.layout }

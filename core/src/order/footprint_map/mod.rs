@@ -260,6 +260,8 @@ impl<T: Clone> Editor<'_, T> {
         segments.take(bytes, |cloned| *self.made += cloned.for_each(self.prepare))
     }
 
+    /// Edits the bytes of a footprint. A strided one is first cut where the segments change. Each part then lies in one
+    /// stretch, which becomes rows of a pitch that suits both, and the edit goes to the places within a row.
     fn apply(&mut self, segments: &mut Segments<T>, footprint: &Footprint) {
         let span = footprint.span();
         let Some(pitch) = footprint.pitch() else { return self.apply_to_range(segments, span) };
