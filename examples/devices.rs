@@ -26,6 +26,7 @@ fn show(device: &Device) {
         Capability::F64,
         Capability::Atomic64,
         Capability::DeviceFence,
+        Capability::MatrixUnits,
         Capability::ConcurrentSlices,
         Capability::NativeOutOfOrder,
         Capability::NativeCode,

@@ -46,9 +46,10 @@ mod devices;
 pub use anabranch_core::{
     After, AxisRange, Bounds, Buffer, BufferView, Call, CallSite, Capability, Change, Completion,
     DeviceInfo, DeviceKind, DeviceSpec, DriverError, Error, Event, Extent, Graph, GraphEdge,
-    Launch, LayoutProblem, Limit, Order, Outcome, Pinned, PinnedRanges, PinnedView, Priority,
-    Queue, QueueBuilder, QueueStatistics, Ranges, ReadGuard, Reading, Reason, RecordingProblem,
-    Result, Storage, Timestamp, UserEvent, View, ViewMut, WriteGuard, native, trace,
+    Launch, LayoutProblem, LeftTile, Limit, Order, Outcome, Pinned, PinnedRanges, PinnedView,
+    Priority, Queue, QueueBuilder, QueueStatistics, Ranges, ReadGuard, Reading, Reason,
+    RecordingProblem, Result, RightTile, Storage, SumTile, TILE_SIDE, TileElement, Timestamp,
+    UserEvent, View, ViewMut, WriteGuard, native, trace,
 };
 pub use anabranch_ir::{Dialect, FaultKind, Line};
 pub use anabranch_lang::{
@@ -66,8 +67,9 @@ pub use crate::devices::Device;
 pub mod prelude {
     pub use crate::lang::*;
     pub use crate::{
-        Buffer, BufferView, Device, DeviceFn, Event, Float, Graph, Integer, Number, Order, Packed,
-        Pinned, Priority, Queue, Timestamp, UserEvent, View, ViewMut, device, device_fn, kernel,
+        Buffer, BufferView, Device, DeviceFn, Event, Float, Graph, Integer, LeftTile, Number,
+        Order, Packed, Pinned, Priority, Queue, RightTile, SumTile, TILE_SIDE, Timestamp,
+        UserEvent, View, ViewMut, device, device_fn, kernel,
     };
 }
 
@@ -118,3 +120,7 @@ struct GraphsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tracing.md")]
 struct TracingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tiles.md")]
+struct TilesPage;

@@ -20,7 +20,7 @@ use anabranch_core::backend::{
     Stream, StreamOptions, host_cores, host_free_memory, host_memory,
 };
 use anabranch_core::{Capability, DeviceKind, env};
-use anabranch_ir::{Kernel, MAX_GROUP_SIZE};
+use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
 
 use shuffle::Shuffler;
 use step::Signal;
@@ -77,6 +77,10 @@ unsafe impl Driver for Cpu {
             // As much as the largest GPUs have, so that their kernels can be checked here.
             shared_memory: 256 << 10,
             subgroup_size: self.lanes,
+            // The same as the GPUs with such subgroups have, so that their kernels can be checked here.
+            matrix_units: Dialect::Cuda
+                .matrix_units(self.lanes)
+                .or(Dialect::Hip.matrix_units(self.lanes)),
             dialect: None,
             native_alignment: 1,
             capabilities: vec![

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use anabranch_core::backend::{Description, DriverResult, Opened};
 use anabranch_core::{Capability, DeviceKind, gpu};
-use anabranch_ir::Dialect;
+use anabranch_ir::{Dialect, MatrixUnits};
 use cudarc::driver::sys::{CUdevice, CUdevice_attribute as Attribute};
 
 use crate::calls::Cuda;
@@ -58,6 +58,7 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
         shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
             .max(attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?),
         subgroup_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+        matrix_units: (major >= 8).then_some(MatrixUnits::Mma),
         dialect: Some(Dialect::Cuda),
         native_alignment: 1,
         capabilities: [

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_uint};
 
 use anabranch_core::backend::{Description, DriverError, DriverResult, Opened};
 use anabranch_core::{Capability, DeviceKind, gpu};
-use anabranch_ir::Dialect;
+use anabranch_ir::{Dialect, MatrixUnits};
 
 use crate::calls::{Hip, check, hip};
 use crate::hiprtc::Hiprtc;
@@ -49,6 +49,14 @@ fn architecture(table: &Table, ordinal: c_int) -> DriverResult<String> {
     ))
 }
 
+fn matrix_units(architecture: &str) -> Option<MatrixUnits> {
+    let is_among = |families: &[&str]| families.iter().any(|it| architecture.starts_with(it));
+    match is_among(&["gfx90a", "gfx94", "gfx95"]) {
+        true => Some(MatrixUnits::Mfma),
+        false => is_among(&["gfx110", "gfx115", "gfx120"]).then_some(MatrixUnits::Wmma),
+    }
+}
+
 fn describe(
     table: &Table,
     ordinal: c_int,
@@ -84,6 +92,7 @@ fn describe(
         max_items: u32::MAX as usize,
         shared_memory: attribute(sys::hipDeviceAttributeMaxSharedMemoryPerBlock)?,
         subgroup_size: attribute(sys::hipDeviceAttributeWarpSize)?,
+        matrix_units: matrix_units(architecture),
         dialect: Some(Dialect::Hip),
         native_alignment: 1,
         capabilities: vec![

@@ -58,7 +58,8 @@ impl Context {
         // SAFETY: the device is the context's.
         let queue = unsafe { create_command_queue(self.handle.0, self.device.0, properties) };
         let queue = Handle(queue.map_err(failed("clCreateCommandQueue"))?);
-        if self.is_host {
+        // Oclgrind has no threads that go on working, and writes to freed memory if it is called at exit.
+        if self.is_host && !self.identity.contains("Oclgrind") {
             exit::finish_at_exit(queue);
         }
         Ok(queue)

@@ -7,7 +7,7 @@ use anabranch_core::backend::{
     Program, Stream, StreamOptions, host_free_memory,
 };
 use anabranch_core::{Capability, DeviceKind};
-use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
+use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE, MatrixUnits};
 use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use cl3::device::{
     CL_DEVICE_ATOMIC_ORDER_SEQ_CST, CL_DEVICE_ATOMIC_SCOPE_DEVICE, CL_DEVICE_SVM_FINE_GRAIN_BUFFER,
@@ -160,6 +160,8 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),
     ];
     let counts_in_32_bits = device.vendor_id()? == AMD_VENDOR_ID || device.address_bits()? == 32;
+    let has_tensor_cores =
+        platform == NVIDIA && device.compute_capability_major_nv().is_ok_and(|major| major >= 8);
     let driver = format!("{platform} {}", device.driver_version()?);
     // This driver offers more, and then lets no kernel have it. Each would be compiled for both sizes.
     let max_group_size = if driver.starts_with("rusticl 22.") { 32 } else { MAX_GROUP_SIZE };
@@ -180,6 +182,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         max_items: if counts_in_32_bits { u32::MAX as usize } else { usize::MAX },
         shared_memory: device.local_mem_size()? as usize,
         subgroup_size: subgroup_size(&platform, device, has_fence, &has).unwrap_or(1),
+        matrix_units: has_tensor_cores.then_some(MatrixUnits::Mma),
         dialect: Some(Dialect::OpenCl),
         native_alignment: (device.mem_base_addr_align()? as usize / 8).max(1),
         capabilities: capabilities

@@ -3,9 +3,9 @@
 mod abstraction;
 mod cameras;
 mod changing;
-mod cub;
 mod kernels;
 mod launch;
+mod library;
 mod ordinary;
 mod raw;
 mod scaling;
@@ -66,8 +66,9 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             table.row("launch_cudarc", || launch::against_cudarc(device, cuda))?;
             table.row("cameras_replay", || cameras::replayed(device, cuda))?;
             table.row("changing", || changing::against_a_graph(device, cuda))?;
-            table.row("sum", || cub::sum(device, cuda))?;
-            table.row("scan", || cub::scan(device, cuda))?;
+            for (name, case) in library::ROWS {
+                table.row(name, || library::against_nvidia(device, cuda, &case()))?;
+            }
             for (name, setup) in ordinary::ROWS {
                 table.row(name, || ordinary::against_cuda_c(device, cuda, setup))?;
             }
@@ -85,6 +86,9 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             against(table, device, opencl)?;
             table.row("independent", || cameras::independent(device, opencl))?;
             if let Some(twin) = &same_gpu_in("cuda", device) {
+                for (name, case) in library::ROWS {
+                    table.row(name, || library::against_twin(device, twin, &case()))?;
+                }
                 for (name, setup) in ordinary::ROWS {
                     table.row(name, || ordinary::against_twin(device, twin, setup))?;
                 }

@@ -7,7 +7,7 @@ use anabranch::Queue;
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 51] = [
+pub(crate) const NAMES: [&str; 64] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
@@ -32,7 +32,20 @@ pub(crate) const NAMES: [&str; 51] = [
     "stencil",
     "nbody",
     "sum",
+    "reduce",
     "scan",
+    "select",
+    "histogram",
+    "sort",
+    "sort_pairs",
+    "transpose",
+    "gemm_f16",
+    "gemm_bf16",
+    "gemm_f32",
+    "vector_f16",
+    "vector_f32",
+    "layer_f16",
+    "layer_f32",
     "csr",
     "matrix_vector",
     "alignment",
@@ -72,11 +85,20 @@ pub(crate) type Round<'a> = &'a mut dyn FnMut() -> Result;
 pub(crate) struct Seconds([f64; 2]);
 
 pub(crate) fn race(ours: Round<'_>, baseline: Round<'_>) -> Result<Seconds> {
+    race_prepared(&mut || Ok(()), ours, baseline)
+}
+
+/// `prepare` runs before each pair of rounds, and is not timed.
+pub(crate) fn race_prepared(
+    prepare: Round<'_>,
+    ours: Round<'_>,
+    baseline: Round<'_>,
+) -> Result<Seconds> {
     let time = |round: Round<'_>| {
         let start = Instant::now();
         round().map(|()| start.elapsed().as_secs_f64())
     };
-    let rounds = (0..ROUNDS).map(|_| Ok([time(ours)?, time(baseline)?]));
+    let rounds = (0..ROUNDS).map(|_| prepare().and_then(|()| Ok([time(ours)?, time(baseline)?])));
     let rounds = rounds.collect::<Result<Vec<_>>>()?;
     Ok(Seconds([0, 1].map(|contender| {
         let mut times = Vec::from_iter(rounds[1..].iter().map(|round| round[contender]));
@@ -102,9 +124,14 @@ impl Seconds {
 
     /// The rate at which a round moves `bytes`.
     pub(crate) fn rate(self, bytes: usize) -> Figures {
+        self.rate_in(bytes, "GB/s")
+    }
+
+    /// The same for any work, in a `unit` of billions a second.
+    pub(crate) fn rate_in(self, work: usize, unit: &'static str) -> Figures {
         Figures::Measured {
-            both: self.0.map(|seconds| bytes as f64 / seconds / 1e9),
-            unit: "GB/s",
+            both: self.0.map(|seconds| work as f64 / seconds / 1e9),
+            unit,
             batched: None,
         }
     }
@@ -151,7 +178,7 @@ impl Table {
     pub(crate) fn new(json: bool, rows: Vec<String>) -> Self {
         if !json {
             println!(
-                "{:<18}{:>12}{:>12}{:>7}{:>10}{:>10}",
+                "{:<18}{:>12}{:>12}{:>9}{:>10}{:>10}",
                 "", "ours", "baseline", "", "ratio", "batched"
             );
         }
@@ -183,7 +210,7 @@ impl Table {
         } else {
             let batched = batched.map_or(String::new(), |share| format!("{:>9.0}%", 100.0 * share));
             println!(
-                "{name:<18}{ours:>12.2}{baseline:>12.2}{unit:>7}{:>9.3}x{batched}",
+                "{name:<18}{ours:>12.2}{baseline:>12.2}{unit:>9}{:>9.3}x{batched}",
                 ours / baseline
             );
         }

@@ -352,13 +352,9 @@ pub enum Error {
     Forked,
 }
 
-/// For the facade and the kernel library, which cannot build a variant that may grow.
-#[doc(hidden)]
+/// For functions that launch kernels, as those of the library do. Each names the call at its caller's line.
 impl Error {
-    pub fn invalid_spec(spec: &str) -> Self {
-        Self::InvalidSpec { spec: spec.to_owned() }
-    }
-
+    /// An [`Error::Shape`], for a call of the function `command`.
     #[track_caller]
     pub fn shape(
         command: &'static str,
@@ -369,6 +365,7 @@ impl Error {
         Self::Shape { command: CallSite::here(command), argument, expected, actual }
     }
 
+    /// An [`Error::InvalidArgument`], which says that `argument` "must be" what is `expected`.
     #[track_caller]
     pub fn invalid_argument(command: &'static str, argument: &'static str, expected: &str) -> Self {
         Self::InvalidArgument {
@@ -376,6 +373,14 @@ impl Error {
             argument,
             expected: expected.into(),
         }
+    }
+}
+
+/// For the facade, which cannot build a variant that may grow.
+#[doc(hidden)]
+impl Error {
+    pub fn invalid_spec(spec: &str) -> Self {
+        Self::InvalidSpec { spec: spec.to_owned() }
     }
 
     /// Says that a device was asked for by this environment variable.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anabranch_ir::Dialect;
+use anabranch_ir::{Dialect, MatrixUnits};
 
 /// A device's name in the form that `Device::open` takes, such as `cuda:0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +58,8 @@ pub enum Capability {
     Checker,
     /// Kernels that call `fence`, which orders accesses among all groups.
     DeviceFence,
+    /// Hardware that multiplies tiles. Without it they give the same results, by plain arithmetic.
+    MatrixUnits,
 }
 
 impl fmt::Display for Capability {
@@ -70,6 +72,7 @@ impl fmt::Display for Capability {
             Self::NativeCode => "native code",
             Self::Checker => "checked queues",
             Self::DeviceFence => "fences between groups",
+            Self::MatrixUnits => "matrix units",
         })
     }
 }
@@ -89,6 +92,7 @@ pub struct Description {
     pub max_items: usize,
     pub shared_memory: usize,
     pub subgroup_size: usize,
+    pub matrix_units: Option<MatrixUnits>,
     pub dialect: Option<Dialect>,
     /// A buffer that is passed to a native kernel starts at a multiple of this many bytes.
     pub native_alignment: usize,
@@ -178,7 +182,10 @@ impl DeviceInfo {
 
     /// Whether the device has `capability`.
     pub fn supports(&self, capability: Capability) -> bool {
-        self.description.capabilities.contains(&capability)
+        match capability {
+            Capability::MatrixUnits => self.description.matrix_units.is_some(),
+            _ => self.description.capabilities.contains(&capability),
+        }
     }
 }
 

@@ -56,9 +56,9 @@ pub mod trace;
 
 pub use api::{
     After, AxisRange, Buffer, BufferView, Call, Change, Completion, DeviceHandle, Event, Extent,
-    Graph, GraphEdge, Launch, Outcome, Pinned, PinnedRanges, PinnedView, Queue, QueueBuilder,
-    QueueStatistics, Ranges, ReadGuard, Reading, Storage, Timestamp, UserEvent, View, ViewMut,
-    WriteGuard, native,
+    Graph, GraphEdge, Launch, LeftTile, Outcome, Pinned, PinnedRanges, PinnedView, Queue,
+    QueueBuilder, QueueStatistics, Ranges, ReadGuard, Reading, RightTile, Storage, SumTile,
+    TILE_SIDE, TileElement, Timestamp, UserEvent, View, ViewMut, WriteGuard, native,
 };
 pub use error::{
     Bounds, CallSite, DriverError, Error, LayoutProblem, Limit, RecordingProblem, Result,

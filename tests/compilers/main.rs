@@ -14,8 +14,11 @@ use anabranch_hip::{Hiprtc, Rocm};
 use anabranch_ir::Source;
 use libtest_mimic::{Arguments, Failed, Trial};
 
-/// The oldest that this NVRTC knows.
-const NVIDIA: i32 = 75;
+/// The oldest that this NVRTC knows, and the oldest with matrix units.
+const NVIDIA: [i32; 2] = [75, 80];
+
+/// RDNA 4, which gets only the kernels that multiply tiles.
+const NEWEST_AMD: &str = "gfx1201";
 
 /// As the runtime names them. The last has wavefronts of 32, for which some kernels have a text of their own.
 const AMD: [&str; 3] = ["gfx90a:sramecc+:xnack-", "gfx942", "gfx1100"];
@@ -23,18 +26,30 @@ const AMD: [&str; 3] = ["gfx90a:sramecc+:xnack-", "gfx942", "gfx1100"];
 fn main() -> ExitCode {
     let hiprtc = Rocm::find().and_then(|rocm| Hiprtc::load(&rocm));
     let mut trials = unless_missing(rocm::trials(), &hiprtc);
-    let nvrtc = anabranch_cuda::compiler(13, NVIDIA);
-    trials.extend(compilations(&format!("sm_{NVIDIA}"), nvrtc, dumped("cu")));
-    for (turn, architecture) in AMD.into_iter().enumerate() {
-        let compiler =
-            hiprtc.as_ref().map_err(String::clone).map(|it| it.compiler(architecture).unwrap());
-        trials.extend(compilations(
-            architecture,
-            compiler,
-            dumped("hip").map(|all| share(all, turn)),
-        ));
+    for architecture in NVIDIA {
+        let needs_units = architecture == NVIDIA[1];
+        let files = only(dumped("cu"), |text| {
+            ["mma.sync", "ldmatrix", "cp.async"].iter().any(|word| text.contains(word))
+                == needs_units
+        });
+        let nvrtc = anabranch_cuda::compiler(13, architecture);
+        trials.extend(compilations(&format!("sm_{architecture}"), nvrtc, files));
     }
+    let compiler = |architecture: &str| {
+        hiprtc.as_ref().map_err(String::clone).map(|it| it.compiler(architecture).unwrap())
+    };
+    for (turn, architecture) in AMD.into_iter().enumerate() {
+        let files = dumped("hip").map(|all| share(all, turn));
+        trials.extend(compilations(architecture, compiler(architecture), files));
+    }
+    let files = only(dumped("wave32.hip"), |text| text.contains("wmma"));
+    trials.extend(compilations(NEWEST_AMD, compiler(NEWEST_AMD), files));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn only(files: Option<Vec<PathBuf>>, wanted: impl Fn(&str) -> bool) -> Option<Vec<PathBuf>> {
+    let is_wanted = |file: &PathBuf| wanted(&std::fs::read_to_string(file).unwrap());
+    Some(files?.into_iter().filter(is_wanted).collect())
 }
 
 /// Trials that need a missing tool are ignored, except in CI.

@@ -198,5 +198,10 @@ fn only_large_launches_of_short_kernels_are_bundled() -> Result<()> {
             probes.kernels.lock().unwrap().iter().filter(|it| it.bundle.is_some()).count();
         assert_eq!(bundled, expected, "after {name}");
     }
+    let (around, inner) =
+        (queue.zeros(1026 * 1026)?.view([1026; 2])?, queue.zeros(MANY)?.view([1024; 2])?);
+    queue.launch(crate::examples::solver::relax(&around, &inner).over(&inner))?;
+    let kernels = probes.kernels.lock().unwrap().clone();
+    assert!(kernels.last().is_some_and(|it| it.bundle.is_some()), "a stencil on views");
     queue.finish()
 }

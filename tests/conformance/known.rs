@@ -51,7 +51,6 @@ const LLVMPIPE: &[(Shortcoming, &[&str])] = &[
     (
         SMALL_GROUPS,
         &[
-            "kernel_library_can_be_recorded",
             "group_sums_through_shared_memory",
             "shared_memory_starts_zeroed_every_time",
             "items_may_return_before_a_barrier",
@@ -74,7 +73,6 @@ pub(crate) fn about(rig: &Rig, topic: &str, case: &str) -> Known {
     let listed = LLVMPIPE.iter().find(|(_, cases)| cases.contains(&case));
     match topic {
         _ if !rig.is_llvmpipe() => Known::Passes,
-        "kernels::library" => Known::Fails(&SMALL_GROUPS),
         "kernels::differential" => Known::Skip("its compiler takes minutes for such long kernels"),
         _ if case == "every_type_can_be_shuffled_and_summed" => Known::Skip("its compiler crashes"),
         _ => listed.map_or(Known::Passes, |(shortcoming, _)| Known::Fails(shortcoming)),

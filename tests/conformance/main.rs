@@ -64,6 +64,7 @@ mod soak;
 mod spy;
 mod strict;
 mod targets;
+mod tiles;
 mod tracing;
 mod transfers;
 mod view_kernels;
@@ -93,6 +94,9 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("flawed_gpu", graph_model::flawed::CASES),
     ("optimiser", optimiser::counted::CASES),
     ("optimiser::snapshots", snapshots::CASES),
+    ("library", library::limited::CASES),
+    ("library", library::random::on_host::CASES),
+    ("tiles", tiles::simulated::CASES),
     ("runner", runner::CASES),
 ];
 

@@ -56,7 +56,12 @@ const KERNELS: Topics = &[
     ("kernels::collectives", collectives::CASES),
     ("kernels::atomics", atomics::CASES),
     ("kernels::checker", checker::CASES),
+    ("kernels::tiles", tiles::CASES),
     ("kernels::library", library::CASES),
+    ("kernels::library", library::folds::CASES),
+    ("kernels::library", library::sorting::CASES),
+    ("kernels::library", library::random::CASES),
+    ("kernels::library", library::products::CASES),
     ("kernels::examples", examples::CASES),
 ];
 

@@ -2,10 +2,14 @@
 //!
 //! That spreads the cost of interpretation over the group, and makes a barrier do nothing.
 
+mod copies;
 mod eval;
+mod tiles;
 
 use anabranch_core::backend::{Grid, KernelFault};
 use anabranch_ir::{AtomicOp, Cell, Expr, FaultReport, Kernel, Label, Param, Stmt, VarId};
+
+use copies::Copies;
 
 use crate::arithmetic::Values;
 use crate::checker::Checker;
@@ -28,6 +32,7 @@ pub(crate) struct Group<'a> {
     /// For each label, the items that have left it, and those that wait for its next round.
     jumped: Vec<[Items; 2]>,
     spare: Vec<Values>,
+    copies: Copies,
     checker: Option<Checker<'a>>,
 }
 
@@ -44,6 +49,7 @@ impl<'a> Group<'a> {
             arrays: kernel.arrays.iter().map(|array| Storage::new(&array.space, items)).collect(),
             jumped: vec![Default::default(); kernel.labels as usize],
             spare: Vec::new(),
+            copies: Copies::default(),
             checker: checked.then(|| Checker::new(kernel, grid)),
         }
     }
@@ -53,7 +59,7 @@ impl<'a> Group<'a> {
     }
 
     pub(crate) fn run(&mut self, id: [u64; 3]) -> Result<(), KernelFault> {
-        self.id = id;
+        (self.id, self.copies) = (id, Copies::default());
         let size = self.grid.group_size.map(u64::from);
         let extent =
             [0, 1, 2].map(|axis| size[axis].min(self.grid.items[axis] - id[axis] * size[axis]));
@@ -107,6 +113,14 @@ impl<'a> Group<'a> {
                     (0..)
                         .zip(values)
                         .for_each(|(lane, value)| self.store(cell, lane, value, items));
+                }
+                Stmt::CopyVector(vars, to, from, _) => self.start_copy(vars.len(), to, from, items),
+                Stmt::AwaitCopies(sets) => self.await_copies(sets, items),
+                Stmt::LoadTile(words, cell, is_transposed, _) => {
+                    self.list(&self.kernel.tile_by_shuffles(words, cell, *is_transposed), items)?
+                }
+                Stmt::MultiplyTiles(sums, ty, operands) => {
+                    self.multiply_tiles(sums, *ty, operands, items)
                 }
                 Stmt::Atomic(var, op, cell, operands) => {
                     self.atomic(*var, *op, cell, operands, items)

@@ -125,6 +125,11 @@ impl<T: Pod> Buffer<T> {
         try_zeroed_slice_box(bytes).map_err(|()| Error::OutOfMemory { device: HOST, bytes })
     }
 
+    /// Whether both are the same elements of the same memory.
+    pub fn ptr_eq(&self, other: &Self) -> bool {
+        self.region.is_same(&other.region)
+    }
+
     /// Whether it is from [`Buffer::roaming`] or [`Buffer::roaming_zeros`].
     pub fn is_roaming(&self) -> bool {
         self.region.allocation().replicas().is_some()

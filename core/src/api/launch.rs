@@ -38,6 +38,14 @@ impl Call {
         Launch { call: self, shape: Shape::Groups { count: count.axes(), size: size.axes() } }
     }
 
+    /// What errors and traces call the launch, in place of the kernel's name. With `#[track_caller]`, that lets a
+    /// function report its launches as its caller's own call.
+    #[inline]
+    pub fn named(mut self, name: &'static str) -> Self {
+        self.source.name = name;
+        self
+    }
+
     /// The kernel's source in one of the drivers' languages, for people to read. No such driver need be there.
     ///
     /// It is the variant that is safe for any launch. Subgroups have 32 lanes in CUDA C, 64 in HIP and one in OpenCL C. A native kernel has only

@@ -34,4 +34,7 @@ pub use launch::{Call, Launch};
 pub use pinned::{Pinned, ReadGuard, WriteGuard};
 pub use queue::{Queue, QueueBuilder, QueueStatistics};
 pub use timestamp::Timestamp;
-pub use view::{AxisRange, BufferView, PinnedView, Ranges, View, ViewMut};
+pub use view::{
+    AxisRange, BufferView, LeftTile, PinnedView, Ranges, RightTile, SumTile, TILE_SIDE,
+    TileElement, View, ViewMut,
+};

@@ -82,6 +82,10 @@ impl Shape {
             |axes: [usize; 3]| axes.into_iter().map(|n| n as u128).fold(1, u128::saturating_mul);
         let device = info.spec();
         Limit::GroupSize.check(device, product(size), max_size)?;
+        if kernel.uses_tiles && !product(size).is_multiple_of(kernel.subgroup_size as u128) {
+            let expected = format!("whole subgroups of {}, for tiles", kernel.subgroup_size).into();
+            return Err(Error::InvalidArgument { command, argument: "size", expected });
+        }
         if count.contains(&0) {
             return Ok(None);
         }

@@ -101,8 +101,9 @@ impl Kernels {
 fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
     let device = info.spec();
     let refused = |log: String| Error::Compile { kernel: source.name, device, log: log.into() };
-    let kernel =
-        source.lower(info.subgroup_size(), info.dialect()).map_err(|error| match error {
+    let kernel = source
+        .lower(info.subgroup_size(), info.description.matrix_units, info.dialect())
+        .map_err(|error| match error {
             LowerError::Unsupported { .. } | LowerError::Unmarked(_) => refused(error.to_string()),
             LowerError::HugeConstant(bytes) => Error::LimitExceeded {
                 device,

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use anabranch_ir::syntax::{Entry, Specialisation};
-use anabranch_ir::{Dialect, Kernel, LowerError, lower, translate};
+use anabranch_ir::{Dialect, Kernel, LowerError, MatrixUnits, lower, translate};
 use rustc_hash::FxBuildHasher;
 
 use crate::env;
@@ -51,11 +51,12 @@ impl KernelSource {
     pub(crate) fn lower(
         &self,
         lanes: usize,
+        matrix_units: Option<MatrixUnits>,
         dialect: Option<Dialect>,
     ) -> Result<Kernel, LowerError> {
         let entry = (self.entry)();
         let lanes = entry.subgroup_size.unwrap_or(lanes);
-        let mut kernel = lower(entry, &self.specialisation, lanes)?;
+        let mut kernel = lower(entry, &self.specialisation, lanes, matrix_units)?;
         if dialect.is_some() {
             kernel.remove_trusted_checks();
         }
@@ -68,7 +69,8 @@ impl KernelSource {
         lanes: usize,
         optimise: Optimise<'_>,
     ) -> Option<String> {
-        let kernel = optimise(&self.lower(lanes, Some(dialect)).ok()?)?;
+        let kernel =
+            optimise(&self.lower(lanes, dialect.matrix_units(lanes), Some(dialect)).ok()?)?;
         translate(&kernel, dialect).map(|source| source.text)
     }
 

@@ -246,6 +246,10 @@ impl Region {
         self.bytes.len() / size_of::<T>()
     }
 
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self.allocation(), other.allocation()) && self.bytes == other.bytes
+    }
+
     pub(crate) fn slice<T>(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let Range { start, end } = bounds_within(range, self.len::<T>())?;
         let at = |element: usize| self.bytes.start + element * size_of::<T>();

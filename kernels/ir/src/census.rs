@@ -45,7 +45,9 @@ impl Census {
         statement.targets().iter().for_each(|var| self.vars[var.0].writes += 1);
         match (statement, statement.cell()) {
             (Stmt::Let(var, _), _) => self.vars[var.0].declared = true,
-            (Stmt::LoadVector(..), Some(cell)) => self.array(kernel, cell).reads += 1,
+            (Stmt::LoadVector(..) | Stmt::LoadTile(..), Some(cell)) => {
+                self.array(kernel, cell).reads += 1
+            }
             (_, Some(cell)) => self.array(kernel, cell).writes += 1,
             _ => {}
         }

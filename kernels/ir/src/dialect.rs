@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::matrix::MatrixUnits;
+
 /// A C-like language for kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -19,6 +21,17 @@ impl Dialect {
     /// `__syncthreads_or` takes 256 bytes of shared memory, which the runtime does not count.
     pub(crate) fn votes_by_flag(self) -> bool {
         self != Self::Cuda
+    }
+
+    /// The matrix units that recent devices have, if their subgroups have this many lanes. OpenCL does not tell.
+    #[doc(hidden)]
+    pub fn matrix_units(self, lanes: usize) -> Option<MatrixUnits> {
+        match (self, lanes) {
+            (Self::Cuda, 32) => Some(MatrixUnits::Mma),
+            (Self::Hip, 32) => Some(MatrixUnits::Wmma),
+            (Self::Hip, 64) => Some(MatrixUnits::Mfma),
+            _ => None,
+        }
     }
 
     /// The width of a subgroup on the commonest devices that compile it.

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::dialect::Native;
 use crate::expr::{ArrayId, Axis, Cell, Expr, ExprKind, VarId};
 use crate::fault::{FaultSite, SiteId};
+use crate::matrix::MatrixUnits;
 use crate::ops::BinaryOp::Mul;
 use crate::scalar::ScalarType;
 use crate::stmt::{Label, Stmt};
@@ -32,6 +33,10 @@ pub struct Kernel {
     pub labels: u32,
     /// The number of lanes in a subgroup of the device that it was lowered for.
     pub subgroup_size: usize,
+    /// The matrix units that it may use.
+    pub matrix_units: Option<MatrixUnits>,
+    /// Whether it has tiles, which need whole subgroups.
+    pub uses_tiles: bool,
     /// Whether any value is an `f64`.
     pub uses_f64: bool,
     /// Whether any atomic has 64 bits.

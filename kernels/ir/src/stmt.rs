@@ -9,6 +9,7 @@ use crate::expr::{ArrayId, Cell, Expr, ExprKind, VarId};
 use crate::fault::{Line, SiteId};
 use crate::kernel::Kernel;
 use crate::ops::AtomicOp;
+use crate::scalar::ScalarType;
 
 /// The most bytes that GPUs move in one access.
 pub(crate) const WIDEST_ACCESS: usize = 16;
@@ -87,6 +88,16 @@ pub enum Stmt {
     LoadVector(Vec<VarId>, Cell, Alignment),
     /// Writes the cells from this one on, likewise. The values read no memory that others share.
     StoreVector(Cell, Vec<Expr>, Alignment),
+    /// Starts to copy 16 bytes of an input, from a load's cell on, to shared memory. The variables can carry them.
+    CopyVector(Vec<VarId>, Cell, Expr, Alignment),
+    /// Ends the item's set of such copies, and waits until at most this many of its latest sets are under way.
+    AwaitCopies(Expr),
+    /// NVIDIA's `ldmatrix`, transposing if the flag is set; see [`Kernel::tile_by_shuffles`]. Each lane names a run of
+    /// eight scalars of shared memory. It stands in a [`Stmt::Together`].
+    LoadTile(Vec<VarId>, Cell, bool, Alignment),
+    /// Assigns a lane's sums plus a product of tiles of this type. The operands are the words of the left factor, those
+    /// of the right, and the sums. It stands in a [`Stmt::Together`].
+    MultiplyTiles(Vec<VarId>, ScalarType, Vec<Expr>),
     /// Applies an operation with its operands to a cell, and assigns what was there to a variable.
     Atomic(VarId, AtomicOp, Cell, Vec<Expr>),
     /// Assigns the results of a function for some arguments. It only computes, and cannot fault.
@@ -125,14 +136,21 @@ macro_rules! expressions {
             Self::Let(_, only)
             | Self::Assign(_, only)
             | Self::If(only, ..)
+            | Self::AwaitCopies(only)
             | Self::Clear(_, only, _)
             | Self::Vote(_, only) => ($one(only), $($borrow)* []),
-            Self::LoadVector(_, cell, _) => ($one($($borrow)* cell.index), $($borrow)* []),
-            Self::Store(cell, value) => ($one($($borrow)* cell.index), $one(value)),
+            Self::LoadVector(_, cell, _) | Self::LoadTile(_, cell, ..) => {
+                ($one($($borrow)* cell.index), $($borrow)* [])
+            }
+            Self::Store(cell, value) | Self::CopyVector(_, cell, value, _) => {
+                ($one($($borrow)* cell.index), $one(value))
+            }
             Self::StoreVector(cell, values, _) | Self::Atomic(_, _, cell, values) => {
                 ($one($($borrow)* cell.index), values)
             }
-            Self::Call(.., arguments) => (arguments, $($borrow)* []),
+            Self::Call(.., arguments) | Self::MultiplyTiles(.., arguments) => {
+                (arguments, $($borrow)* [])
+            }
             Self::Fault(fault) => ($($borrow)* fault.item, $($borrow)* fault.bounds),
             _ => ($($borrow)* [], $($borrow)* []),
         }
@@ -237,7 +255,11 @@ impl Stmt {
             | Self::Assign(var, _)
             | Self::Atomic(var, ..)
             | Self::Together(_, var, _) => std::slice::from_ref(var),
-            Self::LoadVector(vars, ..) | Self::Call(vars, ..) => vars,
+            Self::LoadVector(vars, ..)
+            | Self::CopyVector(vars, ..)
+            | Self::LoadTile(vars, ..)
+            | Self::MultiplyTiles(vars, ..)
+            | Self::Call(vars, ..) => vars,
             _ => &[],
         }
     }
@@ -255,6 +277,8 @@ impl Stmt {
             Self::Store(cell, _)
             | Self::LoadVector(_, cell, _)
             | Self::StoreVector(cell, ..)
+            | Self::CopyVector(_, cell, ..)
+            | Self::LoadTile(_, cell, ..)
             | Self::Atomic(_, _, cell, _) => Some(cell),
             _ => None,
         }

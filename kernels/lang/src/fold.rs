@@ -4,13 +4,13 @@ use anabranch_macros::device;
 
 use crate::number::Number;
 
-pub const SUM: usize = 0;
-pub const MIN: usize = 1;
-pub const MAX: usize = 2;
+pub(crate) const SUM: usize = 0;
+pub(crate) const MIN: usize = 1;
+pub(crate) const MAX: usize = 2;
 
 /// What folding no values gives.
 #[device]
-pub fn neutral<T: Number, const HOW: usize>() -> T {
+pub(crate) fn neutral<T: Number, const HOW: usize>() -> T {
     match HOW {
         SUM => T::ZERO,
         MIN => T::GREATEST,
@@ -19,7 +19,7 @@ pub fn neutral<T: Number, const HOW: usize>() -> T {
 }
 
 #[device]
-pub fn combine<T: Number, const HOW: usize>(a: T, b: T) -> T {
+pub(crate) fn combine<T: Number, const HOW: usize>(a: T, b: T) -> T {
     match HOW {
         SUM => a + b,
         MIN => a.min(b),

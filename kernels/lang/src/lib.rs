@@ -14,8 +14,7 @@ mod atomic;
 mod closure;
 mod constant;
 mod data;
-#[doc(hidden)]
-pub mod fold;
+mod fold;
 mod foreign;
 mod functions;
 mod group;
@@ -29,6 +28,7 @@ mod position;
 mod probe;
 mod scalar;
 mod subgroup;
+mod tiles;
 mod witness;
 mod words;
 
@@ -47,7 +47,9 @@ pub mod lang {
         barrier, group_max, group_min, group_reduce, group_scan, group_scan_exclusive,
         group_scan_with, group_sum,
     };
-    pub use crate::memory::{Shared, SharedSlice, fence, load_vector, shared, store_vector};
+    pub use crate::memory::{
+        Shared, SharedSlice, copy_async, fence, load_vector, shared, store_vector, wait_for_copies,
+    };
     pub use crate::methods::{erf, fast_exp, fast_ln, mul_high, rsqrt};
     pub use crate::position::public::*;
     pub use crate::subgroup::{
@@ -79,6 +81,11 @@ pub mod __private {
     /// The traits that are in scope where a function's constants are listed.
     pub mod constants {
         pub use crate::constant::{ConstructorValue as _, OrFunction as _, OtherConstant as _};
+    }
+
+    pub mod tiles {
+        //! What the core writes tiles with.
+        pub use crate::tiles::*;
     }
 
     /// The structs that stand for the free functions of other crates.

@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering;
 
 use anabranch_macros::builtin;
 
-use crate::data::Element;
-use crate::scalar::Scalar;
+use crate::data::{Data, Element};
 
 /// An array that the items of a group share; see [`shared()`].
 #[derive(Debug)]
@@ -78,11 +77,11 @@ pub fn fence() {
 
 /// The `N` elements from `start` on, loaded up to 16 bytes at a time.
 ///
-/// That needs their address to be a multiple of their size, or of 16. Where it is not, they are
-/// loaded one by one. A whole buffer starts at such an address.
+/// That needs numbers whose address is a multiple of their size, or of 16. Others are loaded one by one.
+/// A whole buffer starts at such an address.
 #[builtin]
 #[intrinsic(LoadVector(N))]
-pub fn load_vector<T: Scalar, const N: usize>(slice: &[T], start: usize) -> [T; N] {
+pub fn load_vector<T: Data, const N: usize>(slice: &[T], start: usize) -> [T; N] {
     let window = &slice[start..][..N];
     std::array::from_fn(|i| window[i])
 }
@@ -90,6 +89,26 @@ pub fn load_vector<T: Scalar, const N: usize>(slice: &[T], start: usize) -> [T; 
 /// Stores `values` from `start` on, as [`load_vector()`] loads them.
 #[builtin]
 #[intrinsic(StoreVector)]
-pub fn store_vector<T: Scalar, const N: usize>(slice: &mut [T], start: usize, values: [T; N]) {
+pub fn store_vector<T: Data, const N: usize>(slice: &mut [T], start: usize, values: [T; N]) {
     slice[start..][..N].copy_from_slice(&values);
+}
+
+/// Starts to copy the `N` elements from `start` on in `from` to `at` in `to`, while the item goes on. Using those of
+/// `to` before [`wait_for_copies()`] is a race, and other items need a barrier after that.
+///
+/// NVIDIA's GPUs with matrix units do it in the background, for aligned vectors of 16 bytes from a read-only buffer to
+/// shared memory. Any other copy is a load and a store.
+#[builtin]
+#[intrinsic(CopyAsync(N))]
+pub fn copy_async<T: Data, const N: usize>(from: &[T], start: usize, to: &mut [T], at: usize) {
+    store_vector::<T, N>(to, at, load_vector(from, start));
+}
+
+/// Makes a set of this item's copies since the last call, and waits for all its sets but the latest `unfinished`.
+///
+/// That should be a constant. With 0 it waits for all copies; with more, those for later steps stay under way.
+#[builtin]
+#[intrinsic(AwaitCopies)]
+pub fn wait_for_copies(unfinished: usize) {
+    let _ = unfinished;
 }

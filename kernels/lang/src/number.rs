@@ -21,10 +21,6 @@ pub enum Wide {
 
 /// The part of [`Number`] that is never in scope, where its methods would clash with `Ord`'s.
 pub trait Common: Scalar {
-    const IS_FLOAT: bool;
-    /// What `sum` and `product` compute in: `f32` for a float of 16 bits, and otherwise the type itself.
-    type Accumulator: Number;
-
     fn widen(self) -> Wide;
     fn narrow(wide: Wide) -> Self;
     fn min(self, other: Self) -> Self;
@@ -59,6 +55,11 @@ pub trait Number:
     + for<'a> Sum<&'a Self>
     + for<'a> Product<&'a Self>
 {
+    /// What sums of it are kept in: `f32` for a float of 16 bits, and otherwise the type itself.
+    type Accumulator: Number;
+
+    /// Whether it is a float.
+    const IS_FLOAT: bool;
     /// 0.
     const ZERO: Self;
     /// 1.
@@ -83,9 +84,6 @@ macro_rules! numbers {
         |$a:ident| $widen:expr, |$b:ident| $narrow:expr
     ) => {
         impl Common for $ty {
-            const IS_FLOAT: bool = matches!(Wide::$wide(0 as _), Wide::Float(_));
-            type Accumulator = $accumulator;
-
             fn widen(self) -> Wide {
                 let $a = self;
                 Wide::$wide($widen)
@@ -113,6 +111,9 @@ macro_rules! numbers {
 
         #[diagnostic::do_not_recommend]
         impl Number for $ty {
+            type Accumulator = $accumulator;
+
+            const IS_FLOAT: bool = matches!(Wide::$wide(0 as _), Wide::Float(_));
             const ZERO: Self = $zero;
             const ONE: Self = $one;
             const LEAST: Self = Self::$least;

@@ -13,7 +13,7 @@ use hip_sys::hiprt::{hipDevice_t, hipDeviceAttribute_t, hipDeviceProp_t, hipErro
 use crate::status::{Failure, Outcome, cuda, require};
 
 /// One with 32 lanes, as the GPU underneath has.
-pub(crate) const ARCHITECTURE: &str = "gfx1100";
+pub(crate) const ARCHITECTURE: &str = "gfx1030";
 
 const DEVICES: c_int = 2;
 

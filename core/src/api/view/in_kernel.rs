@@ -4,8 +4,9 @@ use std::ops::{Index, IndexMut};
 
 use anabranch_ir::syntax::ParamType;
 use anabranch_lang::__private::{Record, device};
-use anabranch_lang::Element;
+use anabranch_lang::lang::{copy_async, load_vector, store_vector};
 use anabranch_lang::ops::DeviceClone;
+use anabranch_lang::{Data, Element};
 use bytemuck::Pod;
 
 use super::BufferView;
@@ -37,8 +38,8 @@ use crate::order::Mode;
 /// ```
 pub struct View<'a, T, const N: usize> {
     /// From the first to the last. Those between belong to others.
-    elements: &'a [T],
-    layout: Layout<N>,
+    pub(super) elements: &'a [T],
+    pub(super) layout: Layout<N>,
 }
 
 /// The same as a [`View`], for elements that a kernel reads and writes.
@@ -90,6 +91,11 @@ impl<'a, T, const N: usize> ViewMut<'a, T, N> {
         self.as_view().get(index)
     }
 
+    /// The same, to write.
+    pub fn get_mut(&mut self, index: [usize; N]) -> Option<&mut T> {
+        if self.layout.contains(index) { Some(&mut self[index]) } else { None }
+    }
+
     /// The same elements, only to read.
     pub fn as_view(&self) -> View<'_, T, N> {
         View { elements: &*self.elements, layout: self.layout }
@@ -110,6 +116,54 @@ impl<'a, T, const N: usize> ViewMut<'a, T, N> {
     /// As [`View::transposed`].
     pub fn transposed_mut(&mut self) -> ViewMut<'_, T, N> {
         ViewMut { elements: &mut *self.elements, layout: self.layout.transposed() }
+    }
+}
+
+#[device(crate = "crate")]
+impl<T: Data, const N: usize> View<'_, T, N> {
+    /// The `LEN` elements from `index` on along the last axis. If they adjoin, it loads them as the function
+    /// `load_vector` does.
+    #[track_caller]
+    pub fn load_vector<const LEN: usize>(&self, index: [usize; N]) -> [T; LEN] {
+        let offset = self.layout.offset_of_run(self.elements, index, LEN.max(1));
+        if self.is_row_major() {
+            load_vector(self.elements, offset)
+        } else {
+            std::array::from_fn(|i| self.elements[offset + i * self.layout.stride(N - 1)])
+        }
+    }
+}
+
+#[device(crate = "crate")]
+impl<T: Data, const N: usize> ViewMut<'_, T, N> {
+    /// Stores `values` from `index` on, as [`View::load_vector`] loads them.
+    #[track_caller]
+    pub fn store_vector<const LEN: usize>(&mut self, index: [usize; N], values: [T; LEN]) {
+        let offset = self.layout.offset_of_run(self.elements, index, LEN.max(1));
+        if self.is_row_major() {
+            store_vector(self.elements, offset, values);
+        } else {
+            for i in 0..LEN {
+                self.elements[offset + i * self.layout.stride(N - 1)] = values[i];
+            }
+        }
+    }
+
+    /// Starts to copy the `LEN` elements from `start` on in `from` to `index`, as the function `copy_async` does.
+    #[track_caller]
+    pub fn copy_async<const LEN: usize, const AXES: usize>(
+        &mut self,
+        index: [usize; N],
+        from: View<'_, T, AXES>,
+        start: [usize; AXES],
+    ) {
+        if self.is_row_major() && from.is_row_major() {
+            let source = from.layout.offset_of_run(from.elements, start, LEN.max(1));
+            let target = self.layout.offset_of_run(self.elements, index, LEN.max(1));
+            copy_async::<T, LEN>(from.elements, source, self.elements, target);
+        } else {
+            self.store_vector(index, from.load_vector::<LEN>(start));
+        }
     }
 }
 
@@ -157,6 +211,12 @@ macro_rules! both_views {
             /// The number of elements along each axis.
             pub fn shape(&self) -> [usize; N] {
                 self.layout.shape
+            }
+
+            /// Whether neighbours along the last axis are known to adjoin in memory. That is decided when the kernel is
+            /// compiled, so a branch on it costs nothing.
+            pub fn is_row_major(&self) -> bool {
+                self.layout.row_major.is_some()
             }
 
             /// This item's index, in a launch `over` a view of this shape.
@@ -216,8 +276,13 @@ impl<T, const N: usize> Copy for View<'_, T, N> {}
 
 fn described<const N: usize>(elements: ParamType) -> ParamType {
     let axes = || <[usize; N] as Parameter>::ty();
-    let step = ParamType::Optional(Box::new(<usize as Parameter>::ty()));
-    let layout = ParamType::View(vec![("shape", axes()), ("strides", axes()), ("step", step)]);
+    let flag = || ParamType::Optional(Box::new(ParamType::View(Vec::new())));
+    let layout = ParamType::View(vec![
+        ("shape", axes()),
+        ("strides", axes()),
+        ("row_major", flag()),
+        ("column_major", flag()),
+    ]);
     ParamType::View(vec![("elements", elements), ("layout", layout)])
 }
 
@@ -228,7 +293,7 @@ fn pass_view<T: Pod, const N: usize>(call: &mut Call, view: &BufferView<T, N>) {
     call.accesses.push(view.access("", Mode::ReadWrite));
     pass_value(call, &view.shape);
     pass_value(call, &view.strides);
-    let step = Some(view.strides[N - 1]).filter(|step| *step != 1);
-    pass_presence(call, step.is_some());
-    step.iter().for_each(|step| pass_value(call, step));
+    let is_row_major = view.strides[N - 1] == 1;
+    pass_presence(call, is_row_major);
+    pass_presence(call, !is_row_major && view.strides[N.saturating_sub(2)] == 1);
 }

@@ -21,7 +21,7 @@ pub trait AxisRange:
     fn first(&self) -> usize;
 }
 
-/// A block of a view with `N` axes: a tuple with an [`AxisRange`] for each. One axis needs no tuple.
+/// A block of a view with `N` axes: a tuple or an array with an [`AxisRange`] for each. One axis needs neither.
 #[device(crate = "crate")]
 pub trait Ranges<const N: usize>: Bounded<N> + Sized {
     /// The first index and the length along each axis, which are checked against `shape`.
@@ -97,6 +97,25 @@ tuples! {
     4: A 0 B 1 C 2 D 3;
 }
 
+impl<R: AxisRange, const N: usize> Bounded<N> for [R; N] {
+    fn bounds(&self) -> [(Bound<usize>, Bound<usize>); N] {
+        self.each_ref().map(bounds_of)
+    }
+}
+
+#[device(crate = "crate")]
+impl<R: AxisRange, const N: usize> Ranges<N> for [R; N] {
+    #[track_caller]
+    fn cut<T>(self, elements: &[T], shape: [usize; N]) -> [(usize, usize); N] {
+        let mut cuts = [(0, 0); N];
+        #[unroll]
+        for (axis, range) in self.into_iter().enumerate() {
+            cuts[axis] = cut_axis(range, elements, shape[axis]);
+        }
+        cuts
+    }
+}
+
 fn bounds_of(range: &impl AxisRange) -> (Bound<usize>, Bound<usize>) {
     (range.start_bound().cloned(), range.end_bound().cloned())
 }
@@ -112,10 +131,11 @@ fn cut_axis<R: AxisRange, T>(range: R, elements: &[T], len: usize) -> (usize, us
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout<const N: usize> {
     pub(super) shape: [usize; N],
-    /// That of the last axis is not used.
     pub(super) strides: [usize; N],
-    /// The stride of the last axis, unless that is one. A kernel is compiled for each case.
-    pub(super) step: Option<usize>,
+    /// Present if the stride of the last axis is known to be one, or that of the axis before it. A kernel is compiled
+    /// for each case.
+    pub(super) row_major: Option<()>,
+    pub(super) column_major: Option<()>,
 }
 
 impl<const N: usize> Record for Layout<N> {}
@@ -132,11 +152,13 @@ impl<const N: usize> Layout<N> {
             size = size.saturating_mul(shape[N - 1 - back]);
         }
         assert!(size == len, "the shape does not have as many elements as the slice");
-        Self { shape, strides, step: None }
+        Self { shape, strides, row_major: Some(()), column_major: None }
     }
 
-    fn stride(&self, axis: usize) -> usize {
-        if axis == N - 1 { self.step.unwrap_or(1) } else { self.strides[axis] }
+    pub(super) fn stride(&self, axis: usize) -> usize {
+        let is_one = axis + 1 == N && self.row_major.is_some()
+            || axis + 2 == N && self.column_major.is_some();
+        if is_one { 1 } else { self.strides[axis] }
     }
 
     pub(super) fn contains(&self, index: [usize; N]) -> bool {
@@ -166,6 +188,14 @@ impl<const N: usize> Layout<N> {
         offset
     }
 
+    /// The same for the first of `len` neighbours along the last axis, which is at least one.
+    #[track_caller]
+    pub(super) fn offset_of_run<T>(&self, elements: &[T], index: [usize; N], len: usize) -> usize {
+        let offset = self.offset(elements, index);
+        self.checked_step(elements, N - 1, index[N - 1] + (len - 1));
+        offset
+    }
+
     /// The offset of a block, and its layout.
     #[track_caller]
     pub(super) fn block<T, R: Ranges<N>>(&self, elements: &[T], ranges: R) -> (usize, Self) {
@@ -189,14 +219,19 @@ impl<const N: usize> Layout<N> {
         let shape = std::array::from_fn(|axis| self.shape[axis + 1]);
         let strides = std::array::from_fn(|axis| self.strides[axis + 1]);
         let offset = self.checked_step(elements, 0, index).min(elements.len());
-        (offset, Layout { shape, strides, step: self.step })
+        (
+            offset,
+            Layout { shape, strides, row_major: self.row_major, column_major: self.column_major },
+        )
     }
 
     pub(super) fn transposed(&self) -> Self {
         let (before, mut exchanged) = (N.saturating_sub(2), *self);
         exchanged.shape.swap(before, N - 1);
-        exchanged.strides[before] = self.stride(N - 1);
-        exchanged.step = Some(self.stride(before));
+        exchanged.strides.swap(before, N - 1);
+        if N > 1 {
+            (exchanged.row_major, exchanged.column_major) = (self.column_major, self.row_major);
+        }
         exchanged
     }
 

@@ -2,6 +2,7 @@
 
 mod in_kernel;
 mod layout;
+mod tile;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,6 +11,7 @@ use bytemuck::Pod;
 
 pub use in_kernel::{View, ViewMut};
 pub use layout::{AxisRange, Ranges};
+pub use tile::{LeftTile, RightTile, SumTile, TILE_SIDE, TileElement};
 
 use super::buffer::sealed::{Sealed, Strides};
 use super::buffer::{Buffer, Storage};
@@ -80,6 +82,17 @@ impl<T: Pod, const N: usize, Of> BufferView<T, N, Of> {
     /// The number of elements along each axis.
     pub fn shape(&self) -> [usize; N] {
         self.shape
+    }
+
+    /// How many elements lie between two neighbours along each axis. It is 1 for an axis without neighbours.
+    pub fn strides(&self) -> [usize; N] {
+        self.strides
+    }
+
+    /// Whether both have the same elements of the same memory at each index.
+    pub fn ptr_eq(&self, other: &Self) -> bool {
+        self.region.is_same(&other.region)
+            && (self.shape, self.strides) == (other.shape, other.strides)
     }
 
     /// The number of elements in all.

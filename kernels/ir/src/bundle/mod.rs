@@ -15,6 +15,7 @@ use crate::kernel::{Bundle, Kernel, Param};
 use crate::ops::BinaryOp::{Add, Ge, Gt, Min, Mul, Sub};
 use crate::scalar::ScalarType;
 use crate::stmt::{Repetition, Stmt, Unroll};
+use crate::tidy::unroll;
 
 /// The items in a bundle along y.
 const ROWS: usize = 4;
@@ -28,7 +29,9 @@ const MAX_STATEMENTS: usize = 512;
 /// It has the same parameters, sites and sizes, and needs a thread for each bundle. A fault ends the
 /// whole bundle.
 pub fn bundle(original: &Kernel, axis: Axis) -> Option<Kernel> {
-    let mut kernel = original.clone();
+    let mut kernel = (!original.uses_groups).then(|| original.clone())?;
+    // A loop over the axes of a view is none at run time.
+    unroll(&mut kernel);
     let census = Census::of(&kernel);
     let statements = count_if_simple(&mut kernel, &census)?;
     let (buffers, items) = match axis {
@@ -81,8 +84,7 @@ fn count_if_simple(kernel: &mut Kernel, census: &Census) -> Option<usize> {
         Param::Input(slice) | Param::Output(slice) => census.vars[slice.len.0].writes > 0,
         Param::Shared(_) => true,
     };
-    let (mut is_simple, mut count) =
-        (!kernel.uses_groups && !kernel.params.iter().any(is_changed), 0);
+    let (mut is_simple, mut count) = (!kernel.params.iter().any(is_changed), 0);
     Stmt::retain_all(&mut kernel.body, &mut |statement| {
         count += 1;
         is_simple &= !matches!(statement, Stmt::Loop(..));

@@ -75,6 +75,10 @@ pub(crate) fn converge(kernel: &mut Kernel, dialect: Dialect) {
     let mut pass =
         Converge { kernel, dialect, going, can_fault, faulted, noted: FxHashSet::default() };
     pass.block(end, steps, &mut out);
+    // The next group gets this one's shared memory.
+    if body.iter().any(|it| it.any(&|it| matches!(it, Stmt::CopyVector(..)))) {
+        out.push(Stmt::AwaitCopies(Expr::index(0)));
+    }
     kernel.body = out;
     declare(kernel);
 }

@@ -7,6 +7,7 @@ use super::storage::Node;
 use super::{Lowering, UNNAMED};
 use crate::MAX_GROUP_SIZE;
 use crate::expr::{ArrayId, Expr, ExprKind};
+use crate::matrix::MatrixUnits;
 use crate::ops::{AtomicOp, BinaryOp};
 use crate::scalar::ScalarType;
 use crate::stmt::Stmt;
@@ -42,6 +43,28 @@ impl Lowering {
                 self.array_from(len, |lowering, i| {
                     lowering.call_value(function.clone(), vec![Value::Scalar(i.clone())])
                 })
+            }
+            (I::PerLane(len), [_]) => {
+                (self.kernel.uses_tiles, self.kernel.uses_groups) = (true, true);
+                self.intrinsic(I::FromFn(len / self.kernel.subgroup_size), arguments)
+            }
+            (I::SuitsTileLoads, [Ref(slice)]) => {
+                let slice = self.target((**slice).clone())?;
+                Ok(Value::Scalar(Expr::truth(self.suits_tile_loads(&slice))))
+            }
+            (I::LoadTile(is_transposed), [Ref(slice), Value::Scalar(start)]) => {
+                let slice = self.target((**slice).clone())?;
+                self.load_tile(&slice, start.clone(), is_transposed)
+            }
+            (I::MultiplyTiles(ty), _) => self.multiply_tiles(ty, &arguments),
+            (I::CopyAsync(len), [Ref(from), Value::Scalar(start), Ref(to), Value::Scalar(at)]) => {
+                let (from, to) = (self.target((**from).clone())?, self.target((**to).clone())?);
+                self.copy_async([(&from, start.clone()), (&to, at.clone())], len)
+            }
+            (I::AwaitCopies, [Value::Scalar(sets)]) => {
+                let is_asynchronous = self.kernel.matrix_units == Some(MatrixUnits::Mma);
+                self.statements.extend(is_asynchronous.then(|| Stmt::AwaitCopies(sets.clone())));
+                Ok(Value::UNIT)
             }
             (I::Update(op), [Ref(place), by]) => {
                 self.update_scalar(op, (**place).clone(), by.clone())
@@ -112,6 +135,7 @@ impl Lowering {
             (I::Cast(ty), [a]) => a.clone().cast(ty),
             (I::Bitcast(ty), [a]) => a.clone().bitcast(ty),
             (I::Geometry(what), []) => Expr::geometry(what),
+            (I::Has(units), []) => Expr::truth(self.kernel.matrix_units == Some(units)),
             (I::SubgroupSize, []) => Expr::index(self.kernel.subgroup_size),
             (I::Ballot, [holds]) if alone => holds.clone().cast(ScalarType::U64),
             (I::Ballot, [holds]) => self.fixed(holds.clone().ballot()),

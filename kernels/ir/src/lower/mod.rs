@@ -22,6 +22,7 @@ mod places;
 mod pointers;
 mod slices;
 mod storage;
+mod tiles;
 mod values;
 
 use std::collections::{HashMap, HashSet};
@@ -36,6 +37,7 @@ use storage::Storage;
 use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
 use crate::fault::{FaultKind, FaultSite, Line, SiteId};
 use crate::kernel::Kernel;
+use crate::matrix::MatrixUnits;
 use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
 use crate::stmt::{Fault, Stmt, Unroll};
@@ -48,8 +50,10 @@ pub fn lower(
     entry: Entry,
     specialisation: &Specialisation,
     subgroup_size: usize,
+    matrix_units: Option<MatrixUnits>,
 ) -> Result<Kernel, LowerError> {
-    let kernel = Kernel { name: entry.name, subgroup_size, ..Kernel::default() };
+    let matrix_units = matrix_units.filter(|units| units.lanes() == subgroup_size);
+    let kernel = Kernel { name: entry.name, subgroup_size, matrix_units, ..Kernel::default() };
     let mut lowering = Lowering { kernel, ..Lowering::default() };
     if let Err(Stop::Invalid(error)) = lowering.entry(entry, specialisation) {
         return Err(error);

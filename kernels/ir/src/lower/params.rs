@@ -36,7 +36,7 @@ impl Lowering {
     ) -> Lowered<Vec<Value>> {
         let optional: u32 = signature.iter().map(|(_, ty)| count_optional(ty)).sum();
         if optional >= u64::BITS {
-            return unsupported("more than 63 optional buffers and views");
+            return unsupported("more than 63 optional buffers, of which a view counts as two");
         }
         let presence = (0..optional).map(|bit| presence >> bit & 1 == 1).collect();
         let mut remaining = Remaining { presence, closures: closures.iter() };

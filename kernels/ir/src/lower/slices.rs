@@ -1,11 +1,13 @@
 //! Lowers arrays and slices: making them, indexing them, and moving several elements at once.
 
 use super::Lowering;
+use super::frame::malformed;
 use super::model::{Lowered, Place, Sequence, Stop, Value, find, unsupported};
 use super::storage::Node;
 use crate::expr::{Cell, Expr};
 use crate::fault::FaultKind;
 use crate::kernel::Space;
+use crate::matrix::MatrixUnits;
 use crate::ops::BinaryOp::{Add, Eq, Ge, Gt, Sub};
 use crate::scalar::ScalarType;
 use crate::stmt::{Alignment, Stmt, WIDEST_ACCESS};
@@ -171,15 +173,43 @@ impl Lowering {
         })
     }
 
+    /// Copies `len` elements from the start in one slice to that in another, in the background where the device can.
+    pub(super) fn copy_async(&mut self, ends: [(&Place, Expr); 2], len: usize) -> Lowered<Value> {
+        let [from, to] = ends.map(|(slice, start)| (slice, self.fixed(start)));
+        let (from, to) = (self.window(from.0, from.1, len)?, self.window(to.0, to.1, len)?);
+        let is_asynchronous = |(width, from): &(usize, Vec<Cell>), (_, to): &(usize, Vec<Cell>)| {
+            let [from, to] = [from, to].map(|cells| &self.kernel.arrays[cells[0].array.0]);
+            self.kernel.matrix_units == Some(MatrixUnits::Mma)
+                && width * from.ty.size() == WIDEST_ACCESS
+                && from.space == Space::Input
+                && to.space.is_shared()
+        };
+        let both = self.vectors(&from, len).zip(self.vectors(&to, len));
+        let Some(((width, sources), (_, targets))) = both.filter(|(a, b)| is_asynchronous(a, b))
+        else {
+            let Value::Array { elements, .. } = self.load_vector(&from, Expr::index(0), len)?
+            else {
+                return malformed();
+            };
+            return self.store_vector(&to, Expr::index(0), &elements);
+        };
+        for (from, to) in sources.into_iter().zip(targets) {
+            let from = self.kernel.load(from);
+            let vars = (0..width).map(|_| self.kernel.new_var("lane", from.ty, false)).collect();
+            self.statements.push(Stmt::CopyVector(vars, to, from, Alignment::Unknown));
+        }
+        Ok(Value::UNIT)
+    }
+
     /// `slice[start..][..len]`, with a length that is known.
-    fn window(&mut self, slice: &Place, start: Expr, len: usize) -> Lowered<Place> {
+    pub(super) fn window(&mut self, slice: &Place, start: Expr, len: usize) -> Lowered<Place> {
         let start = self.fixed(start);
         let rest = self.between(slice, Some(start), None)?;
         self.between(&rest, None, Some(Expr::index(len)))
     }
 
     /// The number of scalars in each wide access to `window`, and where they start, if it can have any.
-    fn vectors(&self, window: &Place, len: usize) -> Option<(usize, Vec<Cell>)> {
+    pub(super) fn vectors(&self, window: &Place, len: usize) -> Option<(usize, Vec<Cell>)> {
         let Place::Sequence(window) = window else { return None };
         let Node::Cells(cells) = self.node(window.element) else { return None };
         let memory = &self.kernel.arrays[cells.array.0];

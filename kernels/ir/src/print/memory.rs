@@ -4,6 +4,7 @@ use super::expr::parameters;
 use super::unit::Unit;
 use crate::dialect::Dialect;
 use crate::expr::{Cell, Expr, VarId};
+use crate::kernel::Space;
 use crate::ops::{AtomicOp, BinaryOp};
 use crate::scalar::ScalarType;
 use crate::stmt::Alignment;
@@ -109,6 +110,14 @@ impl Unit<'_> {
         values: &[Expr],
         alignment: Alignment,
     ) -> String {
+        let array = &self.kernel.arrays[cell.array.0];
+        if (self.dialect, alignment, &array.space)
+            == (Dialect::Cuda, Alignment::Aligned, &Space::Output)
+            && self.kernel.bundle.is_none()
+            && array.ty.size() * values.len() >= 8
+        {
+            return self.store_words(cell, values);
+        }
         let Vector { ty, pointee, space, name, aligned } = self.vector(cell, values.len());
         let pack = each(0..values.len(), |i| format!("v.s{i:x} = {};", self.bare(&values[i])));
         if alignment == Alignment::Aligned {
@@ -127,6 +136,28 @@ impl Unit<'_> {
             ],
         );
         format!("{{ {ty} v; {pack} store_{name}(&{}, v); }}", self.cell(cell))
+    }
+
+    /// Stores two or four words with one instruction. NVRTC may split a struct into a store for each scalar.
+    fn store_words(&mut self, cell: &Cell, values: &[Expr]) -> String {
+        let ty = values[0].ty;
+        let (word, register) = if ty.size() == 8 { ("u64", 'l') } else { ("u32", 'r') };
+        let mut operand = |parts: &[Expr]| {
+            let shifted = parts.iter().zip(0..).map(|(part, i)| {
+                let part = self.bare(part);
+                let bits = self.dialect.bitcast(&part, ty, ty.unsigned());
+                format!("({word}){bits} << {}", i * ty.width())
+            });
+            format!("\"{register}\"({})", Vec::from_iter(shifted).join(" | "))
+        };
+        let words = Vec::from_iter(values.chunks(4usize.div_ceil(ty.size())).map(&mut operand));
+        format!(
+            "asm volatile(\"st.global.v{}.{word} [%0], {{{}}};\" :: \"l\"(&{}), {} : \"memory\");",
+            words.len(),
+            Vec::from_iter((1..=words.len()).map(|i| format!("%{i}"))).join(", "),
+            self.cell(cell),
+            words.join(", "),
+        )
     }
 
     /// Defines the type of `len` of the scalars at `cell`.

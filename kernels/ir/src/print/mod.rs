@@ -3,6 +3,7 @@
 mod declare;
 mod expr;
 mod fault;
+mod matrix;
 mod memory;
 mod stmt;
 mod subgroup;

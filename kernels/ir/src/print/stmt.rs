@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::fault::{Faults, with_exit};
+use super::matrix::await_copies;
 use super::unit::Unit;
 use crate::dialect::Dialect;
-use crate::expr::{Expr, VarId};
+use crate::expr::{Expr, ExprKind, VarId};
 use crate::kernel::Kernel;
-use crate::stmt::{Label, Repetition, Stmt, Unroll};
+use crate::stmt::{Alignment, Label, Repetition, Stmt, Unroll};
 
 /// PoCL takes a branch that directly follows a barrier to be the same for the whole group, and
 /// aborts if it is not. A volatile load keeps the two apart; PoCL 5 miscompiles a private one.
@@ -65,6 +66,9 @@ impl Statements<'_, '_> {
                     self.land("past", *label);
                 }
                 Stmt::Vote(_, stays) => self.leave_unless_any(stays),
+                Stmt::LoadTile(words, cell, is_transposed, Alignment::Unknown) => {
+                    self.list(&self.unit.kernel.tile_by_shuffles(words, cell, *is_transposed))
+                }
                 _ => {
                     let line = self.simple(statement).unwrap_or_default();
                     self.line(&line);
@@ -86,6 +90,22 @@ impl Statements<'_, '_> {
             Stmt::StoreVector(cell, values, alignment) => {
                 unit.store_vector(cell, values, *alignment)
             }
+            Stmt::CopyVector(vars, to, from, alignment) => {
+                let ExprKind::Load(from) = &from.kind else { return None };
+                // Only a kernel that has been converged waits for its copies before it ends.
+                if *alignment == Alignment::Aligned && self.faults == Faults::OnlyReport {
+                    return Some(unit.copy_async(to, from));
+                }
+                let values = Vec::from_iter(vars.iter().map(|var| unit.kernel.read(*var)));
+                let load = unit.load_vector(vars, from, *alignment);
+                format!("{{ {load} {} }}", unit.store_vector(to, &values, *alignment))
+            }
+            Stmt::AwaitCopies(sets) => await_copies(sets),
+            Stmt::LoadTile(.., Alignment::Unknown) => return None,
+            Stmt::LoadTile(words, cell, is_transposed, _) => {
+                unit.load_tile(words, cell, *is_transposed)
+            }
+            Stmt::MultiplyTiles(sums, ty, operands) => unit.multiply_tiles(sums, *ty, operands),
             Stmt::Call(results, function, arguments) => self.call(results, function, arguments)?,
             Stmt::Atomic(var, op, cell, operands) => {
                 format!("{} = {};", unit.var(*var), unit.atomic(*op, cell, operands))

@@ -2,6 +2,7 @@
 
 use super::code::Code;
 use crate::expr::Geometry;
+use crate::matrix::MatrixUnits;
 use crate::ops::{AtomicOp, BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 use crate::stmt::Scope;
@@ -145,6 +146,20 @@ pub enum Intrinsic {
     LoadVector(usize),
     /// `store_vector`.
     StoreVector,
+    /// `copy_async`, with its length.
+    CopyAsync(usize),
+    /// `wait_for_copies`.
+    AwaitCopies,
+    /// Whether the device has these matrix units.
+    Has(MatrixUnits),
+    /// Like `FromFn`, for a lane's share of this many elements of a tile.
+    PerLane(usize),
+    /// Whether `LoadTile` can read a slice.
+    SuitsTileLoads,
+    /// A lane's words of a factor, transposed or not, from the run of a slice that each lane names.
+    LoadTile(bool),
+    /// Adds a product of tiles of this type to some sums, with the matrix units.
+    MultiplyTiles(ScalarType),
     /// A method of an atomic, which gives the value that it found.
     Atomic(AtomicOp),
     /// The lanes for which a condition holds.

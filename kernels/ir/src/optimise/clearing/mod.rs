@@ -5,9 +5,9 @@ mod written;
 use crate::expr::{ArrayId, Cell, Expr, Geometry};
 use crate::fault::Line;
 use crate::kernel::Kernel;
-use crate::ops::BinaryOp::{Add, Ge, Lt};
+use crate::ops::BinaryOp::{Add, Div, Ge, Lt, Mul};
 use crate::scalar::ScalarType;
-use crate::stmt::{Repetition, Scope, Stmt, Unroll};
+use crate::stmt::{Alignment, Repetition, Scope, Stmt, Unroll, WIDEST_ACCESS};
 
 pub(super) fn remove_needless(kernel: &mut Kernel, group_size: [u32; 3]) {
     let needless = written::before_all_reads(kernel, group_size);
@@ -32,7 +32,7 @@ fn list(kernel: &mut Kernel, statements: &mut Vec<Stmt>, at_start: &mut Option<&
     while let Some(mut statement) = rest.next() {
         match &mut statement {
             Stmt::Clear(array, len, at) => {
-                let mut stores = Vec::from(zero(kernel, *array, len.clone(), *at));
+                let mut stores = zero(kernel, *array, len.clone(), *at);
                 while let Some(Stmt::Clear(array, len, at)) =
                     rest.next_if(|it| matches!(it, Stmt::Clear(..)))
                 {
@@ -59,25 +59,45 @@ fn list(kernel: &mut Kernel, statements: &mut Vec<Stmt>, at_start: &mut Option<&
     }
 }
 
-/// Neighbouring items store to neighbouring scalars.
-fn zero(kernel: &mut Kernel, array: ArrayId, len: Expr, at: Line) -> [Stmt; 2] {
+/// An array of fewer bytes is zeroed a scalar at a time.
+const MIN_WIDE_BYTES: u64 = 8 << 10;
+
+/// Neighbouring items store to neighbouring scalars, or to neighbouring vectors and then to what those leave.
+fn zero(kernel: &mut Kernel, array: ArrayId, len: Expr, at: Line) -> Vec<Stmt> {
+    let ty = kernel.arrays[array.0].ty;
+    let (zero, width) = (Expr::constant(ty, 0), WIDEST_ACCESS / ty.size());
+    let scalar = |index: Expr| Stmt::Store(Cell { array, index, at }, zero.clone());
+    let is_small = len.as_constant().is_some_and(|len| len < MIN_WIDE_BYTES / ty.size() as u64);
+    if is_small || ty == ScalarType::Bool {
+        return shared_out(kernel, Expr::index(0), len, scalar).into();
+    }
+    let vectors = len.clone().binary(Div, Expr::index(width));
+    let vector = |index: Expr| {
+        let cell = Cell { array, index: index.binary(Mul, Expr::index(width)), at };
+        Stmt::StoreVector(cell, vec![zero.clone(); width], Alignment::Aligned)
+    };
+    let rest = vectors.clone().binary(Mul, Expr::index(width));
+    [shared_out(kernel, Expr::index(0), vectors, vector), shared_out(kernel, rest, len, scalar)]
+        .concat()
+}
+
+/// Has the items of a group take turns at the indices from `start` to `end`.
+fn shared_out(
+    kernel: &mut Kernel,
+    start: Expr,
+    end: Expr,
+    store: impl Fn(Expr) -> Stmt,
+) -> [Stmt; 2] {
     let (label, done) = (kernel.new_label(), kernel.new_var("zeroed", ScalarType::U64, true));
     let items = match kernel.group_size {
         Some(size) => Expr::index(size.iter().product::<u32>() as usize),
         None => Expr::geometry(Geometry::GroupItems),
     };
     let index = kernel.read(done).binary(Add, Expr::geometry(Geometry::Rank));
-    let store = Stmt::Store(
-        Cell { array, index: index.clone(), at },
-        Expr::constant(kernel.arrays[array.0].ty, 0),
-    );
     let round = vec![
-        Stmt::when(kernel.read(done).binary(Ge, len.clone()), Stmt::Break(label)),
-        Stmt::when(index.binary(Lt, len), store),
+        Stmt::when(kernel.read(done).binary(Ge, end.clone()), Stmt::Break(label)),
+        Stmt::when(index.clone().binary(Lt, end), store(index)),
         Stmt::Assign(done, kernel.read(done).binary(Add, items)),
     ];
-    [
-        Stmt::Assign(done, Expr::index(0)),
-        Stmt::Loop(label, Repetition::counted(Unroll::Freely), round),
-    ]
+    [Stmt::Assign(done, start), Stmt::Loop(label, Repetition::counted(Unroll::Freely), round)]
 }

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::expr::{ArrayId, Cell, Expr, ExprKind, Geometry, VarId};
 use crate::kernel::{Kernel, Space};
+use crate::matrix::TILE_RUN;
 use crate::stmt::{Label, Stmt};
 use crate::trail::Trail;
 
@@ -135,6 +136,9 @@ impl Group<'_> {
             Stmt::StoreVector(cell, values, _) => self.write(cell, values.len()),
             Stmt::LoadVector(vars, cell, _) => self.read(cell, vars.len()),
             Stmt::Atomic(_, _, cell, _) => self.read(cell, 1),
+            Stmt::Together(.., body) if let [Stmt::LoadTile(_, cell, ..), ..] = &**body => {
+                self.read(cell, TILE_RUN)
+            }
             _ => {}
         }
         self.forget(std::slice::from_ref(statement));

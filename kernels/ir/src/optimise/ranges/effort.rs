@@ -81,7 +81,8 @@ impl Counter<'_> {
             Stmt::LoadVector(vars, cell, _) => self.access(cell) * vars.len().min(4) as u64,
             Stmt::StoreVector(cell, values, _) => self.access(cell) * values.len().min(4) as u64,
             Stmt::Atomic(..) | Stmt::Fence => ATOMIC_STEPS,
-            Stmt::Barrier(_) => SLOW_STEPS,
+            Stmt::Barrier(_) | Stmt::AwaitCopies(_) | Stmt::LoadTile(..) => SLOW_STEPS,
+            Stmt::MultiplyTiles(..) => 2 * SLOW_STEPS,
             Stmt::Call(_, function, _) => {
                 self.functions.get(&std::ptr::from_ref(&**function)).copied().unwrap_or(u64::MAX)
             }

@@ -52,6 +52,7 @@ impl Interval {
         let (zeros, mask) = (zeros.min(64), (1i128 << zeros.min(64)) - 1);
         match low < -HUGE || high > HUGE {
             true => Self { zeros, ..Self::ANY },
+            false if low == high && low & mask == 0 => Self::exactly(low),
             false => Self { low: (low + mask) & !mask, high: high & !mask, zeros },
         }
     }
@@ -158,12 +159,13 @@ impl Interval {
         }
         let (zeros, are_natural) = (self.zeros.min(other.zeros), self.low >= 0 && other.low >= 0);
         match op {
+            BinaryOp::Min if self.high <= other.low => self,
             BinaryOp::Min => Self::new(self.low.min(other.low), self.high.min(other.high), zeros),
             BinaryOp::Max => Self::new(self.low.max(other.low), self.high.max(other.high), zeros),
             // A division by zero has been checked for, or its result is not used.
             BinaryOp::Div if are_natural && other.high > 0 => {
                 let quotient = |a: i128, b: i128| i128::from(a as u64 / b.max(1) as u64);
-                Self::between(quotient(self.low, other.high), quotient(self.high, other.low))
+                Self::new(quotient(self.low, other.high), quotient(self.high, other.low), 0)
             }
             BinaryOp::Rem if are_natural && self.high < other.low => self,
             BinaryOp::Rem if other.low >= 0 && other.high > 0 => Self::new(

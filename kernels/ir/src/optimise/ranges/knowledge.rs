@@ -204,9 +204,16 @@ impl Knowledge {
             }
             let interval = self.tape.add(ty, Op::SuchThat(op), &[own, other]);
             self.confine(value, interval);
-            // What bounds `i + 1` bounds `i`.
-            if let Some(&constant) = self.values.polynomial(value).get(&Vec::new()) {
-                let constant = self.values.constant(ty, constant);
+            // What bounds `i + 1` bounds `i`, and what bounds `(i + 1) + 4` bounds both `i + 1` and `i`.
+            let in_all = self.values.polynomial(value).get(&Vec::new()).copied();
+            let in_all = in_all.map(|constant| self.values.constant(ty, constant));
+            let added_last = match self.values.origin(value) {
+                Origin::Binary(Add, _, last) if Some(last) != in_all => Some(last),
+                _ => None,
+            };
+            let added_last =
+                added_last.filter(|it| matches!(self.values.origin(*it), Origin::Constant(_)));
+            for constant in added_last.into_iter().chain(in_all) {
                 let (rest, constant) =
                     (self.values.binary(Sub, value, constant), self.range(constant));
                 let interval = self.tape.add(ty, Op::Binary(Sub), &[interval, constant]);

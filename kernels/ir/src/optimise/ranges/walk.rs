@@ -12,6 +12,7 @@ use crate::MAX_GROUP_SIZE;
 use crate::expr::{ArrayId, Cell, Expr, ExprKind, Geometry, VarId};
 use crate::flow::{Flow, Holder, inputs};
 use crate::kernel::{Kernel, Space};
+use crate::matrix::TILE_RUN;
 use crate::ops::BinaryOp::{Add, BitAnd, Mul, Sub};
 use crate::ops::UnaryOp;
 use crate::scalar::ScalarType::{self, Bool, U64};
@@ -19,7 +20,7 @@ use crate::stmt::{Alignment, Stmt};
 use crate::trail::Trail;
 
 /// The most operations that the host runs before a launch.
-const MAX_TAPE: usize = 1024;
+const MAX_TAPE: usize = 2048;
 
 /// Rewrites the kernel for what holds in every launch, and gives the claims that depend on the launch.
 pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>, Effort) {
@@ -242,16 +243,16 @@ impl Walk<'_> {
                 self.loops -= 1;
             }
             Stmt::Break(_) | Stmt::Continue(_) | Stmt::Fault(_) => return false,
-            Stmt::LoadVector(vars, cell, _) => {
-                let is_aligned = self.is_aligned(cell, vars.len());
-                self.forget(vars);
-                let aligned = Stmt::LoadVector(vars.clone(), cell.clone(), Alignment::Aligned);
-                *statement = Stmt::If(is_aligned, vec![aligned], vec![statement.clone()]);
+            Stmt::LoadVector(..)
+            | Stmt::StoreVector(.., Alignment::Unknown)
+            | Stmt::CopyVector(..) => {
+                self.align(statement);
+                self.forget(&Stmt::assigned(std::slice::from_ref(statement)));
             }
-            Stmt::StoreVector(cell, values, _) => {
-                let is_aligned = self.is_aligned(cell, values.len());
-                let aligned = Stmt::StoreVector(cell.clone(), values.clone(), Alignment::Aligned);
-                *statement = Stmt::If(is_aligned, vec![aligned], vec![statement.clone()]);
+            Stmt::Together(_, present, body) if matches!(**body, [Stmt::LoadTile(..), ..]) => {
+                self.forget(&[*present]);
+                self.align(&mut body[0]);
+                self.forget(&Stmt::assigned(body));
             }
             _ => self.forget(&Stmt::assigned(std::slice::from_ref(statement))),
         }
@@ -302,6 +303,27 @@ impl Walk<'_> {
         self.list(rest);
         self.known.rewind(facts);
         self.forget(&assigned);
+    }
+
+    /// Has a wide access count as aligned in the launches in which it is.
+    fn align(&mut self, access: &mut Stmt) {
+        let mut aligned = access.clone();
+        let (holds, alignment) = match &mut aligned {
+            Stmt::LoadVector(vars, cell, alignment) => {
+                (self.is_aligned(cell, vars.len()), alignment)
+            }
+            Stmt::StoreVector(cell, values, alignment) => {
+                (self.is_aligned(cell, values.len()), alignment)
+            }
+            Stmt::LoadTile(_, cell, _, alignment) => (self.is_aligned(cell, TILE_RUN), alignment),
+            Stmt::CopyVector(vars, to, Expr { kind: ExprKind::Load(from), .. }, alignment) => {
+                let [to, from] = [&*to, from].map(|cell| self.is_aligned(cell, vars.len()));
+                (to.binary(BitAnd, from), alignment)
+            }
+            _ => return,
+        };
+        *alignment = Alignment::Aligned;
+        *access = Stmt::If(holds, vec![aligned], vec![access.clone()]);
     }
 
     /// A condition under which `len` scalars at a cell are aligned as one vector.
