@@ -88,12 +88,12 @@ fn keep_spans<T: Pod + Data, Keep: Fn(T) -> bool>(
             (std::array::from_fn(load), values.len().saturating_sub(first).div_ceil(lanes) as u32)
         };
         #[unroll]
-        for i in 0..WIDTH {
-            let is_kept = (i as u32) < present && keep(loaded[i]);
+        for (i, value) in loaded.into_iter().enumerate() {
+            let is_kept = (i as u32) < present && keep(value);
             let keepers = subgroup_ballot(is_kept);
             let place = next + (keepers & lower_lanes).count_ones() as usize;
             if is_kept && place < kept.len() {
-                kept[place] = loaded[i];
+                kept[place] = value;
             }
             next += keepers.count_ones() as usize;
         }

@@ -101,8 +101,8 @@ pub(crate) fn fold_parts<A: Data, const WIDTH: usize>(
 ) -> A {
     let mut total = parts[0];
     #[unroll]
-    for i in 1..WIDTH {
-        total = op(total, parts[i]);
+    for &part in &parts[1..] {
+        total = op(total, part);
     }
     total
 }

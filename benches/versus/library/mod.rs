@@ -11,7 +11,10 @@ use crate::Result;
 use crate::kernels::{REPEATS, digits};
 use crate::table::{Figures, Seconds, race_prepared};
 
-pub(crate) const ROWS: [(&str, fn() -> Case); 15] = [
+/// A name, and what makes its case.
+type Row = (&'static str, fn() -> Case);
+
+pub(crate) const ROWS: [Row; 15] = [
     ("sum", sum),
     ("reduce", reduce),
     ("scan", scan),
@@ -34,6 +37,9 @@ const LEN: usize = 1 << 28;
 /// Enqueues our side, for a case's inputs and then its outputs.
 type Enqueue = fn(&Queue, &[Buffer<u8>], [usize; 3]) -> anabranch::Result<Event>;
 
+/// Whether our outputs are right, given the baseline's.
+type Agrees = fn(&[Vec<u8>], &[Vec<u8>]) -> bool;
+
 /// What both sides of a row compute.
 pub(crate) struct Case {
     inputs: Vec<Vec<u8>>,
@@ -45,8 +51,7 @@ pub(crate) struct Case {
     is_in_place: bool,
     /// The function in `nvidia.cu`.
     baseline: &'static str,
-    /// Whether our outputs are right, given the baseline's.
-    agrees: fn(&[Vec<u8>], &[Vec<u8>]) -> bool,
+    agrees: Agrees,
     /// The number of calls in a round.
     repeats: usize,
     /// The work of one call, in the billions of a unit that its rate is given in.

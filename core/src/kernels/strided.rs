@@ -55,8 +55,7 @@ unsafe fn strided<W: Scalar + Pod, const AXES: usize, const FILLS: bool>(
 ) {
     let (mut rest, mut source, mut target) = (global_id(), 0, 0);
     #[unroll]
-    for axis in 0..AXES {
-        let [len, from_stride, to_stride] = axes[axis];
+    for (axis, [len, from_stride, to_stride]) in axes.into_iter().enumerate() {
         let index = if axis == AXES - 1 { rest } else { rest % len };
         (source, target) = (source + index * from_stride, target + index * to_stride);
         rest /= len;

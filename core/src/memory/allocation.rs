@@ -66,7 +66,7 @@ impl Allocation {
 
     /// The allocation whose tracker orders the commands that use this one.
     #[inline]
-    pub(crate) fn tracked<'a>(self: &'a Arc<Self>) -> &'a Arc<Self> {
+    pub(crate) fn tracked(self: &Arc<Self>) -> &Arc<Self> {
         match &self.purpose {
             Purpose::Roaming { home, .. } | Purpose::Replica { home, .. } => home,
             Purpose::Plain | Purpose::Home(_) => self,

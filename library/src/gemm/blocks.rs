@@ -100,13 +100,13 @@ impl<'a, T: Number, A: Number, const N: usize, const BANDS: usize> Lines<'a, T, 
 
     fn share(&mut self, step: usize, fetched: [[T; SQUARE]; BANDS]) {
         #[unroll]
-        for band in 0..BANDS {
-            let ([line, depth], vector) = (self.own(band), fetched[band].map(|it| it.cast::<A>()));
+        for (band, vector) in fetched.into_iter().enumerate() {
+            let ([line, depth], vector) = (self.own(band), vector.map(|it| it.cast::<A>()));
             let row = step % 2 * DEPTH + depth;
             if self.matrix.view.is_row_major() {
                 #[unroll]
-                for i in 0..SQUARE {
-                    self.stages[[row + i, line]] = vector[i];
+                for (i, element) in vector.into_iter().enumerate() {
+                    self.stages[[row + i, line]] = element;
                 }
             } else {
                 self.stages.store_vector([row, line], vector);
@@ -182,8 +182,8 @@ fn multiply_blocks<
         }
         let row = top + turn / SQUARE * BAND + y * SQUARE + turn % SQUARE;
         #[unroll]
-        for band in 0..ACROSS {
-            output.store([batch, row, left + band * BAND + x * SQUARE], own[band], &*finish);
+        for (band, sums) in own.into_iter().enumerate() {
+            output.store([batch, row, left + band * BAND + x * SQUARE], sums, &*finish);
         }
     }
 }

@@ -184,8 +184,8 @@ impl<U: Number, const N: usize> Output<'_, U, N> {
         if column + LEN <= shape[2] {
             let mut results = [U::ZERO; LEN];
             #[unroll(8)]
-            for i in 0..LEN {
-                results[i] = result(i);
+            for (i, element) in results.iter_mut().enumerate() {
+                *element = result(i);
             }
             self.c.store_vector(index_of([batch, row, column]), results);
         } else {

@@ -134,13 +134,13 @@ fn load_share<T: Integer, const PER_ITEM: usize>(elements: &[T], beyond: T) -> [
     let mut share = [beyond; PER_ITEM];
     if start + PER_ITEM * GROUP <= elements.len() {
         #[unroll]
-        for i in 0..PER_ITEM {
-            share[i] = elements[first + i * lanes];
+        for (i, element) in share.iter_mut().enumerate() {
+            *element = elements[first + i * lanes];
         }
     } else {
         #[unroll]
-        for i in 0..PER_ITEM {
-            share[i] = elements.get(first + i * lanes).copied().unwrap_or(beyond);
+        for (i, element) in share.iter_mut().enumerate() {
+            *element = elements.get(first + i * lanes).copied().unwrap_or(beyond);
         }
     }
     share

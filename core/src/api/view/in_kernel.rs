@@ -143,8 +143,8 @@ impl<T: Data, const N: usize> ViewMut<'_, T, N> {
         if self.is_row_major() {
             store_vector(self.elements, offset, values);
         } else {
-            for i in 0..LEN {
-                self.elements[offset + i * self.layout.stride(N - 1)] = values[i];
+            for (i, value) in values.into_iter().enumerate() {
+                self.elements[offset + i * self.layout.stride(N - 1)] = value;
             }
         }
     }

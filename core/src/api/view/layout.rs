@@ -164,8 +164,8 @@ impl<const N: usize> Layout<N> {
     pub(super) fn contains(&self, index: [usize; N]) -> bool {
         let mut is_inside = true;
         #[unroll]
-        for axis in 0..N {
-            is_inside = is_inside && index[axis] < self.shape[axis];
+        for (axis, index) in index.into_iter().enumerate() {
+            is_inside = is_inside && index < self.shape[axis];
         }
         is_inside
     }
@@ -182,8 +182,8 @@ impl<const N: usize> Layout<N> {
     pub(super) fn offset<T>(&self, elements: &[T], index: [usize; N]) -> usize {
         let mut offset = 0;
         #[unroll]
-        for axis in 0..N {
-            offset += self.checked_step(elements, axis, index[axis]);
+        for (axis, index) in index.into_iter().enumerate() {
+            offset += self.checked_step(elements, axis, index);
         }
         offset
     }
@@ -201,9 +201,9 @@ impl<const N: usize> Layout<N> {
     pub(super) fn block<T, R: Ranges<N>>(&self, elements: &[T], ranges: R) -> (usize, Self) {
         let (cuts, mut offset, mut block) = (ranges.cut(elements, self.shape), 0usize, *self);
         #[unroll]
-        for axis in 0..N {
-            offset = offset.wrapping_add(cuts[axis].0.wrapping_mul(self.stride(axis)));
-            block.shape[axis] = cuts[axis].1;
+        for (axis, (start, len)) in cuts.into_iter().enumerate() {
+            offset = offset.wrapping_add(start.wrapping_mul(self.stride(axis)));
+            block.shape[axis] = len;
         }
         // An empty block may start beyond the last element.
         (offset.min(elements.len()), block)
