@@ -283,7 +283,7 @@ fn multiply_tiles<
     let mut factors = Factors::load(&a, &b, 0, own, 0);
     // The first loop has no branch, so that a compiler can mix its copies with its products.
     let mut step = 0;
-    while a.has_whole(step + (STAGES - 1)) && b.has_whole(step + (STAGES - 1)) {
+    while step < steps && a.has_whole(step + (STAGES - 1)) && b.has_whole(step + (STAGES - 1)) {
         multiply_step::<H, N, DOWN, ACROSS, DEPTH, STAGES, true>(
             &mut a,
             &mut b,

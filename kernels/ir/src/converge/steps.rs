@@ -131,6 +131,11 @@ impl Walk<'_> {
         !(self.is_divergent() || expr.any(&varies) || self.away.any() && expr.may_divide_badly())
     }
 
+    /// Whether a statement assigns a variable that steers and may yet be uniform, as `a && b` does.
+    fn sets_uniform(&self, statement: &Stmt) -> bool {
+        statement.any(&|it| matches!(it, Stmt::Assign(var, _) if !self.varying.contains(var)))
+    }
+
     fn list(&mut self, statements: &[Stmt], out: &mut Vec<Step>) {
         statements.iter().for_each(|statement| self.statement(statement, out));
     }
@@ -160,7 +165,8 @@ impl Walk<'_> {
                 Step::Together { present: *present, body: body.clone(), away }
             }
             Stmt::If(condition, then, otherwise)
-                if steers(statement) && self.is_uniform(condition) =>
+                if (steers(statement) || self.sets_uniform(statement))
+                    && self.is_uniform(condition) =>
             {
                 let before = self.away.clone();
                 let then = self.nested(then);

@@ -20,7 +20,7 @@ use crate::stmt::{Alignment, Stmt};
 use crate::trail::Trail;
 
 /// The most operations that the host runs before a launch.
-const MAX_TAPE: usize = 2048;
+const MAX_TAPE: usize = 4096;
 
 /// Rewrites the kernel for what holds in every launch, and gives the claims that depend on the launch.
 pub(in crate::optimise) fn claims(kernel: &mut Kernel) -> (Tape, Vec<Claim>, Effort) {
