@@ -7,7 +7,7 @@
 use anabranch::prelude::*;
 use anabranch::{After, Data, Pod, Result};
 
-use crate::spans::{Combine, fold_parts, scan_round};
+use crate::spans::{Combine, Fold, Map, adding, fold_parts, scan_round, unchanged};
 use crate::steps::Steps;
 
 /// The number of neighbours along a line that an item takes at once.
@@ -37,12 +37,19 @@ pub fn reduce_axis<'q, T: Pod + Data, const N: usize>(
     op: DeviceFn<impl Fn(T, T) -> T + Copy + 'static>,
     result: &Buffer<T>,
 ) -> Result<Event> {
-    let mut steps = Steps::new("reduce_axis", queue);
-    steps.require(axis < N, "axis", format_args!("below {N}"))?;
-    let mut others = values.shape();
-    others[axis] = 1;
-    steps.check_len("result", result, &others)?;
-    fold_lines(&mut steps, values, axis, identity, op, result)
+    let how = Fold { identity, lift: unchanged(), op, finish: unchanged() };
+    fold_lines(&mut Steps::new("reduce_axis", queue), values, axis, &how, result)
+}
+
+/// Like [`sum_as`](crate::sum_as), for each line along `axis`. `result` is as for [`reduce_axis`].
+#[track_caller]
+pub fn sum_axis<'q, T: Number, U: Number, const N: usize>(
+    queue: impl Into<After<'q>>,
+    values: &BufferView<T, N>,
+    axis: usize,
+    result: &Buffer<U>,
+) -> Result<Event> {
+    fold_lines(&mut Steps::new("sum_axis", queue), values, axis, &adding::<T, U>(), result)
 }
 
 /// Like [`scan_with`](crate::scan_with), for each line along `axis`. `sums` has the shape of `values`, and may be that view.
@@ -132,37 +139,50 @@ impl Cut {
 
 /// Writes the total of each segment.
 #[track_caller]
-fn total_segments<T: Pod + Data, const N: usize>(
+fn total_segments<T: Pod + Data, A: Data, R: Pod + Data, const N: usize>(
     steps: &mut Steps<'_>,
     values: &BufferView<T, N>,
     (cut, team): (Cut, usize),
-    identity: T,
-    op: DeviceFn<impl Combine<T>>,
-    totals: &Buffer<T>,
+    &Fold { identity, lift, op, finish }: &Fold<A, impl Map<T, A>, impl Combine<A>, impl Map<A, R>>,
+    totals: &Buffer<R>,
 ) -> Result<Event> {
     let call = match team {
-        1 => fold_segments::<_, _, N, false>(values, cut, identity, op, totals),
-        _ => fold_segments::<_, _, N, true>(values, cut, identity, op, totals),
+        1 => fold_segments::<_, _, _, _, _, _, N, false>(
+            values, cut, identity, lift, op, finish, totals,
+        ),
+        _ => fold_segments::<_, _, _, _, _, _, N, true>(
+            values, cut, identity, lift, op, finish, totals,
+        ),
     };
     steps.launch_items(call, totals.len() * team)
 }
 
 #[track_caller]
-fn fold_lines<T: Pod + Data, const N: usize>(
+fn fold_lines<T: Pod + Data, A: Pod + Data, R: Pod + Data, const N: usize>(
     steps: &mut Steps<'_>,
     values: &BufferView<T, N>,
     axis: usize,
-    identity: T,
-    op: DeviceFn<impl Combine<T>>,
-    result: &Buffer<T>,
+    how: &Fold<A, impl Map<T, A>, impl Combine<A>, impl Map<A, R>>,
+    result: &Buffer<R>,
 ) -> Result<Event> {
+    steps.require(axis < N, "axis", format_args!("below {N}"))?;
+    let mut others = values.shape();
+    others[axis] = 1;
+    steps.check_len("result", result, &others)?;
     let plan @ (Cut { lines, segments, .. }, _) = Cut::of(steps, values, axis);
     if segments == 1 {
-        return total_segments(steps, values, plan, identity, op, result);
+        return total_segments(steps, values, plan, how, result);
     }
-    let totals = steps.temporary(segments * lines)?;
-    total_segments(steps, values, plan, identity, op, &totals)?;
-    fold_lines(steps, &totals.view([segments, lines])?, 0, identity, op, result)
+    let (Fold { identity, lift, op, finish }, totals) = (*how, steps.temporary(segments * lines)?);
+    total_segments(
+        steps,
+        values,
+        plan,
+        &Fold { identity, lift, op, finish: unchanged() },
+        &totals,
+    )?;
+    let rest = Fold { identity, lift: unchanged(), op, finish };
+    fold_lines(steps, &totals.view([segments, lines])?, 0, &rest, result)
 }
 
 #[track_caller]
@@ -177,7 +197,8 @@ pub(crate) fn scan_lines<T: Pod + Data, const N: usize>(
     let plan @ (cut @ Cut { lines, segments, .. }, team) = Cut::of(steps, values, axis);
     let ends = steps.temporary(if segments > 1 { segments * lines } else { 0 })?;
     if segments > 1 {
-        total_segments(steps, values, plan, identity, op, &ends)?;
+        let how = Fold { identity, lift: unchanged(), op, finish: unchanged() };
+        total_segments(steps, values, plan, &how, &ends)?;
         let ends = ends.view([segments, lines])?;
         scan_lines(steps, &ends, 0, identity, op, &ends)?;
     }
@@ -191,23 +212,35 @@ pub(crate) fn scan_lines<T: Pod + Data, const N: usize>(
 }
 
 #[kernel]
-fn fold_segments<T: Pod + Data, Op: Fn(T, T) -> T, const N: usize, const TOGETHER: bool>(
+fn fold_segments<
+    T: Pod + Data,
+    A: Data,
+    R: Pod + Data,
+    Lift: Fn(T) -> A,
+    Op: Fn(A, A) -> A,
+    Finish: Fn(A) -> R,
+    const N: usize,
+    const TOGETHER: bool,
+>(
     values: View<T, N>,
     cut: Cut,
-    identity: T,
+    identity: A,
+    lift: DeviceFn<Lift>,
     op: DeviceFn<Op>,
-    result: &mut [T],
+    finish: DeviceFn<Finish>,
+    result: &mut [R],
 ) {
     let (line, mut total) = (cut.line::<N, TOGETHER>(values.shape()), identity);
     for round in 0..cut.rounds {
         let indices = cut.indices::<N, TOGETHER>(line, round);
-        let own = fold_parts(indices.map(|at| values.get(at).copied().unwrap_or(identity)), &*op);
+        let own =
+            fold_parts(indices.map(|at| values.get(at).map_or(identity, |it| lift(*it))), &*op);
         total = op(total, if TOGETHER { subgroup_reduce(own, &*op) } else { own });
     }
     if let Some(result) = result.get_mut(cut.own::<TOGETHER>())
         && (!TOGETHER || subgroup_lane() == 0)
     {
-        *result = total;
+        *result = finish(total);
     }
 }
 

@@ -41,9 +41,10 @@ pub fn histogram<'q, T: Number>(
     bins: &Buffer<u32>,
 ) -> Result<Event> {
     let mut steps = Steps::new("histogram", queue);
-    steps.require(width > T::ZERO, "width", "above zero")?;
+    steps.rename(&[["result", "bins"]]);
     steps.require(start.cast::<f64>().is_finite(), "start", "finite")?;
     steps.require(width.cast::<f64>().is_finite(), "width", "finite")?;
+    steps.require(width > T::ZERO, "width", "above zero")?;
     let (counts, device) = (steps.zeros(bins.len())?, steps.device());
     let fits = bins.len() <= MAX_SHARED_BINS.min(device.max_shared_memory() / size_of::<u32>());
     let shared = if fits { bins.len() } else { 0 };

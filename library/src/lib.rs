@@ -4,7 +4,7 @@
 //! them, and returns the event of the last. All can be recorded, and their steps are ordered on a strict queue too.
 //! Results must not overlap inputs, unless a function says otherwise. Errors and traces name the function.
 //!
-//! Integers wrap. `f16` and `bf16` are summed in `f32`, and rounded once. Floats are combined in an order that is the same
+//! Integers wrap. Sums and products of `f16` and `bf16` are added in `f32`, and rounded once. Floats are combined in an order that is the same
 //! in every run on one device, but not on all devices.
 
 #![forbid(unsafe_code)]
@@ -26,13 +26,14 @@ mod steps;
 mod transpose;
 
 use anabranch_core::{
-    __private, After, Call, Capability, DeviceInfo, DeviceKind, Error, Extent, Result, TileElement,
+    __private, After, Call, Capability, DeviceInfo, DeviceKind, Error, Extent, Limit, Result,
+    TileElement,
 };
 use anabranch_ir::Dialect;
 use anabranch_lang::Data;
 use bytemuck::Pod;
 
-pub use axis::{reduce_axis, scan_axis};
+pub use axis::{reduce_axis, scan_axis, sum_axis};
 pub use gemm::{gemm, gemm_with, matmul};
 pub use histogram::histogram;
 pub use reduce::{arg_max, arg_min, dot, map_reduce, max, min, reduce, sum, sum_as};

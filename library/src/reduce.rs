@@ -185,11 +185,12 @@ impl<T: Number> Extreme<T> {
 
 #[track_caller]
 fn find_extreme<T: Number, const IS_MIN: bool>(
-    steps: Steps<'_>,
+    mut steps: Steps<'_>,
     values: &Buffer<T>,
     index: &Buffer<u64>,
 ) -> Result<Event> {
     steps.check_len("index", index, &[1])?;
+    steps.rename(&[["result", "index"]]);
     let how = Fold {
         identity: Extreme { exists: false, value: T::ZERO, position: 0, neighbours: 0 },
         lift: device_fn!(|value: T| Extreme::of(value)),

@@ -34,7 +34,8 @@ pub fn select<'q, T: Pod + Data>(
     count: &Buffer<u64>,
 ) -> Result<Event> {
     let mut steps = Steps::new("select", queue);
-    steps.check_len("kept", kept, &[values.len().max(kept.len())])?;
+    let expected = format_args!("of at least {} elements, and not {}", values.len(), kept.len());
+    steps.require(kept.len() >= values.len(), "kept", expected)?;
     steps.check_len("count", count, &[1])?;
     let rounds = SPAN.min(values.len()).div_ceil(steps.device().subgroup_size() * WIDTH);
     let spans = values.len().div_ceil(SPAN).max(1);

@@ -8,6 +8,7 @@ use anabranch::prelude::*;
 
 /// What to make of some elements. `lift` turns each into an `A`, the associative `op` combines those, and `finish` turns
 /// an `A` into a result.
+#[derive(Clone, Copy)]
 pub(crate) struct Fold<A, Lift, Op, Finish> {
     pub(crate) identity: A,
     pub(crate) lift: DeviceFn<Lift>,

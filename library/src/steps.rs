@@ -1,17 +1,24 @@
 //! Enqueues the commands of one call, each after the one before it and all under the call's name.
 
 use anabranch::prelude::*;
-use anabranch::{After, Call, DeviceInfo, DeviceKind, Error, Extent, Pod, Result};
+use anabranch::{After, Call, DeviceInfo, DeviceKind, Error, Extent, Limit, Pod, Result};
 
 pub(crate) struct Steps<'q> {
     name: &'static str,
     queue: After<'q>,
     latest: Option<Event>,
+    /// Pairs of a kernel's name for an argument, and the caller's.
+    names: &'static [[&'static str; 2]],
 }
 
 impl<'q> Steps<'q> {
     pub(crate) fn new(name: &'static str, queue: impl Into<After<'q>>) -> Self {
-        Self { name, queue: queue.into(), latest: None }
+        Self { name, queue: queue.into(), latest: None, names: &[] }
+    }
+
+    /// Has errors use the second name of each pair, where a kernel's parameter has the first.
+    pub(crate) fn rename(&mut self, names: &'static [[&'static str; 2]]) {
+        self.names = names;
     }
 
     pub(crate) fn device(&self) -> &DeviceInfo {
@@ -58,8 +65,27 @@ impl<'q> Steps<'q> {
         size: impl Extent,
     ) -> Result<Event> {
         let launch = call.named(self.name).groups(groups, size);
-        let event = self.queue.and(&self.latest).launch(launch)?;
-        Ok(self.latest.insert(event).clone())
+        match self.queue.and(&self.latest).launch(launch) {
+            Ok(event) => Ok(self.latest.insert(event).clone()),
+            Err(error) => Err(self.in_callers_terms(error)),
+        }
+    }
+
+    #[track_caller]
+    fn in_callers_terms(&self, mut error: Error) -> Error {
+        let rename = |name: &mut &'static str| {
+            *name = self.names.iter().find(|pair| pair[0] == *name).map_or(name, |pair| pair[1]);
+        };
+        match &mut error {
+            Error::Aliased { first, second, .. } => [first, second].into_iter().for_each(rename),
+            Error::WrongDevice { argument, .. } => rename(argument),
+            Error::LimitExceeded { limit: Limit::LocalArrays, .. } => {
+                let expected = format!("of smaller elements: an item holds several, and {error}");
+                return Error::invalid_argument(self.name, "values", &expected);
+            }
+            _ => {}
+        }
+        error
     }
 
     /// Launches at least this many subgroups.

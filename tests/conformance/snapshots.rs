@@ -228,12 +228,12 @@ fn alignment_is_decided_once() -> Result<()> {
     check(
         |x, y| shift(x, y).over(8),
         expect![[r#"
-          u64 t_1 = 2ull * global_x;
-          u64 t_2 = (2ull * global_x) + 1ull;
-          { u32x2 v = load_u32x2(&x_0[t_2]); lane_0 = v.s0; lane_1 = v.s1; }
-          { u32x2 v; v.s0 = lane_0; v.s1 = lane_1; *(u32x2 *)&y_0[t_1] = v; }
-        }
-    "#]],
+              u64 t_1 = 2ull * global_x;
+              u64 t_2 = (2ull * global_x) + 1ull;
+              { u32x2 v = load_u32x2(&x_0[t_2]); lane_0 = v.s0; lane_1 = v.s1; }
+              asm volatile("st.global.v2.u32 [%0], {%1, %2};" :: "l"(&y_0[t_1]), "r"((u32)(u32)(lane_0) << 0), "r"((u32)(u32)(lane_1) << 0) : "memory");
+            }
+        "#]],
     )
 }
 

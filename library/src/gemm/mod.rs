@@ -113,6 +113,13 @@ fn multiply<T: Number, U: Number, const N: usize>(
     c: &BufferView<U, N>,
 ) -> Result<Event> {
     const { assert!(N == 2 || N == 3, "a product takes views of two axes, or of three for a batch") };
+    const {
+        let holds = size_of::<U::Accumulator>() >= size_of::<T>() && (U::IS_FLOAT || !T::IS_FLOAT);
+        assert!(
+            holds,
+            "a product is computed in the type of `c`, which is too narrow for these factors"
+        );
+    };
     check_shapes(&steps, [a.shape(), b.shape(), c.shape()], others.map(BufferView::shape))?;
     let is_in_place = others.is_some_and(|others| others.ptr_eq(c));
     let others = match others {
@@ -135,7 +142,7 @@ fn multiply<T: Number, U: Number, const N: usize>(
             return launch.enqueue(&mut steps);
         }
     }
-    thin::plan(&steps, product).enqueue(&mut steps)
+    thin::plan(&mut steps, product).enqueue(&mut steps)
 }
 
 /// The launch with matrix units, if the factors hold `H`.
@@ -155,12 +162,11 @@ fn check_shapes<const N: usize>(
 ) -> Result<()> {
     let ([left_batch, rows, depth], [right_batch, inner, columns]) = (in_three(a), in_three(b));
     let batch = if left_batch == 1 { right_batch } else { left_batch };
-    let fits = inner == depth && [1, batch].contains(&right_batch);
-    steps.require(
-        fits,
-        "b",
-        format_args!("of a shape that {a:?} can be multiplied by, and not {b:?}"),
-    )?;
+    let expected = format_args!("of {depth} rows, as `a` is {a:?}, and not of shape {b:?}");
+    steps.require(inner == depth, "b", expected)?;
+    let expected =
+        format_args!("of one matrix or {batch}, as `a` is {a:?}, and not of shape {b:?}");
+    steps.require([1, batch].contains(&right_batch), "b", expected)?;
     let product = &[batch, rows, columns][3 - N..];
     steps.require(c == product, "c", format_args!("of shape {product:?}, and not {c:?}"))?;
     let others = others.unwrap_or(c);

@@ -16,7 +16,7 @@ const STRIP: usize = ACROSS * WIDTH;
 const LARGE_GROUP: usize = 1024;
 
 pub(super) fn plan<T: Number, U: Number, const N: usize>(
-    steps: &Steps<'_>,
+    steps: &mut Steps<'_>,
     product @ Product { a, b, finish, output }: Product<
         '_,
         T,
@@ -39,6 +39,7 @@ pub(super) fn plan<T: Number, U: Number, const N: usize>(
     let down = down.min(device.max_group_extent()[1]).min(room);
     if matrix.strides()[N - 1] == 1 && rows.max(columns) >= WIDTH && down * ACROSS >= STRIP {
         let call = combine_rows(vectors, matrix, is_tall, down, finish, output);
+        steps.rename(if is_tall { &[["a", "b"], ["b", "a"]] } else { &[] });
         return Planned { call, groups, size: [ACROSS, down, 1] };
     }
     let groups = product.blocks([1, 1]).div_ceil(steps.subgroups());

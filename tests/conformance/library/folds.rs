@@ -121,6 +121,12 @@ fn narrow_numbers_are_summed_wide_and_rounded_once(rig: &Rig) -> Result<()> {
     let nearest = Vec::from_iter((1..=5000).map(|sum| bf16::from_f32(sum as f32)));
     assert_eq!(result(&queue, 5000, |out| library::scan(&queue, &ones, out))?, nearest);
     assert_eq!(result(&queue, 1, |out| library::dot(&queue, &ones, &ones, out))?, nearest[4999..]);
+    for (axis, shape) in [[2500, 2], [2, 2500]].into_iter().enumerate() {
+        let sums = result::<bf16>(&queue, 2, |out| {
+            library::sum_axis(&queue, &ones.view(shape)?, axis, out)
+        })?;
+        assert_eq!(sums, [nearest[2499]; 2]);
+    }
     let (bytes, sums) =
         (queue.upload(&[255u8; 3000])?, Vec::from_iter((0..=3000u64).map(|i| 255 * i)));
     assert_eq!(result::<u64>(&queue, 1, |out| library::sum_as(&queue, &bytes, out))?, sums[3000..]);
