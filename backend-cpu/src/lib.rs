@@ -1,16 +1,18 @@
-//! Anabranch's CPU backend: each stream is a thread, which interprets kernels a group at a time.
+//! Anabranch's CPU backend, which needs nothing installed. Each stream is a thread, and a pool helps with long launches.
 //!
-//! It needs nothing installed and is the reference in tests. It is not fast; for speed on a CPU,
-//! install an OpenCL driver such as PoCL.
+//! The *engine* runs kernels with vector instructions. The *interpreter* walks their IR: it looks for races, plays adverse
+//! orders, and is the engine's reference in tests.
 
-mod arithmetic;
-mod checker;
-mod group;
+mod engine;
+mod grid;
+mod interpreter;
 mod launch;
 mod memory;
+mod pool;
 mod shuffle;
 mod step;
 mod stream;
+mod tiles;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use anabranch_core::backend::{
 use anabranch_core::{Capability, DeviceKind, env};
 use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
 
+use engine::Isa;
 use shuffle::Shuffler;
 use step::Signal;
 use stream::CpuStream;
@@ -32,6 +35,7 @@ const SHUFFLE: &str = "ANABRANCH_SHUFFLE";
 /// Two devices, so that code for several runs anywhere.
 pub fn discover() -> Discovery {
     let seed = env::number(SHUFFLE).map_err(|problem| format!("{SHUFFLE} {problem}"))?;
+    pool::threads()?;
     let device = |index: u64| {
         seed.map_or_else(|| with_subgroups_of(32), |seed| shuffled(seed ^ index << 63))
     };
@@ -40,17 +44,36 @@ pub fn discover() -> Discovery {
 
 /// A device whose subgroups have `lanes` lanes: 1, 32 or 64.
 pub fn with_subgroups_of(lanes: usize) -> Box<dyn Driver> {
-    Box::new(Cpu { lanes, shuffler: None })
+    Box::new(Cpu::new(lanes, Some(Isa::best())))
+}
+
+/// The same, with only the vector instructions that every host of the target has.
+pub fn with_baseline_instructions(lanes: usize) -> Box<dyn Driver> {
+    Box::new(Cpu::new(lanes, Some(Isa::BASELINE)))
 }
 
 /// A device that runs its work in an adverse but legal order, which `seed` picks.
 pub fn shuffled(seed: u64) -> Box<dyn Driver> {
-    Box::new(Cpu { lanes: 32, shuffler: Some(Shuffler::new(seed)) })
+    Box::new(Cpu { shuffler: Some(Shuffler::new(seed)), ..Cpu::new(32, None) })
 }
 
 struct Cpu {
     lanes: usize,
+    /// What the engine uses, unless all launches are interpreted.
+    isa: Option<Isa>,
+    threads: usize,
     shuffler: Option<Shuffler>,
+}
+
+impl Cpu {
+    fn new(lanes: usize, isa: Option<Isa>) -> Self {
+        Self {
+            lanes,
+            isa,
+            threads: pool::threads().unwrap_or_else(|_| host_cores()),
+            shuffler: None,
+        }
+    }
 }
 
 /// # Safety
@@ -65,10 +88,14 @@ unsafe fn signal<'a>(event: NativeEvent) -> &'a Signal {
 unsafe impl Driver for Cpu {
     fn describe(&self) -> Description {
         Description {
-            name: "Anabranch's interpreter".to_owned(),
-            driver: format!("built in, version {}", env!("CARGO_PKG_VERSION")),
+            name: "Anabranch's CPU device".to_owned(),
+            driver: format!(
+                "built in, version {}, {}",
+                env!("CARGO_PKG_VERSION"),
+                self.isa.map_or("interpreting", Isa::name)
+            ),
             kind: DeviceKind::Cpu,
-            compute_units: host_cores(),
+            compute_units: self.threads,
             memory: host_memory(),
             max_allocation: host_memory(),
             max_group_size: MAX_GROUP_SIZE,
@@ -115,7 +142,8 @@ unsafe impl Driver for Cpu {
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
-        let handle = Handle(Box::into_raw(Box::new(kernel.clone())).cast());
+        let program = launch::Program::new(kernel, self.isa, self.threads);
+        let handle = Handle(Box::into_raw(Box::new(program)).cast());
         Ok(Program { handle, max_group_size: MAX_GROUP_SIZE, shared_bytes: 0, native: false })
     }
 

@@ -1,135 +1,161 @@
-//! The arrays of a kernel, as a group's items see them.
+//! The arrays of a kernel, as the groups on one thread see them.
 
+use std::ops::{BitAnd, BitOr, Not};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use anabranch_core::backend::Address;
-use anabranch_ir::{ScalarType, Space};
+use anabranch_core::backend::Arg;
+use anabranch_ir::{Array, ArrayId, Encode, Param, Space};
+use bytemuck::Pod;
 
-/// An array's scalars. Indices and values are one for each item, or one for them all.
-pub(crate) enum Storage<'a> {
-    Global(Global<'a>),
-    Constant(&'a [u64]),
-    Shared(Vec<u64>),
-    /// Every item's array of this length, one after another.
-    Local(Vec<u64>, usize),
+/// An unsigned integer, as which any scalar of its size is moved.
+pub(crate) trait Word:
+    Encode + Pod + Ord + Send + Sync + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
+{
+    /// Its place in memory. That is atomic because groups run on several threads, and may race.
+    type Cell;
+    fn load(cell: &Self::Cell) -> Self;
+    fn store(self, cell: &Self::Cell);
+    /// Changes a cell indivisibly, and returns what was there. `change` may be called several times.
+    fn update(cell: &Self::Cell, change: impl FnMut(Self) -> Self) -> Self;
 }
 
-impl<'a> Storage<'a> {
-    /// What a launch supplies starts out empty.
-    pub(crate) fn new(space: &'a Space, items: usize) -> Self {
-        match space {
-            Space::Input | Space::Output | Space::SharedSlice => Self::Constant(&[]),
-            Space::Constant(values) => Self::Constant(values),
-            // As on a GPU, it does not start as zeros.
-            Space::Shared(len) => Self::Shared(vec![1; *len]),
-            Space::Local(len) => Self::Local(vec![0; len * items], *len),
-        }
-    }
+macro_rules! words {
+    ($($word:ty: $cell:ty),*) => {$(
+        impl Word for $word {
+            type Cell = $cell;
 
-    /// Replaces each index with the scalar of type `ty` at it.
-    pub(crate) fn gather(&self, items: &[u32], indices: &mut Vec<u64>, ty: ScalarType) {
-        match self {
-            Self::Global(buffer) => {
-                buffer.gather(indices);
-                if ty.is_signed() {
-                    indices.iter_mut().for_each(|bits| *bits = ty.wrap(*bits));
-                }
+            #[inline(always)]
+            fn load(cell: &$cell) -> Self {
+                cell.load(Relaxed)
             }
-            Self::Constant(table) => indices.iter_mut().for_each(|at| *at = table[*at as usize]),
-            Self::Shared(shared) => indices.iter_mut().for_each(|at| *at = shared[*at as usize]),
-            Self::Local(all, len) => {
-                indices.resize(items.len(), indices[0]);
-                let load =
-                    |(at, &item): (&mut u64, &u32)| *at = all[item as usize * len + *at as usize];
-                indices.iter_mut().zip(items).for_each(load);
-            }
-        }
-    }
 
-    pub(crate) fn scatter(&mut self, items: &[u32], indices: &[u64], values: &[u64]) {
-        let stores =
-            indices.iter().copied().cycle().zip(values.iter().copied().cycle()).take(items.len());
-        match self {
-            Self::Global(buffer) => buffer.scatter(stores),
-            Self::Shared(shared) => {
-                stores.for_each(|(index, value)| shared[index as usize] = value)
+            #[inline(always)]
+            fn store(self, cell: &$cell) {
+                cell.store(self, Relaxed);
             }
-            Self::Local(all, len) => stores.zip(items).for_each(|((index, value), &item)| {
-                all[item as usize * *len + index as usize] = value;
-            }),
-            Self::Constant(_) => {}
-        }
-    }
 
-    /// Changes a scalar indivisibly, and returns its old bits.
-    pub(crate) fn update(&mut self, index: u64, change: impl Fn(u64) -> u64) -> u64 {
-        match self {
-            Self::Global(buffer) => buffer.update(index, change),
-            Self::Shared(shared) => {
-                let new = change(shared[index as usize]);
-                std::mem::replace(&mut shared[index as usize], new)
+            #[inline(always)]
+            fn update(cell: &$cell, change: impl FnMut(Self) -> Self) -> Self {
+                cell.update(Relaxed, Relaxed, change)
             }
-            Self::Constant(_) | Self::Local(..) => 0,
         }
-    }
+    )*};
 }
 
-/// A buffer's scalars. They are atomics because groups run on several threads and may race.
-#[derive(Clone, Copy)]
-pub(crate) enum Global<'a> {
-    One(&'a [AtomicU8]),
-    Two(&'a [AtomicU16]),
-    Four(&'a [AtomicU32]),
-    Eight(&'a [AtomicU64]),
-}
+words!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
 
-macro_rules! with_cells {
-    ($global:expr, $cells:ident => $body:expr) => {
-        match $global {
-            Global::One($cells) => $body,
-            Global::Two($cells) => $body,
-            Global::Four($cells) => $body,
-            Global::Eight($cells) => $body,
+/// Evaluates `$body` with `$word` as the [`Word`] for the scalar type `$ty`.
+macro_rules! with_word {
+    ($ty:expr, $word:ident => $body:expr) => {
+        match $ty.size() {
+            1 => {
+                type $word = u8;
+                $body
+            }
+            2 => {
+                type $word = u16;
+                $body
+            }
+            4 => {
+                type $word = u32;
+                $body
+            }
+            _ => {
+                type $word = u64;
+                $body
+            }
         }
     };
 }
+pub(crate) use with_word;
 
-impl Global<'_> {
+/// As on a GPU, shared memory does not start as zeros.
+const JUNK: u64 = 0x0101_0101_0101_0101;
+
+/// Where an array is.
+enum Region {
+    /// In a buffer, with the size of its scalars, for which it is aligned.
+    Buffer { start: *const u8, len: usize, scalar_size: usize },
+    /// In this many bytes that no other thread has.
+    Private(Box<[AtomicU64]>, usize),
+}
+
+impl Region {
+    fn private(bytes: usize) -> Self {
+        Self::Private((0..bytes.div_ceil(8)).map(|_| AtomicU64::new(JUNK)).collect(), bytes)
+    }
+}
+
+/// A local array has the first scalar of every item, then the second of every item, and so on.
+pub(crate) struct Memory(Vec<Region>);
+
+impl Memory {
+    /// For groups of so many `items`. The arrays that a launch supplies are empty.
+    pub(crate) fn new(arrays: &[Array], items: usize) -> Self {
+        let region = |array: &Array| {
+            let len = match &array.space {
+                Space::Input | Space::Output | Space::SharedSlice => 0,
+                Space::Constant(table) => table.len(),
+                Space::Shared(len) => *len,
+                Space::Local(len) => len * items,
+            };
+            Region::private(len * array.ty.size())
+        };
+        let memory = Self(arrays.iter().map(region).collect());
+        for (id, array) in arrays.iter().enumerate() {
+            if let Space::Constant(table) = &array.space {
+                with_word!(array.ty, W => for (bits, cell) in table.iter().zip(memory.cells::<W>(ArrayId(id))) {
+                    W::decode(*bits).store(cell);
+                });
+            }
+        }
+        memory
+    }
+
+    /// Puts a launch's slices in the place of their arrays.
+    ///
     /// # Safety
-    /// The `size` bytes at `start` are aligned for `ty` and stay alive. If this launch writes them,
-    /// nothing else uses them; if not, nothing writes them.
-    pub(crate) unsafe fn new(start: Address, size: usize, ty: ScalarType) -> Self {
-        let (first, len) = (start.block.0.wrapping_byte_add(start.offset), size / ty.size());
-        // SAFETY: passed on to the caller. An empty buffer, whose address may be null, is set aside.
-        unsafe {
-            match ty.size() {
-                _ if len == 0 => Self::One(&[]),
-                1 => Self::One(std::slice::from_raw_parts(first.cast(), len)),
-                2 => Self::Two(std::slice::from_raw_parts(first.cast(), len)),
-                4 => Self::Four(std::slice::from_raw_parts(first.cast(), len)),
-                _ => Self::Eight(std::slice::from_raw_parts(first.cast(), len)),
+    /// The arguments match the parameters. While this memory lives, their buffers do, and the scalars that the kernel
+    /// uses have no access but its own, unless all accesses read.
+    pub(crate) unsafe fn supply(&mut self, arrays: &[Array], params: &[Param], args: &[Arg]) {
+        for (param, arg) in params.iter().zip(args) {
+            let (Param::Input(slice) | Param::Output(slice) | Param::Shared(slice)) = param else {
+                continue;
+            };
+            for view in &slice.views {
+                let scalar_size = arrays[view.0].ty.size();
+                self.0[view.0] = match *arg {
+                    // The address of an empty buffer may be null.
+                    Arg::Buffer { start, len: len @ 1.. } => Region::Buffer {
+                        start: start.pointer().0.cast(),
+                        len: len as usize * slice.element_size / scalar_size,
+                        scalar_size,
+                    },
+                    Arg::Shared { len, .. } => Region::private(len as usize * slice.element_size),
+                    _ => Region::private(0),
+                };
             }
         }
     }
 
-    /// Replaces each index with the scalar at it, zero-extended.
-    fn gather(self, indices: &mut [u64]) {
-        with_cells!(self, cells => for index in indices {
-            *index = cells[*index as usize].load(Relaxed) as _;
-        });
+    /// The scalars of an array, which have the size of `W`.
+    #[inline(always)]
+    pub(crate) fn cells<W: Word>(&self, array: ArrayId) -> &[W::Cell] {
+        let (start, len) = match self.0[array.0] {
+            Region::Buffer { start, len, scalar_size } => {
+                assert!(scalar_size == size_of::<W>());
+                (start, len)
+            }
+            Region::Private(ref words, bytes) => (words.as_ptr().cast(), bytes / size_of::<W>()),
+        };
+        // SAFETY: the memory is aligned and alive. Other threads use a buffer's bytes only as atomics of the same size,
+        // since two views of it use different bytes.
+        unsafe { std::slice::from_raw_parts(start.cast(), len) }
     }
 
-    fn scatter(self, stores: impl Iterator<Item = (u64, u64)>) {
-        with_cells!(self, cells => for (index, value) in stores {
-            cells[index as usize].store(value as _, Relaxed);
-        });
-    }
-
-    fn update(self, index: u64, change: impl Fn(u64) -> u64) -> u64 {
-        with_cells!(self, cells => {
-            let changed = cells[index as usize].fetch_update(Relaxed, Relaxed, |old| Some(change(old as _) as _));
-            changed.unwrap_or_else(|old| old) as _
-        })
+    /// Whether no other thread can use an array.
+    pub(crate) fn is_private(&self, array: ArrayId) -> bool {
+        matches!(self.0[array.0], Region::Private(..))
     }
 }

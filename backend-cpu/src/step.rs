@@ -1,13 +1,12 @@
 //! An operation of a stream, with what it waits for and what it signals.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anabranch_core::backend::{DriverError, DriverResult, Handle, KernelFault, Pattern, Rows};
 use parking_lot::Mutex;
 
-use crate::launch::Launch;
+use crate::launch::{Launch, Panicked};
 
 /// An event: when its stream reached it, or why that has stopped working.
 #[derive(Default)]
@@ -47,7 +46,7 @@ pub(crate) type Faults = Mutex<Vec<(usize, KernelFault)>>;
 impl Step {
     /// Waits, works and signals, unless its stream's `health` says that it has stopped working.
     ///
-    /// A panic here would be a bug in the interpreter. It loses the device, so that callers see it.
+    /// A launch that panics would be a bug here. It loses the device, so that callers see it.
     ///
     /// # Safety
     /// The operation meets the requirements of a stream's `submit`, and the steps before it have run.
@@ -56,8 +55,8 @@ impl Step {
         *health = health.clone().and_then(|()| {
             waits.iter().try_for_each(|event| event.wait().map(drop))?;
             // SAFETY: passed on to the caller.
-            let run = AssertUnwindSafe(|| unsafe { perform(&op, faults) });
-            catch_unwind(run).map_err(|_| DriverError::new("launch", 0, "the interpreter panicked"))
+            unsafe { perform(op, faults) }
+                .map_err(|Panicked| DriverError::new("launch", 0, "the CPU backend panicked"))
         });
         signal.inspect(|signal| drop(signal.0.set(health.clone().map(|()| Instant::now()))));
     }
@@ -65,13 +64,13 @@ impl Step {
 
 /// # Safety
 /// The operation meets the requirements of a stream's `submit`.
-unsafe fn perform(op: &OwnedOp, faults: &Faults) {
+unsafe fn perform(op: OwnedOp, faults: &Faults) -> Result<(), Panicked> {
     // SAFETY: the memory is in bounds, aligned for the pattern, and no other thread is using it.
     unsafe {
-        match *op {
+        match op {
             OwnedOp::Nothing => {}
-            OwnedOp::Launch(ref launch, slot) => {
-                if let Some(finding) = launch.run() {
+            OwnedOp::Launch(launch, slot) => {
+                if let Some(finding) = launch.run()? {
                     faults.lock().push((slot as usize, finding));
                 }
             }
@@ -96,4 +95,5 @@ unsafe fn perform(op: &OwnedOp, faults: &Faults) {
             }
         }
     }
+    Ok(())
 }

@@ -7,9 +7,8 @@ use std::sync::mpsc::{Sender, channel};
 use anabranch_core::backend::{
     self, DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Stream,
 };
-use anabranch_ir::Kernel;
 
-use crate::launch::Launch;
+use crate::launch::{Launch, Program};
 use crate::shuffle::Shuffler;
 use crate::step::{Faults, OwnedOp, Signal, Step};
 
@@ -60,11 +59,11 @@ impl Stream for CpuStream {
         let op = match op {
             Op::Nothing | Op::Timestamp => OwnedOp::Nothing,
             Op::Launch { program, grid, args, slot } => {
-                // SAFETY: a program is a kernel that `compile` leaked.
-                let kernel: &'static Kernel = unsafe { &*program.handle.0.cast() };
+                // SAFETY: `compile` has leaked it.
+                let program: &'static Program = unsafe { &*program.handle.0.cast() };
                 OwnedOp::Launch(
                     Launch {
-                        kernel,
+                        program,
                         grid: *grid,
                         args: args.to_vec(),
                         checked: self.checked,

@@ -83,7 +83,7 @@ impl Memory {
 
 fn any_queue_copies_between_any_two_kinds_of_memory(rig: &Rig) -> Result<()> {
     let [qa, qb] = queues(rig, Order::InOrder)?;
-    let third = crate::rig::interpreter(32).queue(Order::InOrder)?;
+    let third = crate::rig::cpu(32).queue(Order::InOrder)?;
     // The first copy of some memory takes another way than later ones.
     for (len, queues) in
         [(0, &[&qa][..]), (1001, &[&qa, &qb, &third, &qa, &qb]), (CHUNK / 4 + 1, &[&qb])]

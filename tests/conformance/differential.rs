@@ -8,7 +8,7 @@ use anabranch_corpus::generated::WORDS;
 use anabranch_corpus::{Table, floats, generated, integers, panics};
 
 use crate::panics::caught;
-use crate::rig::{Rig, interpreter};
+use crate::rig::{Rig, cpu};
 
 cases![
     narrow_integers_behave_as_in_rust,
@@ -246,10 +246,8 @@ fn random_methods_enums_and_closures_behave_as_in_rust(rig: &Rig) -> Result<()> 
 
 /// Groups of 50 have a subgroup that is cut short.
 fn random_group_operations_behave_as_in_the_interpreter(rig: &Rig) -> Result<()> {
-    let reference = interpreter(rig.device.info().subgroup_size())
-        .queue_builder(Order::InOrder)
-        .checked()
-        .build()?;
+    let reference =
+        cpu(rig.device.info().subgroup_size()).queue_builder(Order::InOrder).checked().build()?;
     let queue = rig.queue(Order::InOrder)?;
     for table in generated::COLLECTIVE {
         let [actual, expected] =

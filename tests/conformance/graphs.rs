@@ -6,7 +6,7 @@ use anabranch::prelude::*;
 use anabranch::{Error, Limit, Reason, RecordingProblem, Result};
 
 use crate::futures::block_on;
-use crate::rig::{LEN, Rig, add, interpreter, sum};
+use crate::rig::{LEN, Rig, add, cpu, sum};
 
 cases![
     cameras_have_depth_two_and_an_edge_each,
@@ -224,7 +224,7 @@ fn queue_of_an_ended_recording_refuses_everything(rig: &Rig) -> Result<()> {
 }
 
 fn bad_arguments_are_refused_as_outside_a_recording(rig: &Rig) -> Result<()> {
-    let ([a, b], elsewhere) = (rig.buffers([1, 2])?, interpreter(32).queue(Order::InOrder)?);
+    let ([a, b], elsewhere) = (rig.buffers([1, 2])?, cpu(32).queue(Order::InOrder)?);
     let foreign = elsewhere.zeros(LEN)?;
     let graph = rig.device.record(|queue| {
         assert_error!(queue.launch(sum(&a, &b, &a).over(LEN)), Error::Aliased { .. });
@@ -257,7 +257,7 @@ fn graph_that_is_too_large_is_refused(rig: &Rig) -> Result<()> {
 
 fn bad_changes_are_refused(rig: &Rig) -> Result<()> {
     let ([a, b, c, unused], foreign) =
-        (rig.buffers([0; 4])?, interpreter(32).queue(Order::InOrder)?.zeros(LEN)?);
+        (rig.buffers([0; 4])?, cpu(32).queue(Order::InOrder)?.zeros(LEN)?);
     let graph = rig.device.record(|queue| {
         queue.launch(add(1, &a).over(LEN)).and(queue.launch(sum(&a, &b, &c).over(LEN))).map(drop)
     })?;

@@ -10,7 +10,7 @@ use anabranch::prelude::*;
 use anabranch::{Error, Result};
 
 use crate::futures::block_on;
-use crate::rig::{LEN, ORDERS, Rig, add, interpreter, spoil};
+use crate::rig::{LEN, ORDERS, Rig, add, cpu, spoil};
 
 cases![
     task_takes_its_turn_between_copies,
@@ -254,7 +254,7 @@ fn task_may_call_the_library_but_not_wait_for_itself(rig: &Rig) -> Result<()> {
 
 fn no_wait_of_a_task_for_what_follows_it_hangs(rig: &Rig) -> Result<()> {
     let ([queue, other], [x, bad]) = (rig.queues(Order::InOrder)?, rig.buffers([1, 1])?);
-    let (far, pinned) = (interpreter(32).queue(Order::OutOfOrder)?, rig.device.pinned::<u32>(LEN)?);
+    let (far, pinned) = (cpu(32).queue(Order::OutOfOrder)?, rig.device.pinned::<u32>(LEN)?);
     other.launch(spoil(&bad).over(1))?;
     let (own_queue, own_memory, later) = (queue.clone(), pinned.clone(), other.clone());
     let task = queue.host_task((), &pinned, move |(), _| {

@@ -24,6 +24,7 @@ mod control;
 mod data_order;
 mod differential;
 mod driver;
+mod engine;
 mod enums;
 mod examples;
 mod failure;
@@ -90,6 +91,7 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("shuffled::model", model::shuffled::CASES),
     ("shuffled::model", model::bytes::shuffled::CASES),
     ("driver::roaming", roaming::counted::CASES),
+    ("cpu_engine", engine::CASES),
     ("shuffled", shuffled::CASES),
     ("flawed_gpu", graph_model::flawed::CASES),
     ("optimiser", optimiser::counted::CASES),
@@ -107,6 +109,7 @@ fn main() -> ExitCode {
             fork::play,
             cache::play,
             checker::play,
+            engine::play,
             relay::play,
             risks::play,
             shuffled::play,

@@ -299,6 +299,7 @@ pub(crate) mod counted {
         launches_of_one_kind_share_a_variant,
         variants_are_bounded,
         discarded_calls_leave_nothing,
+        loop_with_two_uniform_conditions_needs_no_vote,
     ];
 
     fn launches_of_one_kind_share_a_variant() -> Result<()> {
@@ -343,6 +344,23 @@ pub(crate) mod counted {
         Ok(())
     }
 
+    fn loop_with_two_uniform_conditions_needs_no_vote() -> Result<()> {
+        #[kernel]
+        fn rounds<const IS_UNIFORM: bool>(most: usize, parts: usize, y: &mut [usize]) {
+            let mut round = if IS_UNIFORM { 0 } else { local_id() };
+            while round < most && (most % (parts | 1) > round || parts == 7) {
+                barrier();
+                round += 1;
+            }
+            y[0] = round;
+        }
+        let y = crate::rig::cpu(32).queue(Order::InOrder)?.zeros(1)?;
+        let sources = [rounds::<true>(1, 1, &y), rounds::<false>(1, 1, &y)]
+            .map(|it| it.source(Dialect::Cuda).unwrap());
+        assert_eq!(sources.map(|it| it.contains("__syncthreads_or")), [false, true]);
+        Ok(())
+    }
+
     fn discarded_calls_leave_nothing() -> Result<()> {
         levels!([] l0 l1 l2 l3 l4 l5 l6 l7 l8 l9 l10 l11 l12 l13 l14);
         #[kernel]
@@ -350,7 +368,7 @@ pub(crate) mod counted {
             l0(y[0]);
             y[0] = 1;
         }
-        let y = crate::rig::interpreter(32).queue(Order::InOrder)?.zeros(1)?;
+        let y = crate::rig::cpu(32).queue(Order::InOrder)?.zeros(1)?;
         assert!(!discard(&y).source(Dialect::Cuda).unwrap().contains("shr_u32"));
         Ok(())
     }

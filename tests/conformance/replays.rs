@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, FaultKind, Result, library};
 
-use crate::rig::{LEN, ORDERS, Rig, add, interpreter, sum};
+use crate::rig::{LEN, ORDERS, Rig, add, cpu, sum};
 
 cases![
     replay_takes_its_turn_among_other_commands,
@@ -147,7 +147,7 @@ fn copies_and_fills_of_every_kind_are_replayed(rig: &Rig) -> Result<()> {
 }
 
 fn another_devices_pinned_memory_is_recorded_or_refused(rig: &Rig) -> Result<()> {
-    let ([a], foreign) = (rig.buffers([3])?, interpreter(32).pinned(LEN)?);
+    let ([a], foreign) = (rig.buffers([3])?, cpu(32).pinned(LEN)?);
     let graph = rig.device.record(|queue| queue.copy(&a, &foreign).map(drop));
     let is_opencl_gpu = rig.device.spec().backend() == "opencl"
         && rig.device.info().kind() == anabranch::DeviceKind::Gpu;

@@ -115,8 +115,8 @@ pub(crate) fn reopen(device: &Device) -> Option<Box<dyn Driver>> {
 }
 
 /// A new CPU device whose subgroups have this many lanes.
-pub(crate) fn interpreter(lanes: usize) -> Device {
-    Device::from_driver("interpreter", anabranch_cpu::with_subgroups_of(lanes))
+pub(crate) fn cpu(lanes: usize) -> Device {
+    Device::from_driver("own", anabranch_cpu::with_subgroups_of(lanes))
 }
 
 #[kernel]
@@ -281,10 +281,22 @@ impl Rig {
         from: &Buffer<u32>,
         to: &Buffer<u32>,
     ) -> Launch {
-        let speed = self
-            .rounds_per_millisecond
-            .get_or_init(|| self.calibrate().expect("the slow kernel runs"));
-        self.copy_after(milliseconds * speed, from, to)
+        self.copy_after(milliseconds * self.speed(), from, to)
+    }
+
+    /// So many groups that each make such a copy.
+    pub(crate) fn copies_taking(
+        &self,
+        milliseconds: u32,
+        groups: usize,
+        from: &Buffer<u32>,
+        to: &Buffer<u32>,
+    ) -> Launch {
+        late_copy(milliseconds * self.speed(), from, to).groups([1, groups], LEN)
+    }
+
+    fn speed(&self) -> u32 {
+        *self.rounds_per_millisecond.get_or_init(|| self.calibrate().expect("the slow kernel runs"))
     }
 
     /// Where a loop cannot have that many rounds, rows of items share them and all store the same.

@@ -9,7 +9,7 @@ use anabranch_corpus::risky::{Numbers, RISKS, Risk};
 
 use crate::child;
 use crate::panics::caught;
-use crate::rig::{Rig, interpreter};
+use crate::rig::{Rig, cpu};
 
 cases![results_and_faults_are_those_without_the_optimiser];
 
@@ -55,7 +55,7 @@ type Trial = (usize, usize, usize, Option<Vec<u64>>);
 /// What a child does, if `part` is this topic's.
 pub(crate) fn play(part: &str) -> Option<Result<()>> {
     (part == "risks").then(|| {
-        let (queue, mut trials) = (interpreter(32).queue(Order::InOrder)?, Vec::<Trial>::new());
+        let (queue, mut trials) = (cpu(32).queue(Order::InOrder)?, Vec::<Trial>::new());
         for (which, risk) in RISKS.iter().enumerate() {
             for (set, &numbers) in NUMBERS.iter().enumerate() {
                 let lens = Vec::from_iter(1..MAX_LEN);
@@ -119,10 +119,10 @@ fn results_and_faults_are_those_without_the_optimiser(rig: &Rig) -> Result<()> {
     );
     let own = rig.queue(Order::InOrder)?;
     for (which, set, len, expected) in trials {
-        // A device has few variants of a kernel. A new interpreter compiles one for all that holds in this launch.
-        let is_interpreter = rig.device.info().dialect().is_none();
-        let queue = if is_interpreter {
-            &interpreter(rig.device.info().subgroup_size()).queue(Order::InOrder)?
+        // A device has few variants of a kernel. A new CPU device compiles one for all that holds in this launch.
+        let is_cpu = rig.device.info().dialect().is_none();
+        let queue = if is_cpu {
+            &cpu(rig.device.info().subgroup_size()).queue(Order::InOrder)?
         } else {
             &own
         };

@@ -8,7 +8,7 @@ use anabranch::trace::{Kind, Tracer};
 use anabranch::{Error, Result, library};
 
 use crate::examples::solver::Solver;
-use crate::rig::{LEN, Rig, add, interpreter, sum};
+use crate::rig::{LEN, Rig, add, cpu, sum};
 use crate::spy;
 
 cases![
@@ -221,7 +221,7 @@ fn sliding_window_makes_few_replicas() -> Result<()> {
 }
 
 fn lost_device_fails_only_the_bytes_that_it_alone_had() -> Result<()> {
-    let ((device, probes), other) = (spy::open(|_| {}), interpreter(32).queue(Order::InOrder)?);
+    let ((device, probes), other) = (spy::open(|_| {}), cpu(32).queue(Order::InOrder)?);
     let (queue, values) = (device.queue(Order::InOrder)?, Buffer::roaming(&[1; 3 * LEN])?);
     let [read, shared, alone] =
         [values.slice(..LEN)?, values.slice(LEN..2 * LEN)?, values.slice(2 * LEN..)?];
@@ -248,7 +248,7 @@ fn move_that_was_refused_is_made_again() -> Result<()> {
 }
 
 fn growing_replica_does_not_inherit_the_loss_of_a_neighbour() -> Result<()> {
-    let ((device, probes), other) = (spy::open(|_| {}), interpreter(32).queue(Order::OutOfOrder)?);
+    let ((device, probes), other) = (spy::open(|_| {}), cpu(32).queue(Order::OutOfOrder)?);
     let (queue, values) = (device.queue(Order::InOrder)?, Buffer::roaming(&[1; 3 * LEN])?);
     let (lost, kept) = (values.slice(..LEN)?, values.slice(LEN..2 * LEN - 1)?);
     other.fill(&values.slice(..2 * LEN)?, 7)?.wait()?;
@@ -323,7 +323,7 @@ fn transfers_go_by_the_host_when_the_device_is_full() -> Result<()> {
 fn bad_roaming_buffers_are_refused() -> Result<()> {
     assert_error!(Buffer::<u64>::roaming_zeros(usize::MAX / 4), Error::OutOfMemory { .. });
     assert_error!(Buffer::roaming(&[()]), Error::Layout { .. });
-    let (queue, empty) = (interpreter(32).queue(Order::InOrder)?, Buffer::<u32>::roaming(&[])?);
+    let (queue, empty) = (cpu(32).queue(Order::InOrder)?, Buffer::<u32>::roaming(&[])?);
     queue.launch(sum(&empty, &empty, &empty).over(0)).and_then(|_| queue.fill(&empty, 1))?;
     assert!(queue.read(&empty)?.is_empty());
     let values = Buffer::roaming(&[1; LEN])?;

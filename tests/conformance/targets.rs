@@ -149,7 +149,7 @@ impl Targets {
         self.add_pair(("whole_buffers", &whole_buffers[0]), ("twin", &whole_buffers[1]), false);
 
         let [gpu, twin] = [1, 2].map(|seed| Rig::new(simulated::open(seed, Flaw::None), false));
-        let cpu = Rig::new(rig::interpreter(32), false);
+        let cpu = Rig::new(rig::cpu(32), false);
         self.add("simulated", Ok(gpu.clone()), &[RUNTIME, GPUS]);
         self.add("simulated+eager", Ok(gpu.eager()), &[RUNTIME]);
         self.add_pair(("simulated+eager", &gpu.eager()), ("twin", &twin.eager()), false);
@@ -158,8 +158,18 @@ impl Targets {
 
         self.add("once", Ok(cpu), &[ONCE]);
         for lanes in [1, 64] {
-            let rig = Rig::new(rig::interpreter(lanes), false);
+            let rig = Rig::new(rig::cpu(lanes), false);
             self.add(&format!("subgroups_of_{lanes}"), Ok(rig), &[KERNELS]);
+        }
+        // Without a checker, the cases that ask for careful queues run on the engine too.
+        let engines = [
+            ("engine", anabranch_cpu::with_subgroups_of(32)),
+            ("baseline_engine", anabranch_cpu::with_baseline_instructions(64)),
+        ];
+        for (name, engine) in engines {
+            let (device, _) =
+                spy::wrap(engine, |it| it.capabilities.retain(|it| *it != Capability::Checker));
+            self.add(name, Ok(Rig::new(device, false)), &[KERNELS]);
         }
     }
 }

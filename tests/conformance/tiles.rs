@@ -4,7 +4,7 @@ use anabranch::prelude::*;
 use anabranch::{Dialect, Error, Result, TileElement};
 use anabranch_ir::MatrixUnits;
 
-use crate::rig::{Rig, interpreter};
+use crate::rig::{Rig, cpu};
 use crate::spy;
 
 cases![
@@ -88,7 +88,7 @@ fn every_kind_of_unit_and_none_gives_the_product() -> Result<()> {
 }
 
 fn sources_use_the_units() -> Result<()> {
-    let queue = interpreter(32).queue(Order::InOrder)?;
+    let queue = cpu(32).queue(Order::InOrder)?;
     let (a, c) = (queue.zeros::<f16>(512)?.view([16, 32])?, queue.zeros(256)?.view([16, 16])?);
     for (dialect, word) in [(Dialect::Cuda, "mma.sync"), (Dialect::Hip, "mfma_f32_16x16x16f16")] {
         assert!(
@@ -179,8 +179,9 @@ fn copies_arrive_in_sets(rig: &Rig) -> Result<()> {
 }
 
 fn missing_wait_for_a_copy_is_a_race() -> Result<()> {
-    let rig = Rig::new(interpreter(32), false);
-    assert!(!reverse(&rig.queue(Order::InOrder)?, 0, [4; 3])?);
-    assert_error!(reverse(&rig.careful_queue()?, 0, [4, 3, 3]), Error::KernelRace { .. }, "rows[");
+    let queue = Rig::new(cpu(32), false).careful_queue()?;
+    for unfinished in [[4, 3, 3], [9; 3]] {
+        assert_error!(reverse(&queue, 0, unfinished), Error::KernelRace { .. }, "a copy to rows[");
+    }
     Ok(())
 }

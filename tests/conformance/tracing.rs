@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::child::{self, by_spec};
 use crate::futures::block_on;
 use crate::overlap::own_streams;
-use crate::rig::{LEN, ORDERS, Rig, add, interpreter, spoil};
+use crate::rig::{LEN, ORDERS, Rig, add, cpu, spoil};
 
 cases![
     #[alone] every_kind_of_command_has_its_span,
@@ -97,7 +97,7 @@ fn every_kind_of_command_has_its_span(rig: &Rig) -> Result<()> {
 
 /// It lasts for several of the epochs in which a device's clock is read.
 fn devices_share_the_hosts_time_axis(rig: &Rig) -> Result<()> {
-    let other = Rig::new(interpreter(32), false);
+    let other = Rig::new(cpu(32), false);
     let ([a, b], [c, d], [here, there]) = (
         rig.buffers([1, 0])?,
         other.buffers([0, 0])?,

@@ -102,7 +102,8 @@ impl Expr {
         Self { ty: ScalarType::U64, kind: ExprKind::Ballot(Box::new(self)) }
     }
 
-    pub(crate) fn as_constant(&self) -> Option<u64> {
+    /// Its encoded value, if it is a constant.
+    pub fn as_constant(&self) -> Option<u64> {
         if let ExprKind::Constant(bits) = self.kind { Some(bits) } else { None }
     }
 
@@ -114,7 +115,8 @@ impl Expr {
         if let ExprKind::Var(var) = self.kind { Some(var) } else { None }
     }
 
-    pub(crate) fn as_binary(&self) -> Option<(BinaryOp, &Self, &Self)> {
+    /// Its operation and operands, if it has two.
+    pub fn as_binary(&self) -> Option<(BinaryOp, &Self, &Self)> {
         let ExprKind::Binary(op, operands) = &self.kind else { return None };
         Some((*op, &operands[0], &operands[1]))
     }

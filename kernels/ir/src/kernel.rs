@@ -135,7 +135,7 @@ impl Kernel {
     }
 
     /// The variables that have their values before the body starts.
-    pub(crate) fn inputs(&self) -> impl Iterator<Item = VarId> {
+    pub fn inputs(&self) -> impl Iterator<Item = VarId> {
         self.params.iter().map(|param| match param {
             Param::Scalar(var) => *var,
             Param::Input(slice) | Param::Output(slice) | Param::Shared(slice) => slice.len,
@@ -163,7 +163,8 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn is_local(&self, array: ArrayId) -> bool {
+    /// Whether each item has its own copy of an array.
+    pub fn is_local(&self, array: ArrayId) -> bool {
         matches!(self.arrays[array.0].space, Space::Local(_))
     }
 
@@ -180,7 +181,8 @@ impl Kernel {
         Label(self.labels - 1)
     }
 
-    pub(crate) fn read(&self, var: VarId) -> Expr {
+    /// A variable's value.
+    pub fn read(&self, var: VarId) -> Expr {
         Expr { ty: self.vars[var.0].ty, kind: ExprKind::Var(var) }
     }
 

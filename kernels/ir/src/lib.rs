@@ -40,6 +40,7 @@ pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
 pub use print::Source;
 pub use scalar::{Encode, ScalarType};
 pub use stmt::{Alignment, Fault, Label, Repetition, Scope, Stmt, Unroll};
+pub use tidy::without_short_loops;
 pub use types::{Field, OPTION, POSITIONS, RESULT, Type, Variant, tag_type};
 
 /// The most items in a group, on any device.

@@ -13,7 +13,7 @@ pub const TILE_SIDE: usize = 16;
 pub(crate) const TILE_RUN: usize = 8;
 
 /// The instructions with which a device multiplies tiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MatrixUnits {
     /// NVIDIA's tensor cores, from compute capability 8.0 on. Those GPUs also copy to shared memory asynchronously.
     Mma,

@@ -3,7 +3,7 @@
 use crate::scalar::ScalarType;
 
 /// An operation on one operand, whose type the result has. Integer results wrap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each variant is Rust's operation of that name")]
 pub enum UnaryOp {
     Neg,
@@ -43,7 +43,7 @@ impl UnaryOp {
 macro_rules! maths {
     ($($variant:ident: $rust:ident $c:ident,)*) => {
         /// A function of one float.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[expect(missing_docs, reason = "each variant is Rust's method of that name")]
         pub enum Maths {
             $($variant,)*
@@ -135,7 +135,7 @@ impl BinaryOp {
     }
 
     /// The result for two integers, before it is cut to their type. A division by zero has none.
-    pub(crate) fn on_integers(self, ty: ScalarType, a: i128, b: i128) -> Option<i128> {
+    pub fn on_integers(self, ty: ScalarType, a: i128, b: i128) -> Option<i128> {
         let amount = b as u32 & (ty.width() - 1);
         Some(match self {
             Self::Add => a + b,
@@ -163,7 +163,7 @@ impl BinaryOp {
 }
 
 /// An indivisible access to a scalar in memory. Each gives what was there before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AtomicOp {
     /// Changes nothing.
     Load,

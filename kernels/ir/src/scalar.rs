@@ -42,6 +42,7 @@ impl ScalarType {
     }
 
     /// The size in bytes, which is also the alignment.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
@@ -52,11 +53,13 @@ impl ScalarType {
     }
 
     /// The size in bits.
+    #[inline]
     pub fn width(self) -> u32 {
         8 * self.size() as u32
     }
 
     /// The unsigned integer type of the same size.
+    #[inline]
     pub fn unsigned(self) -> Self {
         match self.size() {
             1 => Self::U8,
@@ -72,27 +75,30 @@ impl ScalarType {
     }
 
     /// Whether this is a floating-point type that the IR computes with.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is an integer type or `bool`.
-    pub(crate) fn is_whole(self) -> bool {
+    pub fn is_whole(self) -> bool {
         !self.is_float() && !self.is_half()
     }
 
     /// The integer that some bits of this type stand for.
-    pub(crate) fn integer(self, bits: u64) -> i128 {
+    #[inline]
+    pub fn integer(self, bits: u64) -> i128 {
         if self.is_signed() { self.wrap(bits).cast_signed().into() } else { self.wrap(bits).into() }
     }
 
     /// Of the integers that wrap to these bits, the one with the least magnitude.
-    pub(crate) fn nearest_zero(self, bits: u64) -> i128 {
+    pub fn nearest_zero(self, bits: u64) -> i128 {
         let spare = 64 - self.width();
         ((bits << spare).cast_signed() >> spare).into()
     }
 
     /// Whether this is a signed integer type.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }

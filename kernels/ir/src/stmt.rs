@@ -205,7 +205,7 @@ impl Stmt {
     }
 
     /// Whether `test` holds for this statement, or for one inside it.
-    pub(crate) fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+    pub fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
         test(self) || self.children().any(|child| child.any(test))
     }
 
@@ -265,7 +265,7 @@ impl Stmt {
     }
 
     /// The variables that some statements may set, each as often as a statement names it.
-    pub(crate) fn assigned(statements: &[Self]) -> Vec<VarId> {
+    pub fn assigned(statements: &[Self]) -> Vec<VarId> {
         let mut vars = Vec::new();
         Self::for_each(statements, &mut |statement| vars.extend(statement.targets()));
         vars

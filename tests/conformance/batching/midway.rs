@@ -10,7 +10,7 @@ use anabranch::Result;
 use anabranch::prelude::*;
 
 use crate::overlap::{assert_overlaps, overtakes};
-use crate::rig::{LEN, Rig, add, interpreter, sum};
+use crate::rig::{LEN, Rig, add, cpu, sum};
 use crate::spy;
 
 cases_without_rig![
@@ -77,7 +77,7 @@ fn batch_overtakes_late_comer(time: u32) -> Result<Option<bool>> {
 }
 
 fn joins_behind_a_long_command_hold_up_no_other_join() -> Result<()> {
-    let rig = Rig::new(interpreter(32), false);
+    let rig = Rig::new(cpu(32), false);
     let ([delayed, free], [a, b, total]) = (rig.queues(Order::InOrder)?, rig.buffers([1; 3])?);
     // Each buffer is written in many parts and then read twice, by one launch or by two and a third behind the join.
     let join = |writer: &Queue, reader: &Queue, launches: usize| {
@@ -96,7 +96,7 @@ fn joins_behind_a_long_command_hold_up_no_other_join() -> Result<()> {
 }
 
 fn join_behind_its_own_command_does_not_wait_for_a_full_backlog() -> Result<()> {
-    let (queue, (far, probes)) = (interpreter(32).queue(Order::OutOfOrder)?, spy::open(|_| {}));
+    let (queue, (far, probes)) = (cpu(32).queue(Order::OutOfOrder)?, spy::open(|_| {}));
     let (ones, totals) = (queue.upload(&[1; 8])?, queue.zeros(1 + (1 << 16))?);
     let far = far.queue(Order::InOrder)?;
     let unused = far.zeros(1)?;

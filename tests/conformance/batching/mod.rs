@@ -8,7 +8,7 @@ use anabranch::{Capability, DeviceKind, Error, Result};
 
 use crate::futures::block_on;
 use crate::overlap::{assert_overlaps, overtakes, own_streams};
-use crate::rig::{LEN, ORDERS, Rig, add, interpreter, spoil, sum};
+use crate::rig::{LEN, ORDERS, Rig, add, cpu, spoil, sum};
 
 cases![
     forks_and_joins_keep_their_order_with_new_arguments if batches,
@@ -101,7 +101,7 @@ fn each_command_keeps_its_own_failure(rig: &Rig) -> Result<()> {
 
 fn every_kind_of_wait_closes_the_batch(rig: &Rig) -> Result<()> {
     type Wait<'a> = &'a dyn Fn(&Event) -> Result<()>;
-    let (other, far) = (rig.queue(Order::InOrder)?, interpreter(32).queue(Order::InOrder)?);
+    let (other, far) = (rig.queue(Order::InOrder)?, cpu(32).queue(Order::InOrder)?);
     let waits: [Wait<'_>; 6] = [
         &Event::wait,
         &|event| block_on(event.clone()),

@@ -8,7 +8,7 @@ pub(crate) mod sorting;
 use anabranch::prelude::*;
 use anabranch::{DeviceKind, Error, Pod, Result, library};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, cpu};
 use crate::spy;
 
 cases![steps_are_ordered_on_a_strict_queue, calls_can_be_recorded, wrong_shapes_name_the_call];
@@ -135,7 +135,41 @@ fn wrong_shapes_name_the_call(rig: &Rig) -> Result<()> {
         Error::Shape { argument: "index", .. }
     );
     let selected = library::select(&queue, &bins, is_odd(), &queue.zeros(1)?, &count);
-    assert_error!(selected, Error::Shape { argument: "kept", .. }, "select (", file!());
+    assert_error!(
+        selected,
+        Error::InvalidArgument { argument: "kept", .. },
+        "select (",
+        file!(),
+        "at least 2"
+    );
+    let elsewhere = cpu(32).queue(Order::InOrder)?;
+    assert_error!(
+        library::arg_min(&queue, &six, &elsewhere.zeros(1)?),
+        Error::WrongDevice { argument: "index", .. }
+    );
+    assert_error!(
+        library::histogram(&queue, &six, 0.0, 1.0, &elsewhere.zeros(1)?),
+        Error::WrongDevice { argument: "bins", .. }
+    );
+    let (large, mix) = (
+        queue.zeros::<[u64; 64]>(2)?,
+        device_fn!(|a: [u64; 64], b: [u64; 64]| std::array::from_fn(|i| a[i] ^ b[i])),
+    );
+    let reduced = library::reduce(&queue, &large, [0; 64], mix, &queue.zeros(1)?);
+    assert_error!(
+        reduced,
+        Error::InvalidArgument { argument: "values", .. },
+        "reduce (",
+        "smaller"
+    );
+    let (tall, square) =
+        (queue.zeros::<f32>(80)?.view([2, 40])?.transposed(), six.slice(..4)?.view([2, 2])?);
+    assert_error!(
+        library::gemm(&queue, &tall, &square, &tall),
+        Error::Aliased { .. },
+        "`a`",
+        "`c`"
+    );
     let plus = device_fn!(|a: f32, b: f32| a + b);
     assert_error!(
         library::reduce_axis(&queue, &matrix, 2, 0.0, plus, &one),

@@ -10,6 +10,7 @@ mod unroll;
 pub(crate) use declare::declare;
 
 use crate::kernel::Kernel;
+use crate::stmt::Stmt;
 use unroll::Wishes;
 
 pub(crate) fn tidy(kernel: &mut Kernel) {
@@ -19,6 +20,20 @@ pub(crate) fn tidy(kernel: &mut Kernel) {
 /// Like [`tidy`], and unrolls the loops that ask for it, keep an array out of registers or walk a tree in a group.
 pub(crate) fn unroll(kernel: &mut Kernel) {
     simplify(kernel, Some(Wishes::of(kernel)));
+}
+
+/// A finished kernel with its short loops unrolled too, which a driver's compiler does by itself.
+pub fn without_short_loops(finished: &Kernel) -> Kernel {
+    let mut kernel = finished.clone();
+    Stmt::retain_all(&mut kernel.body, &mut |statement| {
+        if let Stmt::Let(var, value) = statement {
+            *statement = Stmt::Assign(*var, value.clone());
+        }
+        true
+    });
+    simplify(&mut kernel, Some(Wishes::ShortLoops));
+    declare(&mut kernel);
+    kernel
 }
 
 fn simplify(kernel: &mut Kernel, wishes: Option<Wishes>) {

@@ -15,11 +15,18 @@ const MAX_REGISTERS: usize = 128;
 const MAX_WORK_IF_ASKED: usize = 1 << 15;
 const MAX_WORK_OTHERWISE: usize = 1 << 11;
 
+/// The same for [`Wishes::ShortLoops`].
+const MAX_WORK_IF_SHORT: usize = 1 << 8;
+
 /// The same for a whole kernel, with the attempts that fail.
 pub(super) const MAX_WORK: usize = 1 << 17;
 
-/// The variables that index local arrays which unrolling may leave with only constant indices.
-pub(super) struct Wishes(FxHashSet<Holder>);
+/// Which loops are unrolled.
+pub(super) enum Wishes {
+    /// With the variables that index local arrays which unrolling may leave with only constant indices.
+    Indices(FxHashSet<Holder>),
+    ShortLoops,
+}
 
 impl Wishes {
     pub(super) fn of(kernel: &Kernel) -> Self {
@@ -38,7 +45,7 @@ impl Wishes {
             matches!(array.space, Space::Local(..=MAX_REGISTERS))
                 && !indices.iter().any(|it| unknown.contains(it))
         });
-        Self(flow.sources(promising.flat_map(|(_, indices)| indices).collect()))
+        Self::Indices(flow.sources(promising.flat_map(|(_, indices)| indices).collect()))
     }
 
     /// How many statements unrolling a loop is worth, if any. `is_known` tells the constants at its start.
@@ -48,9 +55,10 @@ impl Wishes {
         round: &[Stmt],
         is_known: impl Fn(VarId) -> bool,
     ) -> Option<usize> {
+        let Self::Indices(indices) = self else { return Some(MAX_WORK_IF_SHORT) };
         let steps_an_index = |statement: &Stmt| {
             matches!(statement, Stmt::Assign(var, value)
-                if self.0.contains(&Holder::Var(*var)) && value.as_constant().is_none() && is_known(*var))
+                if indices.contains(&Holder::Var(*var)) && value.as_constant().is_none() && is_known(*var))
         };
         // The few rounds of a tree or a sorting network, whose indices are then known well enough to need no check.
         let scales_a_stride = |statement: &Stmt| {

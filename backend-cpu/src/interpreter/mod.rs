@@ -2,18 +2,24 @@
 //!
 //! That spreads the cost of interpretation over the group, and makes a barrier do nothing.
 
+mod arithmetic;
+mod arrays;
+mod checker;
 mod copies;
 mod eval;
-mod tiles;
 
-use anabranch_core::backend::{Grid, KernelFault};
-use anabranch_ir::{AtomicOp, Cell, Expr, FaultReport, Kernel, Label, Param, Stmt, VarId};
+use anabranch_core::backend::{Arg, Grid, KernelFault};
+use anabranch_ir::{
+    AtomicOp, Cell, Expr, FaultReport, Kernel, Label, Param, ScalarType, Stmt, VarId,
+};
 
+use arithmetic::Values;
+use checker::Checker;
 use copies::Copies;
 
-use crate::arithmetic::Values;
-use crate::checker::Checker;
-use crate::memory::Storage;
+use crate::grid::extent_of;
+use crate::memory::Memory;
+use crate::tiles::Layout;
 
 /// Items of the group by their index, in ascending order.
 type Items = Vec<u32>;
@@ -28,7 +34,7 @@ pub(crate) struct Group<'a> {
     extent: [u64; 3],
     /// For each variable, a value for every item, or one for them all.
     vars: Vec<Values>,
-    pub(crate) arrays: Vec<Storage<'a>>,
+    memory: Memory,
     /// For each label, the items that have left it, and those that wait for its next round.
     jumped: Vec<[Items; 2]>,
     spare: Vec<Values>,
@@ -46,7 +52,7 @@ impl<'a> Group<'a> {
             local_ids: Default::default(),
             extent: [0; 3],
             vars: vec![vec![0]; kernel.vars.len()],
-            arrays: kernel.arrays.iter().map(|array| Storage::new(&array.space, items)).collect(),
+            memory: Memory::new(&kernel.arrays, items),
             jumped: vec![Default::default(); kernel.labels as usize],
             spare: Vec::new(),
             copies: Copies::default(),
@@ -54,16 +60,23 @@ impl<'a> Group<'a> {
         }
     }
 
-    pub(crate) fn pass_scalar(&mut self, var: VarId, bits: u64) {
-        self.vars[var.0] = vec![self.kernel.vars[var.0].ty.wrap(bits)];
+    /// # Safety
+    /// As for [`Memory::supply`].
+    pub(crate) unsafe fn supply(&mut self, args: &[Arg]) {
+        let kernel = self.kernel;
+        for (var, arg) in kernel.inputs().zip(args) {
+            let (Arg::Scalar { bits, .. }
+            | Arg::Buffer { len: bits, .. }
+            | Arg::Shared { len: bits, .. }) = *arg;
+            self.vars[var.0] = vec![kernel.vars[var.0].ty.wrap(bits)];
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.memory.supply(&kernel.arrays, &kernel.params, args) };
     }
 
     pub(crate) fn run(&mut self, id: [u64; 3]) -> Result<(), KernelFault> {
         (self.id, self.copies) = (id, Copies::default());
-        let size = self.grid.group_size.map(u64::from);
-        let extent =
-            [0, 1, 2].map(|axis| size[axis].min(self.grid.items[axis] - id[axis] * size[axis]));
-        let [width, height, depth] = extent;
+        let extent @ [width, height, depth] = extent_of(&self.grid, id);
         if extent != self.extent {
             let all = || 0..width * height * depth;
             let (x, y, z) = (
@@ -202,6 +215,23 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
+    /// `items` is the whole group, which has whole subgroups.
+    fn multiply_tiles(&mut self, sums: &[VarId], ty: ScalarType, operands: &[Expr], items: &[u32]) {
+        let Some(layout) = self.kernel.matrix_units.map(Layout::of) else { return };
+        let operands = Vec::from_iter(operands.iter().map(|it| self.eval(it, items)));
+        let (lanes, mut results) = (layout.lanes, vec![Values::new(); sums.len()]);
+        for first in (0..items.len()).step_by(lanes) {
+            let word =
+                |operand: &Values, lane: usize| operand[(first + lane) % operand.len()] as u32;
+            let mut words = std::array::from_fn(|i| word(&operands[i / lanes], i % lanes));
+            layout.multiply(ty, &mut words);
+            for (values, words) in results.iter_mut().zip(words.chunks(lanes).skip(sums.len())) {
+                values.extend(words.iter().copied().map(u64::from));
+            }
+        }
+        sums.iter().zip(results).for_each(|(var, values)| self.set(*var, values, items, false));
+    }
+
     fn land(&mut self, label: Label, items: &mut Items) {
         merge(items, &mut self.jumped[label.0 as usize][0]);
     }
@@ -247,7 +277,7 @@ impl<'a> Group<'a> {
     fn store(&mut self, cell: &Cell, lane: u64, value: &Expr, items: &[u32]) {
         let (indices, values) = (self.indices(cell, lane, items), self.eval(value, items));
         self.check(|checker| checker.write(cell, items, &indices, &values));
-        self.arrays[cell.array.0].scatter(items, &indices, &values);
+        self.scatter(cell.array, items, &indices, &values);
         self.recycle([indices, values]);
     }
 
@@ -256,13 +286,11 @@ impl<'a> Group<'a> {
         cells.resize(items.len(), cells[0]);
         let operands = Vec::from_iter(operands.iter().map(|operand| self.eval(operand, items)));
         self.check(Checker::atomic);
-        let (ty, storage) = (self.kernel.vars[var.0].ty, &mut self.arrays[cell.array.0]);
+        let ty = self.kernel.vars[var.0].ty;
         for (i, at) in cells.iter_mut().enumerate() {
             let operand = |which: usize| operands.get(which).map_or(0, |all| all[i % all.len()]);
-            let change = |old: u64| {
-                crate::arithmetic::atomic(op, ty, ty.wrap(old), [operand(0), operand(1)])
-            };
-            *at = ty.wrap(storage.update(*at, change));
+            let change = |old: u64| arithmetic::atomic(op, ty, old, [operand(0), operand(1)]);
+            *at = self.update(cell.array, items[i], *at, change);
         }
         self.recycle(operands);
         self.set(var, cells, items, false);

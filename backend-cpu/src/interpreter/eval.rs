@@ -3,7 +3,7 @@
 use anabranch_ir::{Cell, Expr, ExprKind, Geometry};
 
 use super::Group;
-use crate::arithmetic::{self, Values};
+use super::arithmetic::{self, Values};
 
 /// The most vectors that are kept for reuse.
 const MAX_SPARE: usize = 64;
@@ -113,7 +113,7 @@ impl Group<'_> {
     pub(super) fn load(&mut self, cell: &Cell, lane: u64, items: &[u32]) -> Values {
         let mut values = self.indices(cell, lane, items);
         self.check(|checker| checker.read(cell, items, &values));
-        self.arrays[cell.array.0].gather(items, &mut values, self.kernel.arrays[cell.array.0].ty);
+        self.gather(cell.array, items, &mut values);
         values
     }
 }

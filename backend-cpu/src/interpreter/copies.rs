@@ -34,6 +34,7 @@ impl Group<'_> {
             let (indices, values) = (self.indices(to, lane, items), self.load(from, lane, items));
             // A device may write at any time from now on.
             self.check(|checker| checker.write(to, items, &indices, &values));
+            self.check(|checker| checker.copy(to, items, &indices, true));
             let stores = indices.iter().cycle().zip(values.iter().cycle());
             let scalars = items.iter().zip(stores).map(|(&item, (&index, &value))| Scalar {
                 item,
@@ -59,7 +60,8 @@ impl Group<'_> {
             let (items, indices, values): (Vec<_>, Vec<_>, Vec<_>) =
                 landed.map(|scalar| (scalar.item, scalar.index, scalar.value)).collect();
             self.check(|checker| checker.write(cell, &items, &indices, &values));
-            self.arrays[cell.array.0].scatter(&items, &indices, &values);
+            self.check(|checker| checker.copy(cell, &items, &indices, false));
+            self.scatter(cell.array, &items, &indices, &values);
             !scalars.is_empty()
         });
         self.copies = copies;

@@ -29,6 +29,8 @@ struct History {
     twin: Option<Access>,
     /// The latest read, and an earlier one that nothing orders before it.
     reads: [Option<Access>; 2],
+    /// An asynchronous copy to it that nobody has waited for.
+    copy: Option<Access>,
 }
 
 /// What is remembered of a group.
@@ -111,7 +113,17 @@ impl<'a> Checker<'a> {
             history.reads = [Some(now), history.reads.into_iter().flatten().find(races)];
             let write =
                 history.write.map(|(write, _)| write).into_iter().chain(history.twin).find(races);
-            write.map(|write| (write, ["writes", "reads"]))
+            let copy =
+                history.copy.map(|copy| (copy, ["starts a copy to", "does not wait, and reads"]));
+            copy.or(write.map(|write| (write, ["writes", "reads"])))
+        });
+    }
+
+    /// Notes that asynchronous copies have started, or have been waited for.
+    pub(crate) fn copy(&mut self, cell: &Cell, items: &[u32], indices: &[u64], is_pending: bool) {
+        self.each(cell, items, indices, |history, now, _, _| {
+            history.copy = is_pending.then_some(now);
+            None
         });
     }
 
