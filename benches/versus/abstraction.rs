@@ -1,7 +1,7 @@
 //! Kernels with methods, traits, enums, closures and iterators, beside the same written out by hand.
 
 #[path = "../../examples/tracer/light/mod.rs"]
-mod light;
+pub(crate) mod light;
 
 use std::f32::consts::TAU;
 

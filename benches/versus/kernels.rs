@@ -1,7 +1,7 @@
 //! Kernels in Rust, with their checks, beside the same in C without.
 
 #[path = "../../examples/nbody/physics.rs"]
-mod physics;
+pub(crate) mod physics;
 #[path = "../../examples/heat-mpi/src/slab.rs"]
 pub(crate) mod slab;
 

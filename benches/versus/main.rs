@@ -1,8 +1,9 @@
-//! Measures Anabranch beside the raw drivers, in one process and in alternating rounds.
+//! Measures Anabranch beside the raw drivers, or plain Rust on a CPU, in one process and in alternating rounds.
 
 mod abstraction;
 mod cameras;
 mod changing;
+mod examples;
 mod kernels;
 mod launch;
 mod library;
@@ -59,7 +60,16 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
     let device = &device.as_deref().map_or_else(Device::best, Device::open)?;
     eprintln!("{device}, {}", device.info().driver());
     let table = &mut Table::new(json, rows);
+    if device.info().kind() == DeviceKind::Cpu {
+        for (name, setup, solver) in ordinary::ROWS {
+            table.row(name, || ordinary::against_plain_rust(device, setup, solver))?;
+        }
+        for (name, measure) in examples::ROWS {
+            table.row(name, || measure(&device.queue(Order::InOrder)?))?;
+        }
+    }
     match device.spec().backend() {
+        "cpu" => table.row("first_launch", examples::first_launch)?,
         "cuda" => {
             let cuda = &Cuda::open(device)?;
             against(table, device, cuda)?;
@@ -69,7 +79,7 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             for (name, case) in library::ROWS {
                 table.row(name, || library::against_nvidia(device, cuda, &case()))?;
             }
-            for (name, setup) in ordinary::ROWS {
+            for (name, setup, _) in ordinary::ROWS {
                 table.row(name, || ordinary::against_cuda_c(device, cuda, setup))?;
             }
             if let Some(twin) = &same_gpu_in("opencl", device) {
@@ -89,7 +99,7 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
                 for (name, case) in library::ROWS {
                     table.row(name, || library::against_twin(device, twin, &case()))?;
                 }
-                for (name, setup) in ordinary::ROWS {
+                for (name, setup, _) in ordinary::ROWS {
                     table.row(name, || ordinary::against_twin(device, twin, setup))?;
                 }
             }

@@ -7,7 +7,7 @@ use anabranch::Queue;
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 64] = [
+pub(crate) const NAMES: [&str; 67] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
@@ -31,6 +31,9 @@ pub(crate) const NAMES: [&str; 64] = [
     "saxpy",
     "stencil",
     "nbody",
+    "sha256",
+    "filters",
+    "first_launch",
     "sum",
     "reduce",
     "scan",

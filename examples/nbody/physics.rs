@@ -23,14 +23,19 @@ pub(crate) struct Body {
 #[device]
 impl Body {
     /// `acceleration`, with the pull of `other` added.
-    fn pulled(&self, other: &Self, acceleration: [f32; 3]) -> [f32; 3] {
+    pub(crate) fn pulled(&self, other: &Self, acceleration: [f32; 3]) -> [f32; 3] {
         let [dx, dy, dz] = from_fn(|axis| other.position[axis] - self.position[axis]);
         let inverse = rsqrt(dx * dx + dy * dy + dz * dz + SOFTENING);
         let scale = other.mass * inverse * inverse * inverse;
         [acceleration[0] + dx * scale, acceleration[1] + dy * scale, acceleration[2] + dz * scale]
     }
 
-    fn advanced(mut self, velocity: &mut [f32; 3], acceleration: [f32; 3], dt: f32) -> Self {
+    pub(crate) fn advanced(
+        mut self,
+        velocity: &mut [f32; 3],
+        acceleration: [f32; 3],
+        dt: f32,
+    ) -> Self {
         for axis in 0..3 {
             velocity[axis] += acceleration[axis] * dt;
             self.position[axis] += velocity[axis] * dt;

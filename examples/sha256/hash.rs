@@ -5,7 +5,7 @@ use std::array::from_fn;
 use anabranch::prelude::*;
 
 /// The first 32 bits of the fractions of the square roots of the first 8 primes.
-const INITIAL: [u32; 8] = [
+pub(crate) const INITIAL: [u32; 8] = [
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
 ];
 
@@ -50,7 +50,7 @@ fn padded_byte(message: &[u8], padded: usize, at: usize) -> u8 {
 }
 
 #[device]
-fn compress(state: &mut [u32; 8], mut words: [u32; 16]) {
+pub(crate) fn compress(state: &mut [u32; 8], mut words: [u32; 16]) {
     let [mut a, mut b, mut c, mut d, mut e, mut f, mut g, mut h] = *state;
     #[unroll]
     for (round, constant) in ROUNDS.into_iter().enumerate() {
@@ -78,7 +78,7 @@ fn compress(state: &mut [u32; 8], mut words: [u32; 16]) {
 
 /// Message `i` is `bytes[bounds[i]..bounds[i + 1]]`.
 #[kernel]
-fn sha256(bytes: &[u8], bounds: &[usize], digests: &mut [[u32; 8]]) {
+pub(crate) fn sha256(bytes: &[u8], bounds: &[usize], digests: &mut [[u32; 8]]) {
     let i = global_id();
     let message = &bytes[bounds[i]..bounds[i + 1]];
     let padded = (message.len() + 9).next_multiple_of(64);

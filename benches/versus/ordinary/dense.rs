@@ -42,7 +42,7 @@ pub(super) fn matrix_vector(problem: &mut Problem) -> Result {
     Ok(())
 }
 
-const BLOCK: usize = 16;
+pub(super) const BLOCK: usize = 16;
 
 #[kernel]
 fn factor_diagonal(m: &mut [f32], n: usize, at: usize) {
@@ -103,7 +103,7 @@ fn update_rest(m: &mut [f32], n: usize, at: usize) {
 }
 
 pub(super) fn lu(problem: &mut Problem) -> Result {
-    let (n, size) = (4096, [BLOCK; 2]);
+    let (n, size) = (problem.size(4096, 1024), [BLOCK; 2]);
     let mut cells = noise(n * n);
     cells.iter_mut().step_by(n + 1).for_each(|diagonal| *diagonal += n as f32);
     let m = problem.result(&cells)?;
@@ -169,7 +169,7 @@ fn multiply(a: &[f32], b: &[f32], n: usize, c: &mut [f32]) {
 }
 
 pub(super) fn product(problem: &mut Problem) -> Result {
-    let n = 4096;
+    let n = problem.size(4096, 1024);
     let (a, b) = (problem.input(&noise(n * n))?, problem.input(&noise(n * n + 1)[1..])?);
     let (c, shape @ [groups, size]) =
         (problem.result(&vec![0f32; n * n])?, [[n / 128; 2], [256, 1]]);
@@ -177,7 +177,7 @@ pub(super) fn product(problem: &mut Problem) -> Result {
     Ok(())
 }
 
-const HEAD: usize = 32;
+pub(super) const HEAD: usize = 32;
 const KEYS: usize = 64;
 
 /// An item to a query, with a running softmax over tiles of keys.
@@ -212,7 +212,7 @@ fn attend(queries: &[f32], keys: &[f32], values: &[f32], tokens: usize, results:
 }
 
 pub(super) fn attention(problem: &mut Problem) -> Result {
-    let (tokens, heads) = (1024, 128);
+    let (tokens, heads) = (1024, problem.size(128, 8));
     let len = heads * tokens * HEAD;
     let [queries, keys, values] =
         [0, 1, 2].map(|skipped| problem.input(&noise(len + skipped)[skipped..]));

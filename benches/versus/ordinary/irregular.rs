@@ -21,7 +21,7 @@ fn sparse_product(start: &[u32], column: &[u32], value: &[f64], x: &[f64], y: &m
 }
 
 pub(super) fn csr(problem: &mut Problem) -> Result {
-    let (rows, per_row) = (1 << 20, 27);
+    let (rows, per_row) = (problem.size(1 << 20, 1 << 19), 27);
     let doubles = |len: usize| Vec::from_iter(noise(len).into_iter().map(f64::from));
     let column_of = |j: usize| ((j / per_row + j % 3 + j % per_row / 3 * 100) % rows) as u32;
     let start = problem.input(&Vec::from_iter((0..=rows).map(|row| (row * per_row) as u32)))?;
@@ -56,7 +56,7 @@ fn visit(start: &[u32], edges: &[u32], level: u32, levels: &mut [u32]) {
 
 pub(super) fn breadth_first(problem: &mut Problem) -> Result {
     let (nodes, mut random, mut start, mut edges) =
-        (1 << 22, fastrand::Rng::with_seed(1), vec![0], Vec::new());
+        (problem.size(1 << 22, 1 << 21), fastrand::Rng::with_seed(1), vec![0], Vec::new());
     for _ in 0..nodes {
         edges.extend((0..random.usize(2..15)).map(|_| random.u32(..nodes as u32)));
         start.push(edges.len() as u32);
@@ -101,7 +101,7 @@ fn repel(start: &[u32], positions: &[[f32; 3]], side: i32, forces: &mut [[f32; 3
 
 pub(super) fn particles(problem: &mut Problem) -> Result {
     let (side, mut random, mut start, mut positions) =
-        (48, fastrand::Rng::with_seed(1), vec![0], Vec::new());
+        (problem.size(48, 16), fastrand::Rng::with_seed(1), vec![0], Vec::new());
     for cell in 0..side * side * side {
         let corner = [cell % side, cell / side % side, cell / side / side];
         positions.extend(
@@ -138,7 +138,7 @@ fn assign(points: &[f32], centres: &[f32], dimensions: usize, nearest: &mut [u32
 
 /// Whole numbers, so that rounding decides nothing.
 pub(super) fn k_means(problem: &mut Problem) -> Result {
-    let (count, dimensions, clusters) = (1 << 20, 24, 32);
+    let (count, dimensions, clusters) = (problem.size(1 << 20, 200_000), 24, 32);
     let whole = |len: usize| Vec::from_iter(noise(len).into_iter().map(|it| (it * 100.0).round()));
     let (points, centres) =
         (problem.input(&whole(count * dimensions))?, problem.input(&whole(clusters * dimensions))?);

@@ -1,13 +1,14 @@
 //! Kernels as people write them, safe and untuned, beside the same algorithms in CUDA C.
 //!
-//! On NVIDIA's OpenCL the baseline is the same Rust on CUDA.
+//! On NVIDIA's OpenCL the baseline is the same Rust on CUDA, and on a CPU it is plain Rust.
 
 mod dense;
 mod irregular;
+mod plain;
 mod signals;
 
 use anabranch::prelude::*;
-use anabranch::{Launch, Pod};
+use anabranch::{DeviceKind, Launch, Pod};
 
 use crate::Result;
 use crate::kernels::{REPEATS, repeatedly};
@@ -17,19 +18,19 @@ use crate::table::{Figures, race};
 /// Sets a problem up.
 type Setup = fn(&mut Problem) -> Result;
 
-pub(crate) const ROWS: [(&str, Setup); 12] = [
-    ("csr", irregular::csr),
-    ("matrix_vector", dense::matrix_vector),
-    ("alignment", signals::alignment),
-    ("lu", dense::lu),
-    ("product", dense::product),
-    ("breadth_first", irregular::breadth_first),
-    ("attention", dense::attention),
-    ("convolution", signals::convolution),
-    ("particles", irregular::particles),
-    ("fft", signals::fft),
-    ("k_means", irregular::k_means),
-    ("layer_norm", signals::layer_norm),
+pub(crate) const ROWS: [(&str, Setup, plain::Solver); 12] = [
+    ("csr", irregular::csr, plain::csr),
+    ("matrix_vector", dense::matrix_vector, plain::matrix_vector),
+    ("alignment", signals::alignment, plain::alignment),
+    ("lu", dense::lu, plain::lu),
+    ("product", dense::product, plain::product),
+    ("breadth_first", irregular::breadth_first, plain::breadth_first),
+    ("attention", dense::attention, plain::attention),
+    ("convolution", signals::convolution, plain::convolution),
+    ("particles", irregular::particles, plain::particles),
+    ("fft", signals::fft, plain::fft),
+    ("k_means", irregular::k_means, plain::k_means),
+    ("layer_norm", signals::layer_norm, plain::layer_norm),
 ];
 
 const BASELINES: &str = include_str!("baselines.cu");
@@ -52,6 +53,11 @@ impl Problem {
         let mut problem =
             Self { queue, buffers: Vec::new(), steps: Vec::new(), decode: |_| Vec::new() };
         setup(&mut problem).map(|()| problem)
+    }
+
+    /// One of two sizes, by the kind of device.
+    fn size(&self, on_gpu: usize, on_cpu: usize) -> usize {
+        if self.queue.device_info().kind() == DeviceKind::Gpu { on_gpu } else { on_cpu }
     }
 
     fn input<T: Pod>(&mut self, data: &[T]) -> Result<Buffer<T>> {
@@ -120,6 +126,32 @@ pub(crate) fn against_cuda_c(device: &Device, cuda: &Cuda, setup: Setup) -> Resu
         cuda.finish(stream)
     })?;
     seconds.per(REPEATS).checked([agree(&ours, &expected), true])
+}
+
+pub(crate) fn against_plain_rust(
+    device: &Device,
+    setup: Setup,
+    solver: plain::Solver,
+) -> Result<Figures> {
+    let problem = Problem::on(device, setup)?;
+    let copy = |buffer: &Buffer<u8>| Ok(bytemuck::pod_collect_to_vec(&problem.queue.read(buffer)?));
+    let mut buffers = problem.buffers.iter().map(copy).collect::<Result<Vec<Vec<u64>>>>()?;
+    let (ours, last, integers) = (problem.solve()?, buffers.len() - 1, &problem.steps[0].2);
+    solver(&mut buffers, integers);
+    let expected =
+        (problem.decode)(&bytemuck::cast_slice(&buffers[last])[..problem.buffers[last].len()]);
+    let mut our_round = || {
+        problem
+            .launches()
+            .into_iter()
+            .try_for_each(|launch| problem.queue.launch(launch).map(drop))?;
+        Ok(problem.queue.finish()?)
+    };
+    let seconds = race(&mut our_round, &mut || {
+        solver(&mut buffers, integers);
+        Ok(())
+    })?;
+    seconds.per(1).checked([agree(&ours, &expected), true])
 }
 
 pub(crate) fn against_twin(device: &Device, twin: &Device, setup: Setup) -> Result<Figures> {

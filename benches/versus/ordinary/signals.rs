@@ -7,7 +7,7 @@ use anabranch::prelude::*;
 use super::{Problem, noise};
 use crate::Result;
 
-const LETTERS: usize = 64;
+pub(super) const LETTERS: usize = 64;
 
 /// A group aligns two words, one anti-diagonal of the table at a time.
 #[kernel]
@@ -35,7 +35,7 @@ fn align(first: &[u8], second: &[u8], scores: &mut [i32]) {
 }
 
 pub(super) fn alignment(problem: &mut Problem) -> Result {
-    let (pairs, mut random) = (1 << 15, fastrand::Rng::with_seed(1));
+    let (pairs, mut random) = (problem.size(1 << 15, 1 << 12), fastrand::Rng::with_seed(1));
     let [first, second] = [(); 2]
         .map(|()| problem.input(&Vec::from_iter((0..pairs * LETTERS).map(|_| random.u8(..4)))));
     let scores = problem.result(&vec![0i32; pairs])?;
@@ -48,7 +48,7 @@ pub(super) fn alignment(problem: &mut Problem) -> Result {
     Ok(())
 }
 
-const RADIUS: i32 = 3;
+pub(super) const RADIUS: i32 = 3;
 
 #[kernel]
 fn convolve(image: &[f32], weights: &[f32], width: i32, height: i32, result: &mut [f32]) {
@@ -66,7 +66,7 @@ fn convolve(image: &[f32], weights: &[f32], width: i32, height: i32, result: &mu
 }
 
 pub(super) fn convolution(problem: &mut Problem) -> Result {
-    let (width, height) = (4096, 4096);
+    let (width, height) = (4096, problem.size(4096, 512));
     let (image, weights) = (problem.input(&noise(width * height))?, problem.input(&noise(49))?);
     let result = problem.result(&vec![0f32; width * height])?;
     let ours =
@@ -89,7 +89,8 @@ fn butterflies(from: &[[f32; 2]], span: usize, to: &mut [[f32; 2]]) {
 }
 
 pub(super) fn fft(problem: &mut Problem) -> Result {
-    let (stages, points) = (22, 1 << 22);
+    let stages = problem.size(22, 20);
+    let points = 1 << stages;
     let signal = Vec::from_iter(noise(2 * points).into_iter().map(|it| it / 1024.0));
     let buffers = [problem.input(&signal)?.cast()?, problem.result(&signal)?.cast()?];
     for stage in 0..stages {

@@ -47,7 +47,7 @@ impl Scene<'_> {
         Vec3::ZERO
     }
 
-    fn pixel(&self, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> Vec3 {
+    pub(crate) fn pixel(&self, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> Vec3 {
         let mut random = Random(((y * width + x) as u32).wrapping_mul(0x9e37_79b9));
         let sample = |_| {
             let right = (x as f32 + random.fraction() - width as f32 / 2.0) / height as f32;
