@@ -57,7 +57,7 @@ impl Device {
         backend.device(index).map(Self).map_err(missing)
     }
 
-    /// Every device: those of CUDA, then HIP, then OpenCL's GPUs and its CPUs, then the interpreter's two.
+    /// Every device: those of CUDA, then HIP, then OpenCL's GPUs and its CPUs, then the two of `cpu`.
     ///
     /// A GPU appears once for each backend that reaches it. [`Backend::unavailable`] says why a
     /// backend has none, and [`Backend::left_out`] why it lacks some.

@@ -92,7 +92,7 @@ fn barrier_that_some_items_miss_is_reported(rig: &Rig) -> Result<()> {
 fn unchecked_index_is_checked_after_all(rig: &Rig) -> Result<()> {
     #[kernel]
     fn overrun(out: &mut [u32]) {
-        // SAFETY: only the interpreter runs this, which checks every index.
+        // SAFETY: only the CPU backend runs this, which checks every index.
         unsafe { *out.get_unchecked_mut(out.len()) = 1 };
     }
     assert_error!(

@@ -118,14 +118,14 @@ fn items_that_wait_keep_their_variables() -> Result<()> {
         let (mut counter, mut position, mut sum, mut last) = (0, id, 0, limit);
         'outer: while counter < limit {
             counter += 1;
-            if (id + counter) % 5 == 0 {
+            if (id + counter) % 5 == 1 {
                 continue;
             }
             for step in 0..id % 7 {
                 (position, last) = (position + limit * 2, position);
                 if position % 61 == step {
                     break 'outer;
-                } else if position % 11 == 0 {
+                } else if position % 11 == 1 {
                     continue 'outer;
                 }
                 sum += last * step;

@@ -89,8 +89,12 @@ pub(super) fn binary(op: BinaryOp, ty: ScalarType, isa: Isa) -> Routine {
         BitAnd => with_word!(ty, W => on_integers(isa, op, |a: W, b: W| a & b)),
         BitOr => with_word!(ty, W => on_integers(isa, op, |a: W, b: W| a | b)),
         BitXor => with_word!(ty, W => on_integers(isa, op, |a: W, b: W| a ^ b)),
-        Shl => with_word!(ty, W => on_integers(isa, op, |a: W, b: W| a.wrapping_shl(b as u32))),
-        Shr => with_integer!(ty, T => on_integers(isa, op, |a: T, b: T| a.wrapping_shr(b as u32))),
+        Shl => {
+            with_word!(ty, W => on_integers(isa, op, |a: W, b: W| a.wrapping_shl(b.encode() as u32)))
+        }
+        Shr => {
+            with_integer!(ty, T => on_integers(isa, op, |a: T, b: T| a.wrapping_shr(b.encode() as u32)))
+        }
         Min => with_integer!(ty, T => on_integers(isa, op, T::min)),
         Max => with_integer!(ty, T => on_integers(isa, op, T::max)),
         MulHigh => with_type!(ty, T in [u32, i32, u64, i64] => {
@@ -122,7 +126,7 @@ pub(super) fn mul_add(
 
 /// Rotates the first input to the left by the second.
 pub(super) fn rotate(ty: ScalarType, isa: Isa) -> Routine {
-    with_word!(ty, W => map2(isa, |a: W, b: W| a.rotate_left(b as u32)))
+    with_word!(ty, W => map2(isa, |a: W, b: W| a.rotate_left(b.encode() as u32)))
 }
 
 pub(super) fn copy(ty: ScalarType, isa: Isa) -> Routine {
@@ -168,7 +172,8 @@ pub(super) fn cast(from: ScalarType, to: ScalarType, isa: Isa) -> Routine {
         (F64, F32) => map1(isa, |a: f64| a as f32),
         (F32 | F64, _) => with_float!(from, F => with_integer!(to, T => {
             let (least, greatest) = ((T::MIN as f64).max(-EXACT), (T::MAX as f64).min(EXACT));
-            guarded(move |[a]: [F; 1]| (from_whole((a as f64).trunc()), least <= a as f64 && a as f64 <= greatest), |[a]| a as T)
+            let by_anchor = move |wide: f64| (from_whole(wide.trunc()), (least..=greatest).contains(&wide));
+            guarded(move |[a]: [F; 1]| by_anchor(widened(a)), |[a]| a as T)
         })),
         (_, F32 | F64) if from.size() == 8 => {
             with_type!(from, T in [u64, i64] => with_float!(to, F => {
@@ -281,6 +286,11 @@ fn test_offsets(
 /// AVX2 cannot convert 64-bit integers. A whole `f64` of at most [`EXACT`] in size, added to this, is in the sum's low bits.
 const ANCHOR: f64 = (3u64 << 51) as f64;
 const EXACT: f64 = (1u64 << 50) as f64;
+
+#[inline(always)]
+fn widened(float: impl Into<f64>) -> f64 {
+    float.into()
+}
 
 #[inline(always)]
 fn is_small<T: Lane>(a: T) -> bool {

@@ -1,6 +1,6 @@
 //! What an instruction works on: the state of the group that a thread is running.
 
-use super::isa::Isa;
+use super::isa::{Compiled, Isa};
 use super::mask::{BLOCK, Mask, map, spread};
 use super::patterns::{PatternId, Patterns};
 use super::registers::{Lane, Register, Registers, Source, Value};
@@ -22,7 +22,7 @@ pub(super) struct Operands {
 }
 
 /// The code of an instruction, for its types. It may change the output in lanes that are not active.
-pub(super) type Routine = Box<dyn Fn(&mut Group, &Operands) + Send + Sync>;
+pub(super) type Routine = Compiled<Group, Operands>;
 
 pub(super) struct Group {
     pub(super) isa: Isa,

@@ -5,6 +5,9 @@
 use super::mask::{BLOCK, Block, LaneBits};
 use crate::memory::Word;
 
+/// A function of some state and an argument, for one instruction set.
+pub(super) type Compiled<S, A> = Box<dyn Fn(&mut S, &A) + Send + Sync>;
+
 /// An instruction set that this host has.
 #[derive(Clone, Copy)]
 pub(crate) struct Isa {
@@ -51,7 +54,7 @@ impl Isa {
     pub(super) fn routine<S, A>(
         self,
         work: impl Fn(&mut S, &A) + Send + Sync + 'static,
-    ) -> Box<dyn Fn(&mut S, &A) + Send + Sync> {
+    ) -> Compiled<S, A> {
         #[cfg(target_arch = "x86_64")]
         if self.has_avx2 {
             // SAFETY: the host has these instructions.
@@ -114,7 +117,7 @@ mod x86 {
     use std::arch::x86_64::{__m128i, __m256i};
     use std::arch::{asm, is_x86_feature_detected as has};
 
-    use super::{Block, Word};
+    use super::{Block, Compiled, Word};
 
     pub(super) fn has_avx2() -> bool {
         has!("avx2")
@@ -134,7 +137,7 @@ mod x86 {
     #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
     pub(super) fn routine_with_avx2<S, A>(
         work: impl Fn(&mut S, &A) + Send + Sync + 'static,
-    ) -> Box<dyn Fn(&mut S, &A) + Send + Sync> {
+    ) -> Compiled<S, A> {
         Box::new(move |state, argument| work(state, argument))
     }
 

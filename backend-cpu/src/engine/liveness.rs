@@ -18,11 +18,7 @@ pub(super) trait Visitor {
     fn control(&mut self, _registers: &mut dyn Iterator<Item = usize>) {}
 }
 
-pub(super) fn visit(
-    steps: &mut Vec<Step<Draft>>,
-    registers: &[Virtual],
-    visitor: &mut dyn Visitor,
-) {
+pub(super) fn visit(steps: &mut [Step<Draft>], registers: &[Virtual], visitor: &mut dyn Visitor) {
     let nothing = FixedBitSet::with_capacity(registers.len());
     Walk { registers, visitor, labels: FxHashMap::default() }.list(
         steps,
@@ -42,7 +38,7 @@ impl Walk<'_> {
     /// Turns what is `live` after some steps into what is before them. Without `awaited`, the visitor is shown nothing.
     fn list(
         &mut self,
-        steps: &mut Vec<Step<Draft>>,
+        steps: &mut [Step<Draft>],
         live: &mut FixedBitSet,
         awaited: Option<&FixedBitSet>,
     ) {

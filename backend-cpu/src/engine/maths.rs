@@ -170,7 +170,7 @@ macro_rules! functions {
                 let rest =
                     ratio.mul_add(square.mul_add(series(square, COEFFICIENTS), -excess), excess);
                 let exponent = $float::from_bits(ANCHOR.to_bits().wrapping_add(exponent)) - ANCHOR;
-                ([exponent, rest], (x >= $float::MIN_POSITIVE) & (x <= $float::MAX))
+                ([exponent, rest], ($float::MIN_POSITIVE..=$float::MAX).contains(&x))
             }
 
             #[inline(always)]

@@ -48,7 +48,7 @@ pub(super) fn matrix_vector(buffers: &mut [Vec<u64>], integers: &[usize]) {
 /// Row by row, keeping one.
 pub(super) fn alignment(buffers: &mut [Vec<u64>], _: &[usize]) {
     let (words, scores) = split::<2, i32>(buffers);
-    let [first, second] = words.map(|all| cast_slice::<_, [u8; LETTERS]>(all));
+    let [first, second] = words.map(cast_slice::<_, [u8; LETTERS]>);
     (scores, first, second).into_par_iter().for_each(|(score, first, second)| {
         let mut above: [i32; LETTERS] = std::array::from_fn(|column| -(column as i32) - 1);
         for (row, letter) in (0..).zip(first) {

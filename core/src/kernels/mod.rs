@@ -112,7 +112,7 @@ fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
                 max: MAX_TABLE_BYTES,
             },
         })?;
-    // A subgroup of one lane needs nothing of a device, and the interpreter has any number.
+    // A subgroup of one lane needs nothing of a device, and the CPU backend has any number.
     if ![1, info.subgroup_size()].contains(&kernel.subgroup_size) && info.dialect().is_some() {
         let (needed, lanes) = (kernel.subgroup_size, info.subgroup_size());
         return Err(Error::SubgroupSize { kernel: source.name, device, needed, lanes });

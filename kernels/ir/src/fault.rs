@@ -41,7 +41,7 @@ pub struct FaultSite {
     pub kind: FaultKind,
     /// Where.
     pub at: Line,
-    /// Whether `unsafe` code has promised that it cannot. Only an interpreter checks that.
+    /// Whether `unsafe` code has promised that it cannot. Only the CPU backend checks that.
     pub trusted: bool,
     /// Whether its report has an index and a length.
     pub has_bounds: bool,

@@ -2,7 +2,7 @@
 //!
 //! `#[kernel]` turns a Rust function into a [`syntax`] tree. [`lower()`] inlines its calls and makes
 //! every check explicit, which gives a [`Kernel`]. A [`Plan`] optimises that for a kind of launch. A backend
-//! interprets the result, or has [`translate()`] converge it and print it as C.
+//! runs the result by its own means, or has [`translate()`] converge it and print it as C.
 //!
 //! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 

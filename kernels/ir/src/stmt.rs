@@ -1,7 +1,7 @@
 //! The IR's statements.
 //!
 //! Whatever can go wrong is an explicit [`Stmt::Fault`] before the operation, so neither a printer
-//! nor an interpreter knows Rust's rules for panics.
+//! nor the CPU backend knows Rust's rules for panics.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Declares each variable where it is first set, if the rest of that list has all its uses.
 //!
-//! That is for those who read the source, and for the interpreter. Passes see only assignments.
+//! That is for those who read the source, and for the CPU backend. Passes see only assignments.
 
 use crate::expr::VarId;
 use crate::kernel::Kernel;
