@@ -17,8 +17,8 @@ use crate::pool;
 /// A helper takes some microseconds to wake, and is worth that for so much work.
 const WORK_PER_THREAD: Duration = Duration::from_micros(40);
 
-/// The number of groups, and then of claims, that each thread should get, so that all finish together.
-const GROUPS_PER_THREAD: usize = 4;
+/// Work is cut into at least this many groups or claims for each thread, so that all finish together.
+const PARTS_PER_THREAD: usize = 4;
 
 /// The most groups that a thread claims at once. Neighbours share cache lines, and stream from memory together.
 const MAX_CLAIM: u64 = 256;
@@ -112,7 +112,7 @@ impl SharedLaunch {
             launch.program.threads,
         );
         let width =
-            code.max_width().map(|most| most.min(items as usize / (GROUPS_PER_THREAD * threads)));
+            code.max_width().map(|most| most.min(items as usize / (PARTS_PER_THREAD * threads)));
         launch.grid = width.and_then(|width| regrouped(&launch.grid, width)).unwrap_or(launch.grid);
         let (end, (next, fault, has_panicked)) =
             (group_count(&launch.grid).into(), Default::default());
@@ -177,12 +177,14 @@ impl SharedLaunch {
         let Launch { program, grid, args, .. } = &self.launch;
         let work = || {
             // SAFETY: passed on to the caller.
-            let mut runner = unsafe { Runner::new(self.code, &program.kernel.params, *grid, args) };
+            let mut runner = unsafe {
+                Runner::new(self.code, &program.kernel.params, *grid, args, program.threads)
+            };
             progress(0);
             loop {
                 // Claims shrink towards the end, so that all threads finish together.
                 let left = self.end.load(Relaxed).saturating_sub(self.next.load(Relaxed));
-                let claim = (left / (GROUPS_PER_THREAD * program.threads) as u64)
+                let claim = (left / (PARTS_PER_THREAD * program.threads) as u64)
                     .clamp(1, if program.may_wait { 1 } else { MAX_CLAIM });
                 let first = self.next.fetch_add(claim, Relaxed);
                 for index in first..first + claim {

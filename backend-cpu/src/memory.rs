@@ -83,12 +83,43 @@ enum Region {
 
 impl Region {
     fn private(bytes: usize) -> Self {
-        Self::Private((0..bytes.div_ceil(8)).map(|_| AtomicU64::new(JUNK)).collect(), bytes)
+        Self::filled(bytes, JUNK)
+    }
+
+    #[inline(always)]
+    fn cells<W: Word>(&self) -> &[W::Cell] {
+        let (start, len) = match *self {
+            Self::Buffer { start, len, scalar_size } => {
+                assert!(scalar_size == size_of::<W>());
+                (start, len)
+            }
+            Self::Private(ref words, bytes) => (words.as_ptr().cast(), bytes / size_of::<W>()),
+        };
+        // SAFETY: the memory is aligned and alive. Other threads use a buffer's bytes only as atomics of the same size,
+        // since two views of it use different bytes.
+        unsafe { std::slice::from_raw_parts(start.cast(), len) }
+    }
+
+    /// It leaves alone the cells to which nothing is added, which may not be the kernel's.
+    fn add<W: Word>(&self, sums: &Self) {
+        for (cell, sum) in self.cells::<W>().iter().zip(sums.cells::<W>().iter().map(W::load)) {
+            if sum != W::zeroed() {
+                W::update(cell, |old| W::decode(old.encode().wrapping_add(sum.encode())));
+            }
+        }
+    }
+
+    fn filled(bytes: usize, word: u64) -> Self {
+        Self::Private((0..bytes.div_ceil(8)).map(|_| AtomicU64::new(word)).collect(), bytes)
     }
 }
 
 /// A local array has the first scalar of every item, then the second of every item, and so on.
-pub(crate) struct Memory(Vec<Region>);
+pub(crate) struct Memory {
+    regions: Vec<Region>,
+    /// The buffers whose places private sums have taken.
+    set_aside: Vec<(ArrayId, Region)>,
+}
 
 impl Memory {
     /// For groups of so many `items`. The arrays that a launch supplies are empty.
@@ -102,7 +133,7 @@ impl Memory {
             };
             Region::private(len * array.ty.size())
         };
-        let memory = Self(arrays.iter().map(region).collect());
+        let memory = Self { regions: arrays.iter().map(region).collect(), set_aside: Vec::new() };
         for (id, array) in arrays.iter().enumerate() {
             if let Space::Constant(table) = &array.space {
                 with_word!(array.ty, W => for (bits, cell) in table.iter().zip(memory.cells::<W>(ArrayId(id))) {
@@ -125,7 +156,7 @@ impl Memory {
             };
             for view in &slice.views {
                 let scalar_size = arrays[view.0].ty.size();
-                self.0[view.0] = match *arg {
+                self.regions[view.0] = match *arg {
                     // The address of an empty buffer may be null.
                     Arg::Buffer { start, len: len @ 1.. } => Region::Buffer {
                         start: start.pointer().0.cast(),
@@ -142,20 +173,33 @@ impl Memory {
     /// The scalars of an array, which have the size of `W`.
     #[inline(always)]
     pub(crate) fn cells<W: Word>(&self, array: ArrayId) -> &[W::Cell] {
-        let (start, len) = match self.0[array.0] {
-            Region::Buffer { start, len, scalar_size } => {
-                assert!(scalar_size == size_of::<W>());
-                (start, len)
+        self.regions[array.0].cells::<W>()
+    }
+
+    /// Gives a buffer of at most `max_len` integers a private stand-in of zeros, until [`Memory::deliver_sums`].
+    pub(crate) fn sum_apart(&mut self, array: ArrayId, max_len: usize) {
+        if let Region::Buffer { len, scalar_size, .. } = self.regions[array.0]
+            && len <= max_len
+        {
+            let buffer =
+                std::mem::replace(&mut self.regions[array.0], Region::filled(len * scalar_size, 0));
+            self.set_aside.push((array, buffer));
+        }
+    }
+
+    /// Adds each stand-in to its buffer.
+    pub(crate) fn deliver_sums(&mut self) {
+        for (array, buffer) in self.set_aside.drain(..) {
+            let sums = &self.regions[array.0];
+            match buffer {
+                Region::Buffer { scalar_size: 4, .. } => buffer.add::<u32>(sums),
+                _ => buffer.add::<u64>(sums),
             }
-            Region::Private(ref words, bytes) => (words.as_ptr().cast(), bytes / size_of::<W>()),
-        };
-        // SAFETY: the memory is aligned and alive. Other threads use a buffer's bytes only as atomics of the same size,
-        // since two views of it use different bytes.
-        unsafe { std::slice::from_raw_parts(start.cast(), len) }
+        }
     }
 
     /// Whether no other thread can use an array.
     pub(crate) fn is_private(&self, array: ArrayId) -> bool {
-        matches!(self.0[array.0], Region::Private(..))
+        matches!(self.regions[array.0], Region::Private(..))
     }
 }

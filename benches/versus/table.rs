@@ -143,7 +143,7 @@ impl Seconds {
 pub(crate) enum Figures {
     /// Ours and the baseline's; and in a row about commands, the share of ours that ran in batches.
     Measured { both: [f64; 2], unit: &'static str, batched: Option<f64> },
-    /// What the baseline needs and this machine lacks.
+    /// What the row needs, and this machine or device lacks.
     Needs(&'static str),
 }
 

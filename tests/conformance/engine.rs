@@ -15,6 +15,8 @@ cases_without_rig![
     items_that_wait_keep_their_variables,
     every_item_of_any_shape_runs_once,
     maths_functions_keep_their_tolerances,
+    product_with_two_uses_is_rounded_for_both,
+    sums_that_threads_keep_apart_all_arrive,
     first_group_with_a_fault_is_reported,
     #[alone]
     short_launch_is_not_held_by_one_that_has_all_threads,
@@ -233,6 +235,35 @@ fn maths_functions_keep_their_tolerances() -> Result<()> {
     let queue = cpu(32).queue(Order::InOrder)?;
     check::<f32>(&queue, 0.0, |it| ((it as f32).next_up() - it as f32).into())?;
     check::<f64>(&queue, 1.0, |it| it.next_up() - it)
+}
+
+fn product_with_two_uses_is_rounded_for_both() -> Result<()> {
+    #[kernel]
+    fn fractions(x: &[f32], scale: f32, results: &mut [[f32; 2]]) {
+        let product = x[global_id()] * scale;
+        results[global_id()] = [product.fract(), product - product.floor()];
+    }
+    let queue = cpu(32).queue(Order::InOrder)?;
+    let (x, results) = (queue.upload(&[0.7, 0.9, 0.1, 1.3])?, queue.zeros(4)?);
+    queue.launch(fractions(&x, 10.0, &results).over(4))?;
+    assert_eq!(queue.read(&results)?, [[0.0; 2]; 4]);
+    Ok(())
+}
+
+/// Only `bins` may be summed apart: the old values of `tickets` are used.
+fn sums_that_threads_keep_apart_all_arrive() -> Result<()> {
+    const ITEMS: usize = 700_000;
+    #[kernel]
+    fn count(bins: &[Atomic<i64>], tickets: &[Atomic<u32>], taken: &mut [u8]) {
+        bins[global_id() % 7].fetch_sub(2);
+        taken[tickets[0].fetch_add(1) as usize] = 1;
+    }
+    let queue = cpu(32).queue(Order::InOrder)?;
+    let (bins, taken) = (queue.upload(&[5i64; 9])?, queue.zeros(ITEMS)?);
+    queue.launch(count(&bins.slice(1..)?, &queue.zeros(1)?, &taken).over(ITEMS))?;
+    assert_eq!(queue.read(&bins)?, [&[5][..], &[5 - 200_000; 7], &[5]].concat());
+    assert!(queue.read(&taken)?.iter().all(|it| *it == 1));
+    Ok(())
 }
 
 fn first_group_with_a_fault_is_reported() -> Result<()> {

@@ -1,10 +1,10 @@
-//! The routines that use memory.
+//! The routines that load and store.
 //!
 //! The first input is an index. The kernel has checked it in the active lanes, so a panic here would be a bug in the compiler.
 
-use anabranch_ir::{ArrayId, AtomicOp, BinaryOp, Encode, ScalarType};
+use anabranch_ir::{ArrayId, Encode, ScalarType};
 
-use super::group::{Group, Operands, Routine, SPARE_RESULT};
+use super::group::{Group, Operands, Routine};
 use super::isa::Isa;
 use super::mask::{BLOCK, Block};
 use super::patterns::Pattern;
@@ -14,7 +14,7 @@ use crate::memory::{Word, with_word};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Place {
     pub(super) array: ArrayId,
-    /// The type of the index: `U64`, or except in an atomic operation `U32` or `I32`.
+    /// The type of the index: `U64`, `U32` or `I32`.
     pub(super) index: ScalarType,
     /// What is added to the index, in 64 bits.
     pub(super) shift: u64,
@@ -50,9 +50,14 @@ impl Place {
         }
     }
 
+    /// The position that all lanes access, if they are known to have one.
+    pub(super) fn shared_position(self, group: &Group, operands: &Operands) -> Option<usize> {
+        if let Positions::Same(at) = self.positions(group, operands) { Some(at) } else { None }
+    }
+
     /// Calls `access` with each active lane's block, its place in that, and its position in the array.
     #[inline(always)]
-    fn for_each_lane(
+    pub(super) fn for_each_lane(
         self,
         group: &Group,
         operands: &Operands,
@@ -220,76 +225,4 @@ fn store_by_pattern<W: Word>(
             );
         }
     }
-}
-
-/// The other inputs are the operation's operands, and the output is what was in memory.
-pub(super) fn atomic(place: Place, op: AtomicOp, ty: ScalarType) -> Routine {
-    match (ty, op) {
-        (ScalarType::F32, AtomicOp::Update(op)) => {
-            update::<u32>(place, on_floats(op, |a, b| a + b, f32::min, f32::max))
-        }
-        (ScalarType::F64, AtomicOp::Update(op)) => {
-            update::<u64>(place, on_floats(op, |a, b| a + b, f64::min, f64::max))
-        }
-        _ => with_word!(ty, W => update::<W>(place, move |old, a, b| {
-            let is_less = || ty.integer(a.encode()) < ty.integer(old.encode());
-            match op {
-                AtomicOp::Swap => a,
-                AtomicOp::CompareExchange if old == a => b,
-                AtomicOp::Update(BinaryOp::Add) => old.wrapping_add(a),
-                AtomicOp::Update(BinaryOp::BitAnd) => old & a,
-                AtomicOp::Update(BinaryOp::BitOr) => old | a,
-                AtomicOp::Update(BinaryOp::BitXor) => old ^ a,
-                AtomicOp::Update(op) if is_less() == (op == BinaryOp::Min) => a,
-                _ => old,
-            }
-        })),
-    }
-}
-
-fn on_floats<F: Lane, W: Word>(
-    op: BinaryOp,
-    add: impl Fn(F, F) -> F,
-    min: impl Fn(F, F) -> F,
-    max: impl Fn(F, F) -> F,
-) -> impl Fn(W, W, W) -> W {
-    move |old, a, _| {
-        let (old, a) = (bytemuck::cast(old), bytemuck::cast(a));
-        bytemuck::cast(match op {
-            BinaryOp::Min => min(old, a),
-            BinaryOp::Max => max(old, a),
-            _ => add(old, a),
-        })
-    }
-}
-
-fn update<W: Word>(place: Place, change: impl Fn(W, W, W) -> W + Send + Sync + 'static) -> Routine {
-    Box::new(move |group, operands| {
-        let (cells, is_private) =
-            (group.memory.cells::<W>(place.array), group.memory.is_private(place.array));
-        let (indices, a, b) = (
-            group.source::<u64>(operands, 0),
-            group.source::<W>(operands, 1),
-            group.source::<W>(operands, 2),
-        );
-        let cell = |lane: usize| &cells[indices.lane(lane).wrapping_add(place.shift) as usize];
-        // The output may be an input too, which a second try would read again.
-        let olds = group.registers.storage::<W>(SPARE_RESULT);
-        let apply = |old: W, lane: usize| {
-            olds[lane / BLOCK].as_array_of_cells()[lane % BLOCK].set(old);
-            change(old, a.lane(lane), b.lane(lane))
-        };
-        if is_private {
-            group
-                .active
-                .lanes()
-                .for_each(|lane| apply(W::load(cell(lane)), lane).store(cell(lane)));
-        } else if group.input(operands, 0).is_uniform() {
-            // Threads contend for such a cell, so all lanes change it in one go.
-            W::update(cell(0), |old| group.active.lanes().fold(old, apply));
-        } else {
-            group.active.lanes().for_each(|lane| _ = W::update(cell(lane), |old| apply(old, lane)));
-        }
-        group.deliver::<W>(operands.output);
-    })
 }

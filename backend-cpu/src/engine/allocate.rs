@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Code, Instruction};
 use super::draft::{Draft, Operation, Virtual};
+use super::fuse::fuse;
 use super::group::{Group, Operands};
 use super::liveness::{Visitor, visit};
 use super::registers::Register;
@@ -25,6 +26,10 @@ pub(super) fn finish(
 ) -> Vec<Step<Instruction>> {
     for _ in 0..ROUNDS {
         steps = remove_copies(steps, registers);
+    }
+    if code.isa.has_fma() {
+        visit(&mut steps, registers, &mut LastUses(registers));
+        fuse(&mut steps);
     }
     let mut lives = Lives { registers, position: 0, lives: vec![None; registers.len()] };
     visit(&mut steps, registers, &mut lives);
@@ -55,9 +60,9 @@ fn is_needed(draft: &Draft, registers: &[Virtual], live: &FixedBitSet) -> bool {
 
 /// Unites the two registers of a copy, unless one is written while the other is live.
 fn remove_copies(mut steps: Vec<Step<Draft>>, registers: &[Virtual]) -> Vec<Step<Draft>> {
-    let mut copies = Copies { registers, partners: vec![None; registers.len()], is_paired: false };
-    for is_paired in [false, true] {
-        copies.is_paired = is_paired;
+    let mut copies = Copies { registers, partners: vec![None; registers.len()], is_parting: false };
+    for is_parting in [false, true] {
+        copies.is_parting = is_parting;
         visit(&mut steps, registers, &mut copies);
     }
     let register =
@@ -76,7 +81,7 @@ fn remove_copies(mut steps: Vec<Step<Draft>>, registers: &[Virtual]) -> Vec<Step
 struct Copies<'a> {
     registers: &'a [Virtual],
     partners: Vec<Option<Register>>,
-    is_paired: bool,
+    is_parting: bool,
 }
 
 impl Visitor for Copies<'_> {
@@ -89,7 +94,7 @@ impl Visitor for Copies<'_> {
         if !is_needed(draft, self.registers, live) {
             return false;
         }
-        match (self.is_paired, from, self.partners[to.index()]) {
+        match (self.is_parting, from, self.partners[to.index()]) {
             (false, Some(from), _) if is_single(from) && is_single(to) => {
                 (self.partners[from.index()], self.partners[to.index()]) = (Some(to), Some(from));
             }
@@ -101,6 +106,16 @@ impl Visitor for Copies<'_> {
             _ => {}
         }
         true
+    }
+}
+
+/// Has each draft say which of its inputs it is the last to use.
+struct LastUses<'a>(&'a [Virtual]);
+
+impl Visitor for LastUses<'_> {
+    fn instruction(&mut self, draft: &mut Draft, live: &FixedBitSet, _: &FixedBitSet) -> bool {
+        draft.is_last_use = draft.inputs.map(|it| it == draft.output || !live.contains(it.index()));
+        is_needed(draft, self.0, live)
     }
 }
 

@@ -83,6 +83,7 @@ impl<'a> Builder<'a> {
             inputs: padded(inputs),
             output,
             is_collective: self.is_collective,
+            is_last_use: [false; 3],
             merges: false,
         };
         self.outdate(output);
@@ -201,6 +202,7 @@ impl<'a> Builder<'a> {
                     inputs: padded(inputs),
                     output,
                     is_collective: false,
+                    is_last_use: [false; 3],
                     merges: false,
                 });
                 self.depths[output.index()] = depth - 1;
@@ -234,21 +236,6 @@ impl<'a> Builder<'a> {
         let (op, inputs) = match (op, power) {
             (Mul | Div, _) if right == one => return a,
             (Mul, _) if left == one => return b,
-            (Add | Sub, _) if ty.is_float() && self.code.isa.has_fma() => {
-                for (product, addend, [negates_product, negates_addend]) in
-                    [(b, a, [op == Sub, false]), (a, b, [false, op == Sub])]
-                {
-                    if let Some((Mul, [x, y])) = self.origin(product, ty) {
-                        return self.compute(
-                            Operation::MulAdd { negates_product, negates_addend },
-                            [ty; 2],
-                            &[x, y, addend],
-                            to,
-                        );
-                    }
-                }
-                (op, [a, b])
-            }
             (Mul, Some(power)) => (Shl, [a, self.constant(power.ilog2().into())]),
             (Div, Some(power)) if !ty.is_signed() => {
                 (Shr, [a, self.constant(power.ilog2().into())])

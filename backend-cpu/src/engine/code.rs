@@ -1,6 +1,6 @@
 //! The bytecode: instructions on registers, within structured control flow.
 
-use anabranch_ir::{Array, Geometry, Space};
+use anabranch_ir::{Array, ArrayId, Geometry, Space};
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Operands, Routine};
@@ -37,6 +37,8 @@ pub(crate) struct Code {
     pub(super) constants: FxHashMap<u64, Register>,
     pub(super) geometry: Vec<(Geometry, Register)>,
     pub(super) arrays: Vec<Array>,
+    /// The buffers that the kernel only adds to.
+    pub(super) sums: Vec<ArrayId>,
     /// Whether it matters to the kernel how its items are grouped.
     pub(super) sees_groups: bool,
     /// How many there are of each.
@@ -46,7 +48,7 @@ pub(crate) struct Code {
 
 impl Code {
     pub(super) fn new(isa: Isa, sizes: Vec<u8>) -> Self {
-        let (functions, constants, geometry, arrays) = Default::default();
+        let (functions, constants, geometry, arrays, sums) = Default::default();
         Self {
             isa,
             functions,
@@ -54,6 +56,7 @@ impl Code {
             constants,
             geometry,
             arrays,
+            sums,
             sees_groups: false,
             labels: 0,
             instructions: 0,

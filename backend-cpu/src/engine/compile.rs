@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anabranch_ir::ScalarType::{U32, U64};
 use anabranch_ir::{
-    Array, ArrayId, BinaryOp, Cell, Expr, ExprKind, Geometry, Kernel, Label, ScalarType, Space,
-    Stmt, UnaryOp, VarId, without_short_loops,
+    Array, ArrayId, AtomicOp, BinaryOp, Cell, Expr, ExprKind, Geometry, Kernel, Label, ScalarType,
+    Space, Stmt, UnaryOp, VarId, without_short_loops,
 };
 
 use super::access::Place;
+use super::atomics::only_added_to;
 use super::builder::Builder;
 use super::code::{Code, Function};
 use super::draft::{Draft, Operation};
@@ -26,12 +27,18 @@ const NOWHERE: Register = Register(0);
 pub(crate) fn compile(kernel: &Kernel, isa: Isa) -> Code {
     let mut code = Code::new(isa, vec![size_of::<u64>() as u8; SPARE_REGISTERS]);
     code.sees_groups = kernel.uses_groups || kernel.arrays.iter().any(|it| it.space.is_shared());
+    code.sums = only_added_to(kernel);
     add_function(&mut code, kernel, &mut Vec::new());
     code
 }
 
-/// Returns its position. The kernel itself gets the first arrays, and is the last function. `others` has those so far.
-fn add_function(code: &mut Code, kernel: &Kernel, others: &mut Vec<(Arc<Kernel>, usize)>) -> usize {
+/// Compiles a kernel or a function, after the functions that it calls, and returns its position. `compiled` has the
+/// functions that need not be compiled again. The kernel's arrays keep their numbers.
+fn add_function(
+    code: &mut Code,
+    kernel: &Kernel,
+    compiled: &mut Vec<(Arc<Kernel>, usize)>,
+) -> usize {
     let kernel = &without_short_loops(kernel);
     let (first_array, first_label) = (code.arrays.len(), code.labels);
     code.arrays.extend_from_slice(&kernel.arrays);
@@ -41,7 +48,7 @@ fn add_function(code: &mut Code, kernel: &Kernel, others: &mut Vec<(Arc<Kernel>,
     let mut compiler = Compiler {
         kernel,
         out: Builder::new(code),
-        others,
+        compiled,
         first_array,
         first_label,
         assignments,
@@ -58,7 +65,7 @@ fn add_function(code: &mut Code, kernel: &Kernel, others: &mut Vec<(Arc<Kernel>,
 struct Compiler<'a> {
     kernel: &'a Kernel,
     out: Builder<'a>,
-    others: &'a mut Vec<(Arc<Kernel>, usize)>,
+    compiled: &'a mut Vec<(Arc<Kernel>, usize)>,
     /// Where the kernel's own begin among those of all functions.
     first_array: usize,
     first_label: u32,
@@ -109,12 +116,10 @@ impl Compiler<'_> {
             Stmt::MultiplyTiles(sums, ty, operands) => {
                 return self.multiply_tiles(sums, *ty, operands);
             }
+            Stmt::Atomic(var, AtomicOp::Load, cell, _) => return self.load_all(&[*var], cell),
             Stmt::Atomic(var, op, cell, operands) => {
                 let (place, index) = self.place(cell, 0);
-                let (place, mut inputs) = (
-                    Place { index: U64, ..place },
-                    vec![self.out.cast(index, place.index, U64, None)],
-                );
+                let mut inputs = vec![index];
                 inputs.extend(operands.iter().map(|operand| self.expr(operand, None)));
                 return self.assign(*var, Operation::Atomic(place, *op), &inputs);
             }
@@ -146,7 +151,7 @@ impl Compiler<'_> {
                 self.out.outdate(present);
                 Step::Together(present, self.nested(statements, true))
             }
-            // Lanes take each step together, and copies are done at once. No kernel that runs here has the last two.
+            // Lanes take each step together, and copies are done at once. No kernel that runs here has a `Clear` or a `Vote`.
             Stmt::Barrier(_)
             | Stmt::SubgroupBarrier
             | Stmt::AwaitCopies(_)
@@ -163,10 +168,10 @@ impl Compiler<'_> {
     }
 
     fn call(&mut self, results: &[VarId], function: &Arc<Kernel>, arguments: &[Expr]) {
-        let position = self.others.iter().find(|it| Arc::ptr_eq(&it.0, function)).map(|it| it.1);
+        let position = self.compiled.iter().find(|it| Arc::ptr_eq(&it.0, function)).map(|it| it.1);
         let position = position.unwrap_or_else(|| {
-            let position = add_function(self.out.code, function, self.others);
-            self.others.push((Arc::clone(function), position));
+            let position = add_function(self.out.code, function, self.compiled);
+            self.compiled.push((Arc::clone(function), position));
             position
         });
         let callee = &self.out.code.functions[position];

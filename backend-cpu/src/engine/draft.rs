@@ -6,7 +6,7 @@ use super::access::{self, Place};
 use super::group::Routine;
 use super::isa::Isa;
 use super::registers::Register;
-use super::{arithmetic, subgroups};
+use super::{arithmetic, atomics, subgroups};
 
 /// What a draft's register stands for.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(super) enum Virtual {
 }
 
 impl Virtual {
-    /// That of its scalars, if it is free.
+    /// The size of its scalars, if it is free.
     pub(super) fn size(self) -> Option<u8> {
         if let Self::Free(size) = self { Some(size) } else { None }
     }
@@ -33,6 +33,8 @@ pub(super) struct Draft {
     pub(super) output: Register,
     /// Whether all lanes run it, also those that have gone another way.
     pub(super) is_collective: bool,
+    /// For each input, whether no later step reads this value of it.
+    pub(super) is_last_use: [bool; 3],
     /// Whether lanes that are not active may still need what they have in the output.
     pub(super) merges: bool,
 }
@@ -74,7 +76,7 @@ impl Operation {
             Self::CastTo(to) => arithmetic::cast(ty, to, isa),
             Self::Load(place) => access::load(place, ty, isa),
             Self::Store(place) => access::store(place, ty, isa),
-            Self::Atomic(place, op) => access::atomic(place, op, ty),
+            Self::Atomic(place, op) => atomics::atomic(place, op, ty),
             Self::Fence => {
                 Box::new(|_, _| std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst))
             }

@@ -7,10 +7,12 @@
 mod access;
 mod allocate;
 mod arithmetic;
+mod atomics;
 mod builder;
 mod code;
 mod compile;
 mod draft;
+mod fuse;
 mod group;
 mod isa;
 mod lanewise;

@@ -15,6 +15,9 @@ use super::step::Step;
 use crate::grid::extent_of;
 use crate::memory::Memory;
 
+/// The most sums that a thread keeps to itself, which fit its cache.
+const MAX_OWN_SUMS: usize = 1 << 16;
+
 thread_local! {
     /// What the thread's last launch has left, which the next need not make again.
     static KEPT: Cell<(Registers, Patterns)> = Cell::default();
@@ -39,11 +42,18 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// `params` are those of the code's kernel.
+    /// `params` are those of the code's kernel, and up to so many `threads` share the launch. Its work is complete once it
+    /// has been dropped.
     ///
     /// # Safety
     /// As for [`Memory::supply`].
-    pub(crate) unsafe fn new(code: &'a Code, params: &[Param], grid: Grid, args: &[Arg]) -> Self {
+    pub(crate) unsafe fn new(
+        code: &'a Code,
+        params: &[Param],
+        grid: Grid,
+        args: &[Arg],
+        threads: usize,
+    ) -> Self {
         let size @ [width, height, depth] = grid.group_size.map(|it| it as usize);
         let items = width * height * depth;
         let (mut registers, mut patterns) = KEPT.try_with(Cell::take).unwrap_or_default();
@@ -75,6 +85,12 @@ impl<'a> Runner<'a> {
         let mut memory = Memory::new(&code.arrays, items);
         // SAFETY: passed on to the caller.
         unsafe { memory.supply(&code.arrays, params, args) };
+        // Zeroing and adding up an array must cost less than the launch's additions.
+        let share =
+            grid.items.iter().fold(1u64, |all, it| all.saturating_mul(*it)) / threads as u64;
+        for &array in &code.sums {
+            memory.sum_apart(array, MAX_OWN_SUMS.min(share as usize));
+        }
         let group = Group {
             isa: code.isa,
             registers,
@@ -247,6 +263,7 @@ impl<'a> Runner<'a> {
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
+        self.group.memory.deliver_sums();
         let kept =
             (std::mem::take(&mut self.group.registers), std::mem::take(&mut self.group.patterns));
         let _ = KEPT.try_with(|it| it.set(kept));

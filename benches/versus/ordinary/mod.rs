@@ -8,7 +8,7 @@ mod plain;
 mod signals;
 
 use anabranch::prelude::*;
-use anabranch::{DeviceKind, Launch, Pod};
+use anabranch::{DeviceKind, Error, Launch, Pod};
 
 use crate::Result;
 use crate::kernels::{REPEATS, repeatedly};
@@ -136,7 +136,13 @@ pub(crate) fn against_plain_rust(
     let problem = Problem::on(device, setup)?;
     let copy = |buffer: &Buffer<u8>| Ok(bytemuck::pod_collect_to_vec(&problem.queue.read(buffer)?));
     let mut buffers = problem.buffers.iter().map(copy).collect::<Result<Vec<Vec<u64>>>>()?;
-    let (ours, last, integers) = (problem.solve()?, buffers.len() - 1, &problem.steps[0].2);
+    let ours = match problem.solve() {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::SubgroupSize { .. })) => {
+            return Ok(Figures::Needs("subgroups of another width"));
+        }
+        other => other?,
+    };
+    let (last, integers) = (buffers.len() - 1, &problem.steps[0].2);
     solver(&mut buffers, integers);
     let expected =
         (problem.decode)(&bytemuck::cast_slice(&buffers[last])[..problem.buffers[last].len()]);

@@ -213,7 +213,7 @@ impl Expr {
     }
 
     /// Shows this expression and each of its parts to `look`.
-    pub(crate) fn for_each(&self, look: &mut dyn FnMut(&Self)) {
+    pub fn for_each(&self, look: &mut dyn FnMut(&Self)) {
         self.parts().iter().for_each(|part| part.for_each(look));
         look(self);
     }

@@ -195,7 +195,7 @@ impl Stmt {
     }
 
     /// Shows every statement to `look`, in the same order.
-    pub(crate) fn for_each<'a>(statements: &'a [Self], look: &mut dyn FnMut(&'a Self)) {
+    pub fn for_each<'a>(statements: &'a [Self], look: &mut dyn FnMut(&'a Self)) {
         for statement in statements {
             look(statement);
             statement
@@ -217,7 +217,7 @@ impl Stmt {
     }
 
     /// This statement's own expressions.
-    pub(crate) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         use std::slice::from_ref;
         let (first, rest): (&[Expr], &[Expr]) = expressions!(self, from_ref, &);
         first.iter().chain(rest)
@@ -272,7 +272,7 @@ impl Stmt {
     }
 
     /// The cell that this statement itself accesses, apart from the loads in its expressions.
-    pub(crate) fn cell(&self) -> Option<&Cell> {
+    pub fn cell(&self) -> Option<&Cell> {
         match self {
             Self::Store(cell, _)
             | Self::LoadVector(_, cell, _)
