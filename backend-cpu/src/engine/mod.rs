@@ -1,6 +1,6 @@
 //! Runs kernels as bytecode whose instructions each work on all the items of a group, with vectors.
 //!
-//! [`compile`] makes the [`Code`], and [`allocate`] gives it few registers. A register is *uniform*, is an index with a
+//! [`compile()`] makes the [`Code`], and [`allocate`] gives it few registers. A register is *uniform*, is an index with a
 //! [pattern](patterns), or has a scalar for each lane; which of these it is gets decided as the code runs. A [`Runner`]
 //! takes the steps for the lanes of a [mask], so items go in lockstep and a barrier does nothing.
 
