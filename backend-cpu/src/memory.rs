@@ -9,7 +9,7 @@ use anabranch_ir::{Array, ArrayId, Encode, Param, Space};
 use bytemuck::Pod;
 
 /// An unsigned integer, as which any scalar of its size is moved.
-pub(crate) trait Word:
+pub(crate) trait HostWord:
     Encode + Pod + Ord + Send + Sync + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
 {
     /// Its place in memory. That is atomic because groups run on several threads, and may race.
@@ -22,7 +22,7 @@ pub(crate) trait Word:
 
 macro_rules! words {
     ($($word:ty: $cell:ty),*) => {$(
-        impl Word for $word {
+        impl HostWord for $word {
             type Cell = $cell;
 
             #[inline(always)]
@@ -45,7 +45,7 @@ macro_rules! words {
 
 words!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
 
-/// Evaluates `$body` with `$word` as the [`Word`] for the scalar type `$ty`.
+/// Evaluates `$body` with `$word` as the [`HostWord`] for the scalar type `$ty`.
 macro_rules! with_word {
     ($ty:expr, $word:ident => $body:expr) => {
         match $ty.size() {
@@ -87,7 +87,7 @@ impl Region {
     }
 
     #[inline(always)]
-    fn cells<W: Word>(&self) -> &[W::Cell] {
+    fn cells<W: HostWord>(&self) -> &[W::Cell] {
         let (start, len) = match *self {
             Self::Buffer { start, len, scalar_size } => {
                 assert!(scalar_size == size_of::<W>());
@@ -101,7 +101,7 @@ impl Region {
     }
 
     /// It leaves alone the cells to which nothing is added, which may not be the kernel's.
-    fn add<W: Word>(&self, sums: &Self) {
+    fn add<W: HostWord>(&self, sums: &Self) {
         for (cell, sum) in self.cells::<W>().iter().zip(sums.cells::<W>().iter().map(W::load)) {
             if sum != W::zeroed() {
                 W::update(cell, |old| W::decode(old.encode().wrapping_add(sum.encode())));
@@ -172,7 +172,7 @@ impl Memory {
 
     /// The scalars of an array, which have the size of `W`.
     #[inline(always)]
-    pub(crate) fn cells<W: Word>(&self, array: ArrayId) -> &[W::Cell] {
+    pub(crate) fn cells<W: HostWord>(&self, array: ArrayId) -> &[W::Cell] {
         self.regions[array.0].cells::<W>()
     }
 

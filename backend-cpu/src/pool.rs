@@ -1,6 +1,6 @@
 //! The threads that help streams with their launches.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::OnceLock;
 
 use anabranch_core::backend::host_cores;
 use anabranch_core::env;
@@ -21,16 +21,10 @@ pub(crate) fn threads() -> Result<usize, String> {
 }
 
 /// The pool of all devices, which has one fewer than so many `threads`. If it cannot start, streams work alone.
-pub(crate) fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
-    /// With the process that has started it. A forked child has none of its parent's threads.
-    static POOL: Mutex<Option<(u32, Option<Arc<ThreadPool>>)>> = Mutex::new(None);
-    let (mut pool, process) =
-        (POOL.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
-    if pool.as_ref().is_none_or(|it| it.0 != process) {
-        let builder = ThreadPoolBuilder::new()
-            .num_threads(threads - 1)
-            .thread_name(|_| "anabranch pool".to_owned());
-        std::mem::forget(pool.replace((process, builder.build().ok().map(Arc::new))));
-    }
-    pool.as_ref()?.1.clone()
+///
+/// A forked child lacks its threads, but can launch nothing if its parent has.
+pub(crate) fn helpers(threads: usize) -> Option<&'static ThreadPool> {
+    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+    let builder = ThreadPoolBuilder::new().num_threads(threads - 1);
+    POOL.get_or_init(|| builder.thread_name(|_| "anabranch pool".to_owned()).build().ok()).as_ref()
 }

@@ -9,7 +9,7 @@ use super::isa::Isa;
 use super::mask::{BLOCK, Block};
 use super::patterns::Pattern;
 use super::registers::{Lane, Value};
-use crate::memory::{Word, with_word};
+use crate::memory::{HostWord, with_word};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Place {
@@ -114,7 +114,7 @@ pub(super) fn load(place: Place, ty: ScalarType, isa: Isa) -> Routine {
 }
 
 #[inline(always)]
-fn load_by_pattern<W: Word>(
+fn load_by_pattern<W: HostWord>(
     group: &Group,
     operands: &Operands,
     cells: &[W::Cell],
@@ -167,7 +167,7 @@ fn load_by_pattern<W: Word>(
 
 /// `run` has `STEP` blocks.
 #[inline(always)]
-fn every_nth<W: Word, const STEP: usize>(isa: Isa, run: &[W::Cell]) -> Block<W> {
+fn every_nth<W: HostWord, const STEP: usize>(isa: Isa, run: &[W::Cell]) -> Block<W> {
     let (mut all, mut picked) = ([[W::zeroed(); BLOCK]; STEP], [W::zeroed(); BLOCK]);
     for (block, cells) in all.iter_mut().zip(run.as_chunks().0) {
         *block = isa.load(cells);
@@ -198,7 +198,7 @@ pub(super) fn store(place: Place, ty: ScalarType, isa: Isa) -> Routine {
 }
 
 #[inline(always)]
-fn store_by_pattern<W: Word>(
+fn store_by_pattern<W: HostWord>(
     group: &Group,
     operands: &Operands,
     cells: &[W::Cell],

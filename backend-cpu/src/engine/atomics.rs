@@ -6,7 +6,7 @@ use super::access::Place;
 use super::group::{Routine, SPARE_RESULT};
 use super::mask::BLOCK;
 use super::registers::Lane;
-use crate::memory::Word;
+use crate::memory::HostWord;
 
 /// The inputs are an index and the operation's operands. The output is what was in memory.
 pub(super) fn atomic(place: Place, op: AtomicOp, ty: ScalarType) -> Routine {
@@ -38,7 +38,7 @@ pub(super) fn atomic(place: Place, op: AtomicOp, ty: ScalarType) -> Routine {
 }
 
 /// For an operation on a type `T` of the size of `W`.
-fn combine<W: Word, T: Lane>(
+fn combine<W: HostWord, T: Lane>(
     place: Place,
     function: impl Fn(T, T) -> T + Send + Sync + 'static,
 ) -> Routine {
@@ -47,7 +47,10 @@ fn combine<W: Word, T: Lane>(
     })
 }
 
-fn update<W: Word>(place: Place, change: impl Fn(W, W, W) -> W + Send + Sync + 'static) -> Routine {
+fn update<W: HostWord>(
+    place: Place,
+    change: impl Fn(W, W, W) -> W + Send + Sync + 'static,
+) -> Routine {
     Box::new(move |group, operands| {
         let (cells, a, b) = (
             group.memory.cells::<W>(place.array),

@@ -35,7 +35,7 @@ fn with_product(sum: Draft, position: usize, earlier: &mut Vec<Draft>) -> Option
     let (register, addend) = (sum.inputs[position], sum.inputs[1 - position]);
     (sum.ty.is_float() && sum.is_last_use[position] && register != addend).then_some(())?;
     let mentions = |it: &Draft| it.output == register || it.inputs.contains(&register);
-    let at = earlier.len() - 1 - earlier.iter().rev().take(REACH).position(mentions)?;
+    let at = (0..earlier.len()).rev().take(REACH).find(|&at| mentions(&earlier[at]))?;
     let Draft { operation, ty, inputs: [a, b, _], output, .. } = earlier[at];
     let is_product = operation == Operation::Binary(Mul) && ty == sum.ty && output == register;
     (is_product && earlier[at + 1..].iter().all(|it| it.output != a && it.output != b))

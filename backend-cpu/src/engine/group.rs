@@ -4,7 +4,7 @@ use super::isa::{Compiled, Isa};
 use super::mask::{BLOCK, Mask, map, spread};
 use super::patterns::{PatternId, Patterns};
 use super::registers::{Lane, Register, Registers, Source, Value};
-use crate::memory::{Memory, Word};
+use crate::memory::{HostWord, Memory};
 
 /// The first registers are spare: for inputs that have to be written out as blocks, for the result of a routine that
 /// must not overwrite its inputs as it goes, and for an output that is then merged.
@@ -58,7 +58,7 @@ impl Group {
     }
 
     /// What one lane has in a register.
-    pub(super) fn lane<W: Word>(&self, register: Register, lane: usize) -> W {
+    pub(super) fn lane<W: HostWord>(&self, register: Register, lane: usize) -> W {
         let value = self.registers.get(register);
         match value.form.pattern() {
             Some(id) => W::decode(
@@ -71,14 +71,14 @@ impl Group {
 
     /// Copies the active blocks of the spare result.
     #[inline(always)]
-    pub(super) fn deliver<W: Word>(&mut self, to: Register) {
+    pub(super) fn deliver<W: HostWord>(&mut self, to: Register) {
         let [from, storage] = [SPARE_RESULT, to].map(|it| self.registers.storage::<W>(it));
         self.active.blocks().for_each(|block| storage[block].set(from[block].get()));
         self.registers.set(to, Value::VARYING);
     }
 
     /// Moves the spare output to the active lanes of `to`, whose other lanes stay as they are.
-    pub(super) fn merge<W: Word>(&mut self, to: Register) {
+    pub(super) fn merge<W: HostWord>(&mut self, to: Register) {
         let (old, new) = (self.registers.get(to), self.registers.get(SPARE_OUTPUT));
         if old == new && !old.is_varying() {
             return;

@@ -3,7 +3,7 @@
 //! Its loops are plain Rust over blocks of lanes, which rustc vectorises once for each choice.
 
 use super::mask::{BLOCK, Block, LaneBits};
-use crate::memory::Word;
+use crate::memory::HostWord;
 
 /// A function of some state and an argument, for one instruction set.
 pub(super) type Compiled<S, A> = Box<dyn Fn(&mut S, &A) + Send + Sync>;
@@ -70,7 +70,7 @@ impl Isa {
     }
 
     #[inline(always)]
-    pub(super) fn load<W: Word>(self, cells: &[W::Cell; BLOCK]) -> Block<W> {
+    pub(super) fn load<W: HostWord>(self, cells: &[W::Cell; BLOCK]) -> Block<W> {
         let mut block = [W::zeroed(); BLOCK];
         #[cfg(target_arch = "x86_64")]
         if self.has_avx2 {
@@ -83,7 +83,7 @@ impl Isa {
     }
 
     #[inline(always)]
-    pub(super) fn store<W: Word>(self, block: Block<W>, cells: &[W::Cell; BLOCK]) {
+    pub(super) fn store<W: HostWord>(self, block: Block<W>, cells: &[W::Cell; BLOCK]) {
         #[cfg(target_arch = "x86_64")]
         if self.has_avx2 {
             // SAFETY: the host has these instructions, and the cells are a block of `W` that may be written.
@@ -117,7 +117,7 @@ mod x86 {
     use std::arch::x86_64::{__m128i, __m256i};
     use std::arch::{asm, is_x86_feature_detected as has};
 
-    use super::{Block, Compiled, Word};
+    use super::{Block, Compiled, HostWord};
 
     pub(super) fn has_avx2() -> bool {
         has!("avx2")
@@ -145,7 +145,7 @@ mod x86 {
     /// `from` is a block of aligned cells of `W`.
     #[inline]
     #[target_feature(enable = "avx")]
-    pub(super) unsafe fn load<W: Word>(from: *const u8, to: &mut Block<W>) {
+    pub(super) unsafe fn load<W: HostWord>(from: *const u8, to: &mut Block<W>) {
         let (wide, rest) = bytemuck::cast_slice_mut::<W, u8>(to).as_chunks_mut::<32>();
         for (i, part) in wide.iter_mut().enumerate() {
             let vector: __m256i;
@@ -169,7 +169,7 @@ mod x86 {
     /// `to` is a block of aligned cells of `W`.
     #[inline]
     #[target_feature(enable = "avx")]
-    pub(super) unsafe fn store<W: Word>(from: &Block<W>, to: *mut u8) {
+    pub(super) unsafe fn store<W: HostWord>(from: &Block<W>, to: *mut u8) {
         let (wide, rest) = bytemuck::cast_slice::<W, u8>(from).as_chunks::<32>();
         for (i, part) in wide.iter().enumerate() {
             let vector: __m256i = bytemuck::cast(*part);

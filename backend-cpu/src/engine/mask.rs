@@ -5,7 +5,7 @@ use std::ops::Range;
 use anabranch_ir::MAX_GROUP_SIZE;
 use bytemuck::Pod;
 
-use crate::memory::Word;
+use crate::memory::HostWord;
 
 /// A bit for each lane of a block.
 pub(super) type LaneBits = u16;
@@ -28,7 +28,7 @@ pub(super) fn map<A: Copy, R: Pod>(block: Block<A>, function: impl Fn(A) -> R) -
 
 /// All ones in the lanes whose bits are set, and zeros in the others.
 #[inline(always)]
-pub(super) fn spread<W: Word>(bits: LaneBits) -> Block<W> {
+pub(super) fn spread<W: HostWord>(bits: LaneBits) -> Block<W> {
     let mut words = [W::zeroed(); BLOCK];
     for (lane, word) in words.iter_mut().enumerate() {
         // Tested in words, which a vector holds as many of as of the results.

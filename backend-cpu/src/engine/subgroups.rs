@@ -47,8 +47,8 @@ pub(super) fn shuffle(width: usize, ty: ScalarType, isa: Isa) -> Routine {
         let (offered, results) = (offered.all_cells(), group.registers.storage::<W>(SPARE_RESULT));
         for block in group.active.blocks() {
             let first = (block * BLOCK) & !(width - 1);
-            let (lanes, results) = (map(wanted.block(block), |it| it & (width as u32 - 1) | first as u32), results[block].as_array_of_cells());
-            for (result, lane) in results.iter().zip(lanes) {
+            let lanes = map(wanted.block(block), |it| it & (width as u32 - 1) | first as u32);
+            for (result, lane) in results[block].as_array_of_cells().iter().zip(lanes) {
                 result.set(offered[lane as usize % MAX_GROUP_SIZE].get());
             }
         }

@@ -4,7 +4,7 @@ use anabranch_ir::{ArrayId, Encode};
 
 use super::Group;
 use super::arithmetic::Values;
-use crate::memory::{Word, with_word};
+use crate::memory::{HostWord, with_word};
 
 impl Group<'_> {
     /// Replaces each index with the scalar at it.
