@@ -64,14 +64,23 @@ const LLVMPIPE: &[(Shortcoming, &[&str])] = &[
             "subgroup_barrier_orders_its_lanes",
             "narrow_atomics_apply_every_update",
             "bodies_move_as_in_plain_rust",
-            "layer_equals_plain_rust",
         ],
     ),
+];
+
+/// The cases that count the moves between two devices in a trace. What they miss depends on which of the two takes no times.
+const TRACED_PAIRS: [&str; 3] = [
+    "edges_and_moves_match_an_oracle_of_bytes",
+    "readers_share_replicas_and_moves_name_their_cause",
+    "step_of_heat_moves_its_halos_and_nothing_else",
 ];
 
 pub(crate) fn about(rig: &Rig, topic: &str, case: &str) -> Known {
     let listed = LLVMPIPE.iter().find(|(_, cases)| cases.contains(&case));
     match topic {
+        _ if TRACED_PAIRS.contains(&case) && rig.both().iter().any(|it| it.is_llvmpipe()) => {
+            Known::Skip(NO_SPANS.reason)
+        }
         _ if !rig.is_llvmpipe() => Known::Passes,
         "kernels::differential" => Known::Skip("its compiler takes minutes for such long kernels"),
         _ if case == "every_type_can_be_shuffled_and_summed" => Known::Skip("its compiler crashes"),
