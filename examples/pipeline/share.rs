@@ -34,6 +34,11 @@ pub(crate) struct Tally {
 pub(crate) fn run(frames: &[&Frame], lines: &[Line]) -> Result<Tally> {
     frames.iter().try_for_each(|frame| frame.wipe(lines))?;
     lines.iter().try_for_each(Line::finish)?;
+    share_out(frames, lines)
+}
+
+/// Gives each frame to the line that is free first, and waits for all.
+pub(crate) fn share_out(frames: &[&Frame], lines: &[Line]) -> Result<Tally> {
     let (start, next) = (Instant::now(), AtomicUsize::new(0));
     let work = |index: usize| {
         let (mut under_way, mut taken) = (VecDeque::<Event>::new(), 0);

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anabranch::prelude::*;
 use image::{GrayImage, Luma, Rgba, RgbaImage};
@@ -151,14 +152,23 @@ fn split_needs_two_devices() {
 fn a_busy_device_takes_no_more_images() -> anabranch::Result<()> {
     let devices = [Device::open("cpu:0")?, Device::open("cpu:1")?];
     let lines = share::lines(&devices, false, Order::OutOfOrder)?;
-    // Whoever takes the first image is busy with it for as long as thousands of the others take.
-    let frame = |side: usize| Frame::new(&devices[0], &lines, &vec![1; side * side], [side; 2]);
-    let frames =
-        [1000].into_iter().chain([1; 20]).map(frame).collect::<anabranch::Result<Vec<_>>>()?;
-    let shares = share::run(&Vec::from_iter(&frames), &lines)?.shares;
-    assert!(
-        shares.iter().sum::<usize>() == 21 && shares.iter().any(|&share| share <= 2),
-        "{shares:?}"
-    );
+    let frames = (0..21).map(|_| Frame::new(&devices[0], &lines, &[1], [1, 1]));
+    let (frames, gate) = (frames.collect::<anabranch::Result<Vec<_>>>()?, UserEvent::new());
+    let commands = || lines[1].blur.statistics().commands;
+    let before = commands();
+    frames[0].enqueue(1, &lines[1])?.wait()?;
+    let (enough, start) = (commands() + 19 * (commands() - before), Instant::now());
+    // The first device is busy until the second has taken all but two images.
+    lines[0].blur.wait_for([&gate.event()])?;
+    let tally = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while commands() < enough && start.elapsed() < Duration::from_secs(60) {
+                std::thread::yield_now();
+            }
+            gate.complete();
+        });
+        share::share_out(&Vec::from_iter(&frames), &lines)
+    })?;
+    assert!(matches!(*tally.shares, [0, 21] | [1, 20] | [2, 19]), "{:?}", tally.shares);
     Ok(())
 }
