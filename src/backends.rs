@@ -25,19 +25,21 @@ macro_rules! discover_with {
 discover_with!(cuda, "cuda", anabranch_cuda::discover);
 discover_with!(hip, "hip", anabranch_hip::discover);
 discover_with!(opencl, "opencl", anabranch_opencl::discover);
+discover_with!(vulkan, "vulkan", anabranch_vulkan::discover);
 discover_with!(cpu, "cpu", anabranch_cpu::discover);
 
-static BACKENDS: [Backend; 4] = [
+static BACKENDS: [Backend; 5] = [
     Backend::new("cuda", cuda),
     Backend::new("hip", hip),
     Backend::new("opencl", opencl),
+    Backend::new("vulkan", vulkan),
     Backend::new("cpu", cpu),
 ];
 
 /// A device, or why it is left out.
 type Found = Result<DeviceHandle, String>;
 
-/// A way to reach devices: `cuda`, `hip`, `opencl` or `cpu`.
+/// A way to reach devices: `cuda`, `hip`, `opencl`, `vulkan` or `cpu`.
 ///
 /// ```
 /// # use anabranch::prelude::*;

@@ -5,8 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use anabranch_core::backend::Driver;
 use anabranch_core::{
-    After, DeviceHandle, DeviceInfo, DeviceSpec, Error, Graph, Order, Pinned, Queue, QueueBuilder,
-    Result,
+    After, DeviceHandle, DeviceInfo, DeviceKind, DeviceSpec, Error, Graph, Order, Pinned, Queue,
+    QueueBuilder, Result,
 };
 use bytemuck::Pod;
 
@@ -25,13 +25,15 @@ use crate::backends::Backend;
 pub struct Device(DeviceHandle);
 
 impl Device {
-    /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`].
+    /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`], unless that is a software
+    /// device of Vulkan.
     pub fn best() -> Result<Self> {
         let chosen = std::env::var_os("ANABRANCH_DEVICE").unwrap_or_default();
         match chosen.to_string_lossy().trim() {
-            "" => Self::found().next().ok_or_else(|| {
+            "" => Self::preferred().next().ok_or_else(|| {
                 let reason = |backend: &Backend| {
-                    format!("{}: {}", backend.name(), backend.unavailable().unwrap_or_default())
+                    let why = backend.unavailable().unwrap_or("it has only software devices");
+                    format!("{}: {why}", backend.name())
                 };
                 Error::no_device(
                     "at all",
@@ -42,7 +44,7 @@ impl Device {
         }
     }
 
-    /// The device `cuda:N`, `hip:N`, `opencl:N` or `cpu:N`.
+    /// The device `cuda:N`, `hip:N`, `opencl:N`, `vulkan:N` or `cpu:N`.
     ///
     /// Letter case and outer spaces do not matter, and `:0` may be left out. Opening a device twice
     /// gives the same one. With the `cpu` feature, `cpu:0` and `cpu:1` always open.
@@ -57,12 +59,14 @@ impl Device {
         backend.device(index).map(Self).map_err(missing)
     }
 
-    /// Every device: those of CUDA, then HIP, then OpenCL's GPUs and its CPUs, then the two of `cpu`.
+    /// Every device: the GPUs of CUDA, HIP, OpenCL and Vulkan; then OpenCL's CPUs and the two of `cpu`; and last Vulkan's
+    /// software devices.
     ///
     /// A GPU appears once for each backend that reaches it. [`Backend::unavailable`] says why a
     /// backend has none, and [`Backend::left_out`] why it lacks some.
     pub fn all() -> Vec<Self> {
-        Self::found().collect()
+        let software = Self::of_kind(DeviceKind::Cpu).filter(Self::is_of_vulkan);
+        Self::preferred().chain(software).collect()
     }
 
     /// The device of a queue, or of `queue.after(..)`.
@@ -84,8 +88,18 @@ impl Device {
     }
 
     /// Lazy, so that no driver is loaded beyond the first that is needed.
-    fn found() -> impl Iterator<Item = Self> {
-        Backend::all().iter().flat_map(Backend::devices).map(Self)
+    fn preferred() -> impl Iterator<Item = Self> {
+        let cpus = Self::of_kind(DeviceKind::Cpu).filter(|device| !device.is_of_vulkan());
+        Self::of_kind(DeviceKind::Gpu).chain(cpus)
+    }
+
+    fn of_kind(kind: DeviceKind) -> impl Iterator<Item = Self> {
+        let all = Backend::all().iter().flat_map(Backend::devices).map(Self);
+        all.filter(move |device| device.info().kind() == kind)
+    }
+
+    fn is_of_vulkan(&self) -> bool {
+        self.spec().backend() == "vulkan"
     }
 
     /// What opens this device, such as `cuda:0`.

@@ -22,7 +22,7 @@
 //! each. Kernels are written with [`kernel`], [`device`] and what is in [`lang`]; [`library`] has
 //! common ones ready made.
 //!
-//! The features `cuda`, `hip`, `opencl` and `cpu`, all on by default, each add a backend. Drivers are
+//! The features `cuda`, `hip`, `opencl`, `vulkan` and `cpu`, all on by default, each add a backend. Drivers are
 //! loaded at run time, so a program builds with no toolkit and starts with no driver. The features `glam-0.34` and
 //! `num-complex` let kernels use those crates' types.
 //!

@@ -109,6 +109,7 @@ unsafe impl Driver for Cpu {
                 .matrix_units(self.lanes)
                 .or(Dialect::Hip.matrix_units(self.lanes)),
             dialect: None,
+            runs_ir: true,
             native_alignment: 1,
             capabilities: vec![
                 Capability::F64,
@@ -116,6 +117,8 @@ unsafe impl Driver for Cpu {
                 Capability::DeviceFence,
                 Capability::ConcurrentSlices,
                 Capability::Checker,
+                Capability::NarrowMemory,
+                Capability::Subnormals,
             ],
         }
     }

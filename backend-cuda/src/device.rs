@@ -60,12 +60,15 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
         subgroup_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         matrix_units: (major >= 8).then_some(MatrixUnits::Mma),
         dialect: Some(Dialect::Cuda),
+        runs_ir: false,
         native_alignment: 1,
         capabilities: [
             Capability::F64,
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
+            Capability::NarrowMemory,
+            Capability::Subnormals,
         ]
         .into_iter()
         // Older GPUs cannot add to an `f64` atomically.

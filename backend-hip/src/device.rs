@@ -94,6 +94,7 @@ fn describe(
         subgroup_size: attribute(sys::hipDeviceAttributeWarpSize)?,
         matrix_units: matrix_units(architecture),
         dialect: Some(Dialect::Hip),
+        runs_ir: false,
         native_alignment: 1,
         capabilities: vec![
             Capability::F64,
@@ -101,6 +102,8 @@ fn describe(
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
+            Capability::NarrowMemory,
+            Capability::Subnormals,
         ],
     })
 }

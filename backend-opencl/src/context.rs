@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anabranch_core::DeviceKind;
-use anabranch_core::backend::{Block, Description, DriverResult, Handle};
+use anabranch_core::backend::{Block, Description, DriverResult, Handle, exit};
 use cl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, create_command_queue, enqueue_map_buffer,
 };
@@ -15,7 +15,6 @@ use cl3::memory::{
 use cl3::types::{CL_BLOCKING, cl_command_queue_properties};
 use parking_lot::Mutex;
 
-use crate::exit;
 use crate::library::{cl, failed};
 
 pub(crate) struct Context {
@@ -60,7 +59,7 @@ impl Context {
         let queue = Handle(queue.map_err(failed("clCreateCommandQueue"))?);
         // Oclgrind has no threads that go on working, and writes to freed memory if it is called at exit.
         if self.is_host && !self.identity.contains("Oclgrind") {
-            exit::finish_at_exit(queue);
+            exit::finish_at_exit(move || finish(queue));
         }
         Ok(queue)
     }
@@ -158,5 +157,15 @@ impl Context {
         let (q, data, list, out) = (self.service.0, zeroes.as_ptr().cast(), null(), null_mut());
         // SAFETY: the call blocks, so the zeroes outlive it; the caller vouches for the buffer.
         unsafe { cl!(clEnqueueWriteBuffer(q, buffer.0, CL_BLOCKING, 0, size, data, 0, list, out)) }
+    }
+}
+
+/// Waits for all that is in a queue of a stream.
+fn finish(queue: Handle) {
+    // SAFETY: a stream's queue is never released.
+    unsafe {
+        // Rusticl 22 does not wait for what has been flushed already, but does for this.
+        let _ = cl!(clEnqueueMarkerWithWaitList(queue.0, 0, std::ptr::null(), null_mut()));
+        let _ = cl!(clFinish(queue.0));
     }
 }

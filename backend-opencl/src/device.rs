@@ -11,7 +11,7 @@ use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE, MatrixUnits};
 use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use cl3::device::{
     CL_DEVICE_ATOMIC_ORDER_SEQ_CST, CL_DEVICE_ATOMIC_SCOPE_DEVICE, CL_DEVICE_SVM_FINE_GRAIN_BUFFER,
-    CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, get_device_data,
+    CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM, get_device_data,
 };
 use cl3::event::{
     CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, get_event_info,
@@ -156,6 +156,8 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         ),
         (Capability::DeviceFence, has_fence),
         (Capability::NativeCode, true),
+        (Capability::NarrowMemory, true),
+        (Capability::Subnormals, device.single_fp_config()? & CL_FP_DENORM != 0),
         (Capability::NativeOutOfOrder, has_out_of_order),
         (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),
     ];
@@ -184,6 +186,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         subgroup_size: subgroup_size(&platform, device, has_fence, &has).unwrap_or(1),
         matrix_units: has_tensor_cores.then_some(MatrixUnits::Mma),
         dialect: Some(Dialect::OpenCl),
+        runs_ir: false,
         native_alignment: (device.mem_base_addr_align()? as usize / 8).max(1),
         capabilities: capabilities
             .into_iter()

@@ -5,7 +5,6 @@
 mod arguments;
 mod context;
 mod device;
-mod exit;
 mod faults;
 mod large;
 mod library;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use anabranch_core::backend::{DriverError, DriverResult, Handle, Program};
+use anabranch_core::backend::{DriverError, DriverResult, Handle, Program, exit};
 use anabranch_core::cache::CacheEntry;
 use anabranch_ir::{Dialect, Kernel, translate};
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_work_group_info};
@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 
 use crate::arguments::KernelObject;
 use crate::context::Context;
-use crate::exit;
 use crate::library::{cl, failed};
 
 /// A driver for CPUs keeps a whole group's local arrays on one thread's stack.

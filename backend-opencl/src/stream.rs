@@ -7,7 +7,7 @@ use std::ptr::{from_ref, null, null_mut};
 
 use anabranch_core::backend::{
     DriverError, DriverResult, Handle, KernelFault, NativeEvent, Op, Pattern, Rows, Signal, Stream,
-    StreamOptions,
+    StreamOptions, exit,
 };
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::event::{CL_COMPLETE, create_user_event};
@@ -17,7 +17,6 @@ use smallvec::SmallVec;
 
 use crate::arguments::{Arguments, KernelObject};
 use crate::context::Context;
-use crate::exit;
 use crate::faults::Faults;
 use crate::large;
 use crate::library::{cl, failed};

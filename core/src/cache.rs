@@ -85,16 +85,18 @@ impl CacheEntry {
                 .strip_prefix('#')
                 .is_some_and(|it| it.trim_start().starts_with("include"))
         };
-        Self::within(
-            Cache::from_environment().filter(|_| !source.text.lines().any(includes)),
-            source,
-            context,
-        )
+        let cache = Cache::from_environment().filter(|_| !source.text.lines().any(includes));
+        Self::within(cache, source.text.as_bytes(), &[&[source.entry.as_str()], context].concat())
     }
 
-    fn within(cache: Option<Cache>, source: &Source, context: &[&str]) -> Self {
-        let parts = [&[FORMAT, &source.entry, &source.text], context].concat();
-        Self { cache, key: hash(parts.iter().map(|part| part.as_bytes())) }
+    /// The entry for a kernel that a driver takes in a binary form.
+    pub fn for_code(code: &[u8], context: &[&str]) -> Self {
+        Self::within(Cache::from_environment(), code, context)
+    }
+
+    fn within(cache: Option<Cache>, code: &[u8], context: &[&str]) -> Self {
+        let context = context.iter().map(|part| part.as_bytes());
+        Self { cache, key: hash([FORMAT.as_bytes(), code].into_iter().chain(context)) }
     }
 
     fn path(&self, cache: &Cache, infix: &str) -> PathBuf {
@@ -178,9 +180,8 @@ mod tests {
     use super::*;
 
     fn entry(folder: &Path, text: &str, context: &[&str]) -> CacheEntry {
-        let source =
-            Source { entry: "main".to_owned(), text: text.to_owned(), ..Source::default() };
-        CacheEntry::within(Some(Cache { folder: folder.to_owned(), limit: 1000 }), &source, context)
+        let cache = Cache { folder: folder.to_owned(), limit: 1000 };
+        CacheEntry::within(Some(cache), text.as_bytes(), context)
     }
 
     fn path(entry: &CacheEntry) -> PathBuf {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
@@ -53,5 +53,16 @@ pub fn warn(subject: &str, problem: &str) {
     static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if WARNED.lock().insert(subject.to_owned()) {
         let _ = writeln!(std::io::stderr(), "anabranch: {subject} {problem}");
+    }
+}
+
+/// Has `write` put a kernel's code into the folder that `ANABRANCH_DUMP` names, if it names one. A folder that cannot be
+/// written gives a warning, and does not harm the program.
+pub fn dump_if_asked(write: impl FnOnce(&Path) -> std::io::Result<()>) {
+    const DUMP: &str = "ANABRANCH_DUMP";
+    if let Some(folder) = path_unless_off(DUMP)
+        && let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| write(&folder))
+    {
+        warn(DUMP, &format!("names {folder:?}, which cannot be written: {error}"));
     }
 }

@@ -20,7 +20,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The text is not a device spec.
-    #[error("{spec:?} names no device; write cuda:N, hip:N, opencl:N or cpu:N")]
+    #[error("{spec:?} names no device; write cuda:N, hip:N, opencl:N, vulkan:N or cpu:N")]
     #[non_exhaustive]
     InvalidSpec {
         /// The text.

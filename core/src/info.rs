@@ -60,6 +60,10 @@ pub enum Capability {
     DeviceFence,
     /// Hardware that multiplies tiles. Without it they give the same results, by plain arithmetic.
     MatrixUnits,
+    /// Kernels with numbers of 8 or 16 bits, or `bool`, in buffers or shared memory.
+    NarrowMemory,
+    /// Arithmetic that keeps subnormal floats. Without it, a subnormal operand or result may be taken for zero.
+    Subnormals,
 }
 
 impl fmt::Display for Capability {
@@ -73,6 +77,8 @@ impl fmt::Display for Capability {
             Self::Checker => "checked queues",
             Self::DeviceFence => "fences between groups",
             Self::MatrixUnits => "matrix units",
+            Self::NarrowMemory => "8-bit and 16-bit memory",
+            Self::Subnormals => "subnormal floats",
         })
     }
 }
@@ -94,6 +100,9 @@ pub struct Description {
     pub subgroup_size: usize,
     pub matrix_units: Option<MatrixUnits>,
     pub dialect: Option<Dialect>,
+    /// Whether the backend runs the IR itself, with no driver. It then has subgroups of any width, and checks what
+    /// `unsafe` code has promised.
+    pub runs_ir: bool,
     /// A buffer that is passed to a native kernel starts at a multiple of this many bytes.
     pub native_alignment: usize,
     pub capabilities: Vec<Capability>,
@@ -170,12 +179,12 @@ impl DeviceInfo {
         self.description.shared_memory.saturating_sub(64)
     }
 
-    /// The number of lanes in a subgroup: 1, 32 or 64.
+    /// The number of lanes in a subgroup: 1, 32 or 64, or on `vulkan` any power of two up to 64.
     pub fn subgroup_size(&self) -> usize {
         self.description.subgroup_size
     }
 
-    /// The language that its driver compiles, if it has one.
+    /// The language of its native kernels, if it has one.
     pub fn dialect(&self) -> Option<Dialect> {
         self.description.dialect
     }

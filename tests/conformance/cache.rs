@@ -21,7 +21,7 @@ cases![
 ];
 
 fn compiles(rig: &Rig) -> std::result::Result<(), String> {
-    by_spec(rig).and(rig.device.info().dialect().map(drop).ok_or("it compiles nothing".into()))
+    by_spec(rig).and(rig.compiles().then_some(()).ok_or("it compiles nothing".into()))
 }
 
 /// Each is the same program, before and after an edit of its helper alone.
@@ -181,8 +181,9 @@ fn source_is_dumped_on_request(rig: &Rig) -> Result<()> {
         child::printed(child::command(rig, "edited").env("ANABRANCH_DUMP", to).spawn().unwrap())
     };
     assert_eq!(dump(folder.path()), "21");
-    let dumped = files(folder.path());
-    assert_eq!(dumped.len(), 3);
+    let is_spirv = |file: &PathBuf| file.extension().is_some_and(|it| it == "spv");
+    let (modules, dumped): (Vec<_>, Vec<_>) = files(folder.path()).into_iter().partition(is_spirv);
+    assert_eq!((dumped.len(), modules.len()), (3, rig.is_vulkan().into()));
     assert!(dumped.iter().all(|file| fs::read_to_string(file).unwrap().contains("value_0 * 3u")));
     assert_eq!(dump(&dumped[0]), "21");
     Ok(())

@@ -324,7 +324,7 @@ fn kernel_gets_the_width_that_it_asks_for_or_an_error(rig: &Rig) -> Result<()> {
     let (queue, info) = (rig.queue(Order::InOrder)?, rig.device.info());
     let out = queue.zeros(2)?;
     let launched = queue.launch(sum(&out).groups(1, 64));
-    if info.subgroup_size() == 32 || info.dialect().is_none() {
+    if info.subgroup_size() == 32 || !rig.compiles() {
         assert_eq!(
             launched.and_then(|_| queue.read(&out))?,
             [(0..32).sum::<u32>(), (32..64).sum()]

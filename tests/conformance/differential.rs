@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use anabranch::prelude::*;
-use anabranch::{Capability, Error, Number, Pod, Result};
+use anabranch::{Capability, Error, Float, Number, Pod, Result};
 use anabranch_corpus::generated::WORDS;
 use anabranch_corpus::{Table, floats, generated, integers, panics};
 
@@ -95,7 +95,7 @@ fn wide_integers_behave_as_in_rust(rig: &Rig) -> Result<()> {
 }
 
 /// How many floats lie from one to the other. Two NaNs are equal.
-fn distance<T: floats::Specimen>(a: T, b: T) -> u64 {
+pub(crate) fn distance<T: Float>(a: T, b: T) -> u64 {
     let position = |value: T| {
         let magnitude = match size_of::<T>() {
             4 => value.abs().cast::<f32>().to_bits().into(),
@@ -110,12 +110,27 @@ fn distance<T: floats::Specimen>(a: T, b: T) -> u64 {
     }
 }
 
+pub(crate) fn is_subnormal<T: Float>(value: T) -> bool {
+    if size_of::<T>() == 4 {
+        value.cast::<f32>().is_subnormal()
+    } else {
+        value.cast::<f64>().is_subnormal()
+    }
+}
+
 fn check_float<T: floats::Specimen>(rig: &Rig) -> Result<()> {
     /// What Rust's own functions may be off by.
     const HOST_ERROR: u64 = 2;
-    check(rig, &T::EXACT, T::EDGES, |_, a, b| distance(a, b) == 0)?;
-    check(rig, &T::TO_INTEGERS, T::EDGES, equal)?;
-    check(rig, &T::APPROXIMATE, T::EDGES, |i, a, b| distance(a, b) <= T::TOLERANCES[i] + HOST_ERROR)
+    let flushes = rig.has(Capability::Subnormals).is_err();
+    let edges =
+        Vec::from_iter(T::EDGES.iter().copied().filter(|it| !(flushes && is_subnormal(*it))));
+    let is_within = |units: u64, actual: T, expected: T| {
+        distance(actual, expected) <= units
+            || flushes && is_subnormal(expected) && actual == T::ZERO
+    };
+    check(rig, &T::EXACT, &edges, |_, a, b| is_within(0, a, b))?;
+    check(rig, &T::TO_INTEGERS, &edges, equal)?;
+    check(rig, &T::APPROXIMATE, &edges, |i, a, b| is_within(T::TOLERANCES[i] + HOST_ERROR, a, b))
 }
 
 fn floats_behave_as_in_rust(rig: &Rig) -> Result<()> {
@@ -144,7 +159,11 @@ fn halves_behave_as_in_rust(rig: &Rig) -> Result<()> {
         f32::NEG_INFINITY,
         f32::NAN,
     ];
-    check(rig, &floats::F16, &inputs, equal).and(check(rig, &floats::BF16, &inputs, equal))
+    // The inverse of such a number is a subnormal `bf16`.
+    let suits =
+        |it: &f32| rig.has(Capability::Subnormals).is_ok() || !(1e37..f32::INFINITY).contains(it);
+    let for_bf16 = Vec::from_iter(inputs.into_iter().filter(suits));
+    check(rig, &floats::F16, &inputs, equal).and(check(rig, &floats::BF16, &for_bf16, equal))
 }
 
 fn fast_functions_keep_their_tolerances(rig: &Rig) -> Result<()> {

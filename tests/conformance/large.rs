@@ -15,16 +15,14 @@ const LEN: usize = (1 << 32) + 4099;
 
 fn is_large(rig: &Rig) -> std::result::Result<(), String> {
     let info = rig.device.info();
-    let suits = info.kind() == DeviceKind::Gpu
-        && info.dialect().is_some()
-        && info.max_allocation() >= 2 * LEN;
+    let suits =
+        info.kind() == DeviceKind::Gpu && rig.compiles() && info.max_allocation() >= 2 * LEN;
     suits.then_some(()).ok_or("it is no GPU with room for 8 GiB".to_owned())
 }
 
 fn is_roomy(rig: &Rig) -> std::result::Result<(), String> {
     let info = rig.device.info();
-    let suits =
-        info.dialect().is_some() && info.max_allocation() >= 1 << 31 && info.memory() >= 1 << 32;
+    let suits = rig.compiles() && info.max_allocation() >= 1 << 31 && info.memory() >= 1 << 32;
     suits.then_some(()).ok_or("it has no driver with room for 4 GiB".to_owned())
 }
 

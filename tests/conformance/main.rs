@@ -57,6 +57,7 @@ mod relay;
 mod replays;
 mod risks;
 mod roaming;
+mod routines;
 mod runner;
 mod shuffled;
 mod simulated;

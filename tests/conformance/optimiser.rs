@@ -17,7 +17,7 @@ cases![
     memory_is_zeroed_where_one_item_may_leave_before_its_write,
     functions_that_are_never_inlined_behave_as_in_rust,
     deep_calls_stay_calls if |rig| {
-        (!rig.is_llvmpipe()).then_some(()).ok_or("its compiler inlines every call, for minutes".into())
+        (!rig.is_llvmpipe() && !rig.is_lavapipe()).then_some(()).ok_or("its compiler inlines every call, for minutes".into())
     },
 ];
 

@@ -24,6 +24,8 @@ cases![
 pub(crate) fn own_streams(rig: &Rig) -> std::result::Result<(), String> {
     if rig.native {
         Err("a driver's own out-of-order queue need not overlap".into())
+    } else if rig.is_lavapipe() {
+        Err("its driver has one queue".into())
     } else {
         Ok(())
     }

@@ -109,6 +109,7 @@ pub(crate) fn reopen(device: &Device) -> Option<Box<dyn Driver>> {
         "cuda" => anabranch_cuda::discover,
         "hip" => anabranch_hip::discover,
         "opencl" => anabranch_opencl::discover,
+        "vulkan" => anabranch_vulkan::discover,
         _ => anabranch_cpu::discover,
     };
     discover().ok()?.into_iter().nth(device.spec().index())?.ok()
@@ -209,9 +210,23 @@ impl Rig {
         (!self.is_oclgrind()).then_some(()).ok_or("Oclgrind is too slow".into())
     }
 
-    /// Whether the device is Mesa's for the CPU, which Rusticl offers.
+    /// Whether the device is Mesa's for the CPU, as Rusticl offers it.
     pub(crate) fn is_llvmpipe(&self) -> bool {
-        self.device.info().name().contains("llvmpipe")
+        self.device.info().name().contains("llvmpipe") && !self.is_vulkan()
+    }
+
+    /// Whether it is the same as a device of Vulkan.
+    pub(crate) fn is_lavapipe(&self) -> bool {
+        self.device.info().name().contains("llvmpipe") && self.is_vulkan()
+    }
+
+    pub(crate) fn is_vulkan(&self) -> bool {
+        self.device.spec().backend() == "vulkan"
+    }
+
+    /// Whether a driver compiles its kernels. Otherwise it is built on the CPU backend.
+    pub(crate) fn compiles(&self) -> bool {
+        self.device.info().dialect().is_some() || self.is_vulkan()
     }
 
     /// Asserts that a graph is native on a device that has such graphs. HIP is sure to take only a chain.
@@ -219,7 +234,10 @@ impl Rig {
     pub(crate) fn assert_native_where_possible(&self, graph: &Graph) {
         let backend = self.device.spec().backend();
         if backend != "hip" || graph.depth() == graph.nodes().len() {
-            assert_eq!(graph.is_native(), ["cuda", "hip", "simulated"].contains(&backend));
+            assert_eq!(
+                graph.is_native(),
+                ["cuda", "hip", "vulkan", "simulated"].contains(&backend)
+            );
         }
     }
 

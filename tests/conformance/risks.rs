@@ -120,7 +120,7 @@ fn results_and_faults_are_those_without_the_optimiser(rig: &Rig) -> Result<()> {
     let own = rig.queue(Order::InOrder)?;
     for (which, set, len, expected) in trials {
         // A device has few variants of a kernel. A new CPU device compiles one for all that holds in this launch.
-        let is_cpu = rig.device.info().dialect().is_none();
+        let is_cpu = !rig.compiles();
         let queue = if is_cpu {
             &cpu(rig.device.info().subgroup_size()).queue(Order::InOrder)?
         } else {

@@ -68,6 +68,9 @@ const KERNELS: Topics = &[
 /// The topics about what only GPUs are given.
 const GPUS: Topics = &[("kernels::bundles", bundles::CASES), ("large", large::CASES)];
 
+/// The topics about what only Vulkan does.
+const VULKAN: Topics = &[("kernels::routines", routines::CASES)];
+
 /// The topics that no device makes a difference to.
 const ONCE: Topics = &[("page", page::CASES), ("growth", growth::CASES)];
 
@@ -118,25 +121,35 @@ impl Targets {
         }
         for kind in &kinds {
             let [(name, rig), others @ ..] = kind.as_slice() else { continue };
-            self.add(name, Ok(rig.clone()), &[RUNTIME, KERNELS, GPUS]);
+            let topics: &[Topics] = if rig.is_vulkan() {
+                &[RUNTIME, KERNELS, GPUS, VULKAN]
+            } else {
+                &[RUNTIME, KERNELS, GPUS]
+            };
+            self.add(name, Ok(rig.clone()), topics);
             let native = Rig::new(rig.device.clone(), true);
             let native = native.has(Capability::NativeOutOfOrder).map(|()| native);
             self.add(&format!("{name}+native"), native, &[RUNTIME]);
-            if rig.device.info().kind() == DeviceKind::Gpu {
+            if rig.device.info().kind() == DeviceKind::Gpu || rig.is_vulkan() {
                 self.add(&format!("{name}+eager"), Ok(rig.eager()), &[RUNTIME]);
+            }
+            if let Some(driver) = rig.is_lavapipe().then(|| rig::reopen(&rig.device)).flatten() {
+                let (as_gpu, _) = spy::wrap(driver, |it| it.kind = DeviceKind::Gpu);
+                self.add(&format!("{name}+as_gpu"), Ok(Rig::new(as_gpu, false)), &[GPUS]);
             }
             for (other, _) in others {
                 self.add(other, Err(format!("{name} is of the same kind")), &[]);
             }
 
             let backend = rig.device.spec().backend();
+            let has_peers = !["opencl", "vulkan"].contains(&backend);
             let sibling =
                 others.first().cloned().or_else(|| Some(("twin".to_owned(), twin(&rig.device)?)));
             if let Some((other, second)) = sibling {
-                self.add_pair((name, rig), (&other, &second), backend != "opencl");
+                self.add_pair((name, rig), (&other, &second), has_peers);
             }
             for (other, second) in kinds.iter().map(|kind| &kind[0]).filter(|(it, _)| it != name) {
-                let are_peers = backend != "opencl" && backend == second.device.spec().backend();
+                let are_peers = has_peers && backend == second.device.spec().backend();
                 self.add_pair((name, rig), (other, second), are_peers);
             }
         }

@@ -5,6 +5,7 @@
 //! all memory that an operation uses alive and free of conflicts until it has completed.
 
 mod beacon;
+pub mod exit;
 mod host;
 
 use std::any::Any;
@@ -39,7 +40,7 @@ pub(crate) const MAX_PARAMETER_BYTES: usize = 1024;
 pub const ALIGNMENT: usize = 128;
 
 /// The size of a pinned block is a multiple of this.
-pub(crate) const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 
 /// A pointer that only its backend understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

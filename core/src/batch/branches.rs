@@ -59,7 +59,7 @@ impl Branches {
     /// Takes the number of branches that is expected to end first. Each further one costs the host time for events.
     pub(super) fn plan(nodes: &[BatchNode], info: &DeviceInfo) -> Self {
         // With no driver, none of the costs is worth avoiding.
-        let scale = if info.dialect().is_some() { 1.0 } else { 1e-4 };
+        let scale = if info.description.runs_ir { 1e-4 } else { 1.0 };
         // How long a long node takes is anyone's guess, so it gets all the overlap that it can.
         let has_long = nodes.iter().any(|node| is_long(&node.operation));
         let fewest = if has_long { MAX_BRANCHES } else { 1 };

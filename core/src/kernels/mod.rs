@@ -102,7 +102,7 @@ fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
     let device = info.spec();
     let refused = |log: String| Error::Compile { kernel: source.name, device, log: log.into() };
     let kernel = source
-        .lower(info.subgroup_size(), info.description.matrix_units, info.dialect())
+        .lower(info.subgroup_size(), info.description.matrix_units, info.description.runs_ir)
         .map_err(|error| match error {
             LowerError::Unsupported { .. } | LowerError::Unmarked(_) => refused(error.to_string()),
             LowerError::HugeConstant(bytes) => Error::LimitExceeded {
@@ -113,7 +113,7 @@ fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
             },
         })?;
     // A subgroup of one lane needs nothing of a device, and the CPU backend has any number.
-    if ![1, info.subgroup_size()].contains(&kernel.subgroup_size) && info.dialect().is_some() {
+    if ![1, info.subgroup_size()].contains(&kernel.subgroup_size) && !info.description.runs_ir {
         let (needed, lanes) = (kernel.subgroup_size, info.subgroup_size());
         return Err(Error::SubgroupSize { kernel: source.name, device, needed, lanes });
     }
@@ -121,6 +121,7 @@ fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
         (Capability::F64, kernel.uses_f64),
         (Capability::Atomic64, kernel.uses_wide_atomics),
         (Capability::DeviceFence, kernel.uses_fence),
+        (Capability::NarrowMemory, kernel.uses_narrow_memory()),
         (Capability::NativeCode, kernel.native.is_some()),
     ];
     for (capability, _) in needs.into_iter().filter(|(_, needed)| *needed) {

@@ -8,11 +8,8 @@ use anabranch_ir::syntax::{Entry, Specialisation};
 use anabranch_ir::{Dialect, Kernel, LowerError, MatrixUnits, lower, translate};
 use rustc_hash::FxBuildHasher;
 
-use crate::env;
+use crate::env::dump_if_asked;
 use crate::info::DeviceInfo;
-
-/// Names a folder into which the text of each kernel is written as it is compiled.
-const DUMP: &str = "ANABRANCH_DUMP";
 
 /// One instantiation of a `#[kernel]` function, for one case of its optional buffers.
 #[derive(Clone)]
@@ -46,18 +43,17 @@ impl KernelSource {
         (self.function, self.specialisation.presence)
     }
 
-    /// For a device with `lanes` in a subgroup, unless the kernel asks for another number. Only a device without
-    /// a dialect checks what `unsafe` code has promised.
+    /// For a device with `lanes` in a subgroup, unless the kernel asks for another number.
     pub(crate) fn lower(
         &self,
         lanes: usize,
         matrix_units: Option<MatrixUnits>,
-        dialect: Option<Dialect>,
+        checks_unsafe_code: bool,
     ) -> Result<Kernel, LowerError> {
         let entry = (self.entry)();
         let lanes = entry.subgroup_size.unwrap_or(lanes);
         let mut kernel = lower(entry, &self.specialisation, lanes, matrix_units)?;
-        if dialect.is_some() {
+        if !checks_unsafe_code {
             kernel.remove_trusted_checks();
         }
         Ok(kernel)
@@ -69,18 +65,12 @@ impl KernelSource {
         lanes: usize,
         optimise: Optimise<'_>,
     ) -> Option<String> {
-        let kernel =
-            optimise(&self.lower(lanes, dialect.matrix_units(lanes), Some(dialect)).ok()?)?;
+        let kernel = optimise(&self.lower(lanes, dialect.matrix_units(lanes), false).ok()?)?;
         translate(&kernel, dialect).map(|source| source.text)
     }
 
-    /// A folder that cannot be written gives a warning, and does not harm the program.
     pub(crate) fn dump_if_asked(&self, info: &DeviceInfo, optimise: Optimise<'_>) {
-        if let Some(folder) = env::path_unless_off(DUMP)
-            && let Err(error) = self.dump(&folder, info, optimise)
-        {
-            env::warn(DUMP, &format!("names {folder:?}, which cannot be written: {error}"));
-        }
+        dump_if_asked(|folder| self.dump(folder, info, optimise));
     }
 
     /// The hash keeps kernels of one name, and the instantiations and variants of one kernel, apart.
@@ -90,7 +80,6 @@ impl KernelSource {
         info: &DeviceInfo,
         optimise: Optimise<'_>,
     ) -> std::io::Result<()> {
-        std::fs::create_dir_all(folder)?;
         for (dialect, extension) in
             [(Dialect::Cuda, "cu"), (Dialect::Hip, "hip"), (Dialect::OpenCl, "cl")]
         {

@@ -57,6 +57,8 @@ pub struct Kernel {
     pub has_masked_loads: bool,
     /// Whether a driver may be given branches and loops around barriers, where the whole group goes one way.
     pub has_uniform_branches: bool,
+    /// Whether all items take its collective steps, after a fault too. A [`Stmt::Fault`] then only reports.
+    pub is_converged: bool,
     /// What each item runs.
     pub body: Vec<Stmt>,
     /// What stands in for the body, if the kernel was not written in Rust.
@@ -90,6 +92,12 @@ impl Kernel {
             Some(len.saturating_mul(array.ty.size()).saturating_add(15) & !15)
         };
         self.arrays.iter().filter_map(bytes).fold(0, usize::saturating_add)
+    }
+
+    /// Whether it keeps scalars of 8 or 16 bits in a buffer or in shared memory.
+    pub fn uses_narrow_memory(&self) -> bool {
+        let is_own = |array: &Array| matches!(array.space, Space::Local(_) | Space::Constant(_));
+        self.arrays.iter().any(|array| array.ty.size() < 4 && !is_own(array))
     }
 
     /// The site that a faulting item reported.

@@ -29,11 +29,12 @@ mod trail;
 mod types;
 
 pub use bundle::bundle;
+pub use converge::converge;
 pub use dialect::{Dialect, Native};
 pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
 pub use fault::{FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
-pub use lower::{LowerError, lower};
+pub use lower::{LowerError, lower, lower_function};
 pub use matrix::{MatrixUnits, TILE_SIDE};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
 pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
@@ -53,9 +54,9 @@ pub fn translate(kernel: &Kernel, dialect: Dialect) -> Option<Source> {
         return Some(Source { entry: native.entry.clone(), text: text.clone(), shared_bytes: 0 });
     }
     if !kernel.is_collective() {
-        return Some(print::print(kernel, dialect, print::Faults::End));
+        return Some(print::print(kernel, dialect));
     }
     let mut converged = kernel.clone();
-    converge::converge(&mut converged, dialect);
-    Some(print::print(&converged, dialect, print::Faults::OnlyReport))
+    converge(&mut converged, Some(dialect));
+    Some(print::print(&converged, dialect))
 }

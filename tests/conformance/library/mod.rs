@@ -24,9 +24,9 @@ fn lengths(rig: &Rig) -> Vec<usize> {
     if compiles_slowly(rig) { vec![longest, 3, 0] } else { vec![longest, 4099, 1024, 255, 3, 1, 0] }
 }
 
-/// OpenCL's drivers for CPUs take a second or more for each variant of a kernel.
+/// Drivers for CPUs take a second or more for each variant of a kernel.
 fn compiles_slowly(rig: &Rig) -> bool {
-    rig.device.info().dialect().is_some() && rig.device.info().kind() == DeviceKind::Cpu
+    rig.compiles() && rig.device.info().kind() == DeviceKind::Cpu
 }
 
 /// Small and whole, so that floats are exact.

@@ -107,8 +107,8 @@ fn in_factor(element: usize) -> [usize; 2] {
     let lane = subgroup_lane();
     if has_mma() {
         [lane / 4 + element / 2 % 2 * 8, lane % 4 * 2 + element % 2 + element / 4 * 8]
-    } else if subgroup_size() == 1 {
-        [element / TILE_SIDE, element % TILE_SIDE]
+    } else if subgroup_size() < TILE_SIDE {
+        [element / TILE_SIDE * subgroup_size() + lane % subgroup_size(), element % TILE_SIDE]
     } else {
         [lane % TILE_SIDE, lane / TILE_SIDE * (ELEMENTS / subgroup_size()) + element]
     }
@@ -185,6 +185,10 @@ impl<T: TileElement> LeftTile<T> {
         let share = self.words.len();
         let word = if share == WORDS {
             self.words[row * TILE_SIDE / 2 + pair]
+        } else if subgroup_size() < TILE_SIDE {
+            // All lanes ask for rows that are at the same place in their owners' shares.
+            let own = self.words[row / subgroup_size() * TILE_SIDE / 2 + pair];
+            subgroup_shuffle(own, row % subgroup_size())
         } else {
             subgroup_shuffle(self.words[pair % share], pair / share * TILE_SIDE + row)
         };

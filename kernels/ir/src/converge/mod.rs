@@ -20,7 +20,7 @@ use crate::kernel::{Kernel, Space};
 use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
 use crate::stmt::{Label, Repetition, Scope, Stmt, Unroll};
-use crate::tidy::declare;
+use crate::tidy::{declare, undeclare};
 
 /// Where an item is going.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,15 +44,10 @@ impl Going {
     }
 }
 
-/// Puts every collective statement on a path that all items take.
-pub(crate) fn converge(kernel: &mut Kernel, dialect: Dialect) {
+/// Puts every collective statement on a path that all items take, for a driver that compiles `dialect` or else no C.
+pub fn converge(kernel: &mut Kernel, dialect: Option<Dialect>) {
     let (mut body, end) = (std::mem::take(&mut kernel.body), kernel.new_label());
-    Stmt::retain_all(&mut body, &mut |statement| {
-        if let Stmt::Let(var, value) = statement {
-            *statement = Stmt::Assign(*var, value.clone());
-        }
-        true
-    });
+    undeclare(&mut body);
     let steps = steps::of(kernel, &body, end);
     let going = kernel.new_var("going", ScalarType::U32, true);
     // PoCL takes a value to be the same for a whole group if it is set in a block that a uniform branch
@@ -60,7 +55,7 @@ pub(crate) fn converge(kernel: &mut Kernel, dialect: Dialect) {
     // cannot tell that this is always zero, so no block that it guards counts as uniform.
     let never =
         Expr::geometry(Geometry::Rank).binary(BinaryOp::Ge, Expr::geometry(Geometry::GroupItems));
-    let start = match dialect == Dialect::OpenCl && !kernel.has_uniform_branches {
+    let start = match dialect == Some(Dialect::OpenCl) && !kernel.has_uniform_branches {
         true => never.cast(ScalarType::U32),
         false => Going::Nowhere.code(),
     };
@@ -72,14 +67,15 @@ pub(crate) fn converge(kernel: &mut Kernel, dialect: Dialect) {
         let is_first = Expr::geometry(Geometry::Rank).binary(BinaryOp::Eq, Expr::index(0));
         out.extend([Stmt::when(is_first, set(faulted, 0)), Stmt::Barrier(Line::default())]);
     }
+    let votes_by_flag = dialect.is_some_and(Dialect::votes_by_flag);
     let mut pass =
-        Converge { kernel, dialect, going, can_fault, faulted, noted: FxHashSet::default() };
+        Converge { kernel, votes_by_flag, going, can_fault, faulted, noted: FxHashSet::default() };
     pass.block(end, steps, &mut out);
     // The next group gets this one's shared memory.
     if body.iter().any(|it| it.any(&|it| matches!(it, Stmt::CopyVector(..)))) {
         out.push(Stmt::AwaitCopies(Expr::index(0)));
     }
-    kernel.body = out;
+    (kernel.body, kernel.is_converged) = (out, true);
     declare(kernel);
 }
 
@@ -104,7 +100,7 @@ fn is_nonzero(value: Expr) -> Expr {
 
 struct Converge<'a> {
     kernel: &'a mut Kernel,
-    dialect: Dialect,
+    votes_by_flag: bool,
     going: VarId,
     can_fault: bool,
     /// Set by a faulting item, whose group might otherwise loop for ever waiting for its result.
@@ -160,9 +156,7 @@ impl Converge<'_> {
                     let once = self.kernel.new_label();
                     let mut round = vec![Stmt::Vote(once, self.is(Going::Nowhere))];
                     // All have to have read the flag of this vote before the next one.
-                    round.extend(
-                        self.dialect.votes_by_flag().then(|| Stmt::Barrier(Line::default())),
-                    );
+                    round.extend(self.votes_by_flag.then(|| Stmt::Barrier(Line::default())));
                     round.extend(self.list(vec![*step]).into_iter().chain([Stmt::Break(once)]));
                     out.push(Stmt::Loop(once, Repetition::counted(Unroll::Freely), round));
                 }

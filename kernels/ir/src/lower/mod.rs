@@ -36,16 +36,16 @@ use storage::Storage;
 
 use crate::expr::{Axis, Expr, ExprKind, Geometry, VarId};
 use crate::fault::{FaultKind, FaultSite, Line, SiteId};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Param};
 use crate::matrix::MatrixUnits;
 use crate::ops::BinaryOp;
 use crate::scalar::ScalarType;
 use crate::stmt::{Fault, Stmt, Unroll};
-use crate::syntax::{Body, Entry, Function, Specialisation};
-use crate::tidy::tidy;
+use crate::syntax::{Body, Entry, Function, HostClosure, Specialisation};
+use crate::tidy::{declare, tidy, unroll};
 use crate::types::Type;
 
-/// Lowers a kernel for a device whose subgroups have `subgroup_size` lanes: 1, 32 or 64.
+/// Lowers a kernel for a device whose subgroups have `subgroup_size` lanes, a power of two up to 64.
 pub fn lower(
     entry: Entry,
     specialisation: &Specialisation,
@@ -63,6 +63,25 @@ pub fn lower(
     tidy(&mut kernel);
     kernel.uses_f64 |= functions.iter().any(|function| function.uses_f64);
     Ok(Kernel { functions, ..kernel })
+}
+
+/// Lowers a closure that captures nothing, takes scalars and gives one. A backend calls that for an operation which its
+/// device lacks.
+pub fn lower_function(closure: HostClosure, params: &[ScalarType]) -> Option<Kernel> {
+    let mut lowering = Lowering::default();
+    let mut parameter = |ty: &ScalarType| {
+        let var = lowering.kernel.new_var(UNNAMED, *ty, false);
+        lowering.kernel.params.push(Param::Scalar(var));
+        Value::Scalar(lowering.kernel.read(var))
+    };
+    let arguments = [Value::UNIT].into_iter().chain(params.iter().map(&mut parameter)).collect();
+    let result =
+        lowering.call(closure.callee, arguments).and_then(|value| lowering.operand(value)).ok()?;
+    lowering.kernel.results = vec![lowering.define("result", result, true)];
+    let mut function = lowering.into_kernel();
+    unroll(&mut function);
+    declare(&mut function);
+    (!function.can_fault()).then_some(function)
 }
 
 fn fault_at(site: SiteId, bounds: [Expr; 2]) -> Stmt {

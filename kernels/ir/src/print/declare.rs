@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::fault::{Faults, REPORT};
+use super::fault::REPORT;
 use super::unit::Unit;
 use crate::census::Census;
 use crate::dialect::Dialect;
@@ -28,8 +28,8 @@ pub(super) struct Declarations {
 
 impl Declarations {
     /// All that the body, which has been printed, needs.
-    pub(super) fn of_kernel(unit: &Unit<'_>, census: &Census, faults: Faults) -> Self {
-        let (mut all, converged) = (Self::default(), faults == Faults::OnlyReport);
+    pub(super) fn of_kernel(unit: &Unit<'_>, census: &Census) -> Self {
+        let (mut all, converged) = (Self::default(), unit.kernel.is_converged);
         if unit.dialect == Dialect::Cuda && unit.kernel.shared_bytes() > CUDA_STATIC_SHARED {
             all.shared_bytes = unit.kernel.shared_bytes();
         }

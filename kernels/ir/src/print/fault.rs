@@ -4,20 +4,11 @@ use super::unit::Unit;
 use crate::dialect::Dialect;
 use crate::stmt::Fault;
 
-/// What an item does after a fault.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Faults {
-    /// It ends.
-    End,
-    /// It goes on to the next statement, as in a kernel that has been converged.
-    OnlyReport,
-}
-
 /// The layout of a [`FaultReport`](crate::FaultReport).
 pub(super) const REPORT: &str = "typedef struct { u32 site; u64 item[3], bounds[2]; } Fault;";
 
 impl Unit<'_> {
-    pub(super) fn fault(&mut self, Fault { site, item, bounds }: &Fault, faults: Faults) -> String {
+    pub(super) fn fault(&mut self, Fault { site, item, bounds }: &Fault) -> String {
         let (space, exchange) = match self.dialect {
             Dialect::OpenCl => ("__global ", "atomic_cmpxchg"),
             _ => ("", "atomicCAS"),
@@ -37,10 +28,10 @@ impl Unit<'_> {
         );
         // Faults that end an item share one report, which keeps the code short. Without the empty `asm`, NVRTC would
         // gather the report's numbers before the check, in items that do not fault too.
-        let sequel = match (faults, self.dialect) {
-            (Faults::End, Dialect::OpenCl) => "fault = here; goto faulted;",
-            (Faults::End, _) => r#"asm volatile(""); fault = here; goto faulted;"#,
-            (Faults::OnlyReport, _) => "report(faults + slot, here);",
+        let sequel = match (self.kernel.is_converged, self.dialect) {
+            (false, Dialect::OpenCl) => "fault = here; goto faulted;",
+            (false, _) => r#"asm volatile(""); fault = here; goto faulted;"#,
+            (true, _) => "report(faults + slot, here);",
         };
         self.define(&format!(
             "#define FAULT(site, x, y, z, index, len) {{ Fault here = {{site, {{x, y, z}}, {{index, len}}}}; {sequel} }}"

@@ -11,7 +11,6 @@ mod unit;
 mod words;
 
 use declare::Declarations;
-pub(crate) use fault::Faults;
 use unit::{Unit, identifier};
 
 use crate::census::Census;
@@ -40,16 +39,16 @@ pub struct Source {
 }
 
 /// Prints a kernel, which has been converged if it has collective steps.
-pub(crate) fn print(kernel: &Kernel, dialect: Dialect, faults: Faults) -> Source {
+pub(crate) fn print(kernel: &Kernel, dialect: Dialect) -> Source {
     let mut unit = Unit::new(kernel, dialect, &kernel.functions, Vec::new());
     for (position, function) in kernel.functions.iter().enumerate() {
         let definitions = std::mem::take(&mut unit.definitions);
         unit.definitions =
             define(Unit::new(function, dialect, &kernel.functions, definitions), position);
     }
-    let body = stmt::body(&mut unit, faults);
+    let body = stmt::body(&mut unit);
     let Declarations { types, tables, params, locals, shared_bytes, .. } =
-        Declarations::of_kernel(&unit, &Census::of(kernel), faults);
+        Declarations::of_kernel(&unit, &Census::of(kernel));
     let entry = identifier(kernel.name, "kernel");
     let text = format!(
         "{}\n\n{} {entry}(\n    {})\n{{\n    {}\n\n{body}}}\n",
@@ -63,7 +62,7 @@ pub(crate) fn print(kernel: &Kernel, dialect: Dialect, faults: Faults) -> Source
 
 /// The unit's definitions, and then that of its function, which returns its results in a struct.
 fn define(mut unit: Unit<'_>, position: usize) -> Vec<String> {
-    let (function, body) = (unit.kernel, stmt::body(&mut unit, Faults::End));
+    let (function, body) = (unit.kernel, stmt::body(&mut unit));
     let Declarations { params, locals, .. } =
         Declarations::of_function(&unit, &Census::of(function));
     let (name, results) = (unit.function_name(position), function.results.iter().enumerate());

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::fault::{Faults, with_exit};
+use super::fault::with_exit;
 use super::matrix::await_copies;
 use super::unit::Unit;
 use crate::dialect::Dialect;
@@ -21,17 +21,16 @@ const OPENCL_BARRIER: &str = "\
 #endif";
 
 /// The body of the unit's kernel or function, indented once.
-pub(super) fn body(unit: &mut Unit<'_>, faults: Faults) -> String {
+pub(super) fn body(unit: &mut Unit<'_>) -> String {
     let (text, wanted, kernel) = (String::new(), HashSet::new(), unit.kernel);
-    let mut statements = Statements { unit, faults, text, depth: 1, innermost_loop: None, wanted };
+    let mut statements = Statements { unit, text, depth: 1, innermost_loop: None, wanted };
     statements.list(&kernel.body);
     let Statements { unit, text, .. } = statements;
-    if unit.has_faults && faults == Faults::End { with_exit(&text) } else { text }
+    if unit.has_faults && !kernel.is_converged { with_exit(&text) } else { text }
 }
 
 struct Statements<'a, 'k> {
     unit: &'a mut Unit<'k>,
-    faults: Faults,
     text: String,
     depth: usize,
     innermost_loop: Option<Label>,
@@ -93,7 +92,7 @@ impl Statements<'_, '_> {
             Stmt::CopyVector(vars, to, from, alignment) => {
                 let ExprKind::Load(from) = &from.kind else { return None };
                 // Only a kernel that has been converged waits for its copies before it ends.
-                if *alignment == Alignment::Aligned && self.faults == Faults::OnlyReport {
+                if *alignment == Alignment::Aligned && unit.kernel.is_converged {
                     return Some(unit.copy_async(to, from));
                 }
                 let values = Vec::from_iter(vars.iter().map(|var| unit.kernel.read(*var)));
@@ -113,7 +112,7 @@ impl Statements<'_, '_> {
             Stmt::Fence => unit.fence().to_owned(),
             Stmt::Break(label) => self.jump("break;", "past", *label),
             Stmt::Continue(label) => self.jump("continue;", "round", *label),
-            Stmt::Fault(fault) => unit.fault(fault, self.faults),
+            Stmt::Fault(fault) => unit.fault(fault),
             Stmt::SubgroupBarrier => unit.subgroup_barrier().to_owned(),
             Stmt::Barrier(_) => self.barrier(),
             Stmt::If(..) | Stmt::Loop(..) | Stmt::Block(..) | Stmt::Vote(..) => return None,

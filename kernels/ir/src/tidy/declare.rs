@@ -25,6 +25,16 @@ pub(crate) fn declare(kernel: &mut Kernel) {
     list(&mut kernel.body, &mut 0, &spans);
 }
 
+/// The reverse, for a pass that comes after.
+pub(crate) fn undeclare(statements: &mut Vec<Stmt>) {
+    Stmt::retain_all(statements, &mut |statement| {
+        if let Stmt::Let(var, value) = statement {
+            *statement = Stmt::Assign(*var, value.clone());
+        }
+        true
+    });
+}
+
 /// `spans` has the first and the last position at which each variable is mentioned.
 fn list(statements: &mut [Stmt], position: &mut usize, spans: &[Option<(usize, usize)>]) {
     let end = *position + 2 * Stmt::count(statements);

@@ -7,10 +7,9 @@ mod propagate;
 mod unread;
 mod unroll;
 
-pub(crate) use declare::declare;
+pub(crate) use declare::{declare, undeclare};
 
 use crate::kernel::Kernel;
-use crate::stmt::Stmt;
 use unroll::Wishes;
 
 pub(crate) fn tidy(kernel: &mut Kernel) {
@@ -25,12 +24,7 @@ pub(crate) fn unroll(kernel: &mut Kernel) {
 /// A finished kernel with its short loops unrolled too, which a driver's compiler does by itself.
 pub fn without_short_loops(finished: &Kernel) -> Kernel {
     let mut kernel = finished.clone();
-    Stmt::retain_all(&mut kernel.body, &mut |statement| {
-        if let Stmt::Let(var, value) = statement {
-            *statement = Stmt::Assign(*var, value.clone());
-        }
-        true
-    });
+    undeclare(&mut kernel.body);
     simplify(&mut kernel, Some(Wishes::ShortLoops));
     declare(&mut kernel);
     kernel

@@ -3,37 +3,53 @@
 //! A driver for CPUs compiles and runs kernels on threads of its own, which crash if the compiler's static
 //! objects are destroyed under them.
 
-use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use anabranch_core::backend::Handle;
-use anabranch_core::fork;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use crate::library::cl;
+use crate::fork;
 
-static QUEUES: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
+static FINISHERS: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
 static EXITING: AtomicBool = AtomicBool::new(false);
 
-/// Has `queue`, which is never released, finished at exit.
-pub(crate) fn finish_at_exit(queue: Handle) {
-    QUEUES.lock().push(queue);
+/// Read by each thread that the exit waits for.
+static CALLS: RwLock<()> = RwLock::new(());
+
+/// Has `finish` called at exit, to wait for a driver's work.
+pub fn finish_at_exit(finish: impl FnOnce() + Send + 'static) {
+    FINISHERS.lock().push(Box::new(finish));
     renew();
 }
 
 /// Exit handlers run newest first, so call this when the driver may have registered more.
-pub(crate) fn renew() {
+pub fn renew() {
     // SAFETY: the handler is a plain function that does not unwind.
     unsafe { libc::atexit(drain) };
 }
 
 /// Parks a thread that would hand the driver more work while the process exits.
-pub(crate) fn stop_if_exiting() {
+pub fn stop_if_exiting() {
     let _ = LAST_WORD.try_with(|_| {});
-    while EXITING.load(SeqCst) && !IS_EXITING_THREAD.get() {
+    while is_another_thread_exiting() {
         std::thread::park();
     }
+}
+
+/// The same, for a driver that no call may be in when it is unloaded: the exit waits until the result is dropped. A thread
+/// must hold only one at a time.
+pub fn enter_driver() -> RwLockReadGuard<'static, ()> {
+    loop {
+        stop_if_exiting();
+        let call = CALLS.read();
+        if !is_another_thread_exiting() {
+            return call;
+        }
+    }
+}
+
+fn is_another_thread_exiting() -> bool {
+    EXITING.load(SeqCst) && !IS_EXITING_THREAD.get()
 }
 
 thread_local! {
@@ -47,7 +63,7 @@ struct LastWord;
 
 impl Drop for LastWord {
     fn drop(&mut self) {
-        if !fork::has_lost_threads() && !QUEUES.lock().is_empty() {
+        if !fork::has_lost_threads() && !FINISHERS.lock().is_empty() {
             renew();
         }
     }
@@ -60,13 +76,7 @@ extern "C" fn drain() {
     }
     IS_EXITING_THREAD.set(true);
     EXITING.store(true, SeqCst);
-    let queues = std::mem::take(&mut *QUEUES.lock());
-    for queue in queues {
-        // SAFETY: the queue is never released.
-        unsafe {
-            // Rusticl 22 does not wait for what has been flushed already, but does for this.
-            let _ = cl!(clEnqueueMarkerWithWaitList(queue.0, 0, null(), null_mut()));
-            let _ = cl!(clFinish(queue.0));
-        }
-    }
+    drop(CALLS.write());
+    let finishers = std::mem::take(&mut *FINISHERS.lock());
+    finishers.into_iter().for_each(|finish| finish());
 }

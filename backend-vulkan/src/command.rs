@@ -1,0 +1,273 @@
+//! One operation in Vulkan's terms, and how it is recorded.
+
+use anabranch_core::backend::{
+    Address, Arg, DriverError, DriverResult, Handle, MemoryKind, Op, Pattern, Rows,
+};
+use anabranch_ir::{FaultReport, Param};
+use ash::vk::{self, AccessFlags, PipelineStageFlags};
+use smallvec::SmallVec;
+
+use crate::barriers::{Barrier, Scope, Use};
+use crate::context::Context;
+use crate::memory::{Buffer, Position};
+use crate::parameters::{self, Words};
+use crate::program::Program;
+use crate::timeline::Query;
+
+type Regions = SmallVec<[vk::BufferCopy; 1]>;
+
+enum Work {
+    Nothing,
+    Timestamp(Query),
+    Dispatch {
+        pipeline: vk::Pipeline,
+        groups: [u32; 3],
+        pushed: Words,
+        _unpushed: Option<Buffer>,
+    },
+    /// Whole words are filled, and the bytes around those are copied.
+    Fill {
+        to: vk::Buffer,
+        words: std::ops::Range<u64>,
+        word: u32,
+        ends: Regions,
+    },
+    Copy {
+        from: vk::Buffer,
+        to: vk::Buffer,
+        regions: Regions,
+    },
+}
+
+/// It must outlive every run of a buffer that it is recorded in.
+pub(crate) struct Command {
+    work: Work,
+    pub(crate) uses: SmallVec<[Use; 4]>,
+    /// Whether the host reads anything that it writes.
+    writes_to_host: bool,
+}
+
+/// Fault slots in pinned memory.
+pub(crate) struct FaultSlots(Buffer);
+
+impl FaultSlots {
+    pub(crate) fn new(context: &Context, count: usize) -> DriverResult<Self> {
+        context.memory.holding(&vec![0; count * size_of::<FaultReport>()]).map(Self)
+    }
+
+    pub(crate) fn on_host(&self) -> *mut FaultReport {
+        self.0.on_host()
+    }
+
+    fn address(&self, slot: u32) -> vk::DeviceAddress {
+        self.0.address + u64::from(slot) * size_of::<FaultReport>() as u64
+    }
+}
+
+impl Command {
+    pub(crate) fn timestamp(query: Query) -> Self {
+        Self { work: Work::Timestamp(query), uses: SmallVec::new(), writes_to_host: false }
+    }
+
+    /// For a launch, a fill, a copy, or nothing.
+    ///
+    /// # Safety
+    /// A launch's program is one of this backend's.
+    pub(crate) unsafe fn new(
+        context: &Context,
+        op: Op<'_>,
+        faults: &FaultSlots,
+    ) -> DriverResult<Self> {
+        let on_device =
+            |address: Address| context.memory.find(MemoryKind::Device, address.pointer());
+        let on_host = |address: Handle| context.memory.find(MemoryKind::Pinned, address);
+        let one = |size: usize| Rows { width: size, count: 1, pitches: [size; 2] };
+        let writes_to_host = matches!(
+            op,
+            Op::Launch { slot: Some(_), .. } | Op::Download { .. } | Op::DownloadRows { .. }
+        );
+        let (work, uses) = match op {
+            Op::Nothing => (Work::Nothing, SmallVec::new()),
+            Op::Launch { program, grid, args, slot } => {
+                // SAFETY: passed on to the caller.
+                let program = unsafe { Program::of(program) };
+                let (mut pushed, mut unpushed) =
+                    (parameters::words(args, grid, faults.address(slot.unwrap_or(0))), None);
+                if !parameters::are_pushed(pushed.len(), &context.features) {
+                    let address = unpushed
+                        .insert(context.memory.holding(bytemuck::cast_slice(&pushed))?)
+                        .address;
+                    pushed = Words::from_slice(&[address as u32, (address >> 32) as u32]);
+                }
+                let pipeline = program.pipeline(grid.group_size, args)?;
+                (
+                    Work::Dispatch { pipeline, groups: grid.groups, pushed, _unpushed: unpushed },
+                    launch_uses(program, args),
+                )
+            }
+            Op::Fill { to, size, pattern } => fill(on_device(to)?, size as u64, pattern),
+            Op::Copy { from, to, size } => copy(on_device(from)?, on_device(to)?, one(size)),
+            Op::Upload { from, to, size } => copy(on_host(from)?, on_device(to)?, one(size)),
+            Op::Download { from, to, size } => copy(on_device(from)?, on_host(to)?, one(size)),
+            Op::UploadRows { from, to, rows } => copy(on_host(from)?, on_device(to)?, rows),
+            Op::DownloadRows { from, to, rows } => copy(on_device(from)?, on_host(to)?, rows),
+            Op::Timestamp | Op::Native(_) | Op::Graph(_) => {
+                return Err(DriverError::new(
+                    "submit",
+                    0,
+                    "the operation is no launch, fill or copy",
+                ));
+            }
+        };
+        Ok(Self { work, uses, writes_to_host })
+    }
+
+    pub(crate) fn stage(&self) -> PipelineStageFlags {
+        match self.work {
+            Work::Nothing | Work::Timestamp(_) => PipelineStageFlags::empty(),
+            Work::Dispatch { .. } => PipelineStageFlags::COMPUTE_SHADER,
+            Work::Fill { .. } | Work::Copy { .. } => PipelineStageFlags::TRANSFER,
+        }
+    }
+
+    /// # Safety
+    /// The buffer is being recorded, for a queue that can run the command. The command's memory is live.
+    pub(crate) unsafe fn record(&self, context: &Context, buffer: vk::CommandBuffer) {
+        let Context { device, layout, features, all_bytes, .. } = context;
+        // SAFETY: passed on to the caller. The push constants are within the layout's range.
+        unsafe {
+            match &self.work {
+                Work::Nothing => {}
+                Work::Timestamp(Query { pool, index }) => {
+                    device.cmd_write_timestamp(
+                        buffer,
+                        PipelineStageFlags::BOTTOM_OF_PIPE,
+                        *pool,
+                        *index,
+                    );
+                }
+                Work::Dispatch { pipeline, groups: [x, y, z], pushed, .. } => {
+                    let push = |offset: u32, words: &[u32]| {
+                        device.cmd_push_constants(
+                            buffer,
+                            *layout,
+                            vk::ShaderStageFlags::COMPUTE,
+                            offset,
+                            bytemuck::cast_slice(words),
+                        );
+                    };
+                    device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, *pipeline);
+                    push(4, pushed);
+                    // Vulkan promises only 65,535 groups along x.
+                    let most = features.limits.max_compute_work_group_count[0];
+                    for first in (0..*x).step_by(most as usize) {
+                        push(0, &[first]);
+                        device.cmd_dispatch(buffer, most.min(x - first), *y, *z);
+                    }
+                }
+                Work::Fill { to, words, word, ends } => {
+                    if !words.is_empty() {
+                        device.cmd_fill_buffer(
+                            buffer,
+                            *to,
+                            words.start,
+                            words.end - words.start,
+                            *word,
+                        );
+                    }
+                    if !ends.is_empty() {
+                        device.cmd_copy_buffer(buffer, all_bytes.handle, *to, ends);
+                    }
+                }
+                Work::Copy { from, to, regions } => {
+                    device.cmd_copy_buffer(buffer, *from, *to, regions)
+                }
+            }
+        }
+    }
+}
+
+fn launch_uses(program: &Program, args: &[Arg]) -> SmallVec<[Use; 4]> {
+    let used = |(param, arg): (&Param, &Arg)| {
+        let Arg::Buffer { start, len: 1.. } = arg else { return None };
+        let writes = if matches!(param, Param::Output(_)) {
+            AccessFlags::SHADER_WRITE
+        } else {
+            AccessFlags::empty()
+        };
+        Some(Use { block: start.block.0.addr(), access: AccessFlags::SHADER_READ | writes })
+    };
+    program.kernel.params.iter().zip(args).filter_map(used).collect()
+}
+
+fn fill(
+    Position { block, buffer, offset }: Position,
+    size: u64,
+    pattern: Pattern,
+) -> (Work, SmallVec<[Use; 4]>) {
+    let (word, end) =
+        (pattern.value() * (u32::MAX / (u32::MAX >> (32 - 8 * pattern.size()))), offset + size);
+    let first = offset.next_multiple_of(4).min(end);
+    let words = first..first.max(end / 4 * 4);
+    let byte = |at: u64| vk::BufferCopy {
+        src_offset: word.to_le_bytes()[at as usize % 4].into(),
+        dst_offset: at,
+        size: 1,
+    };
+    let ends = (offset..words.start).chain(words.end..end).map(byte).collect();
+    (
+        Work::Fill { to: buffer, words, word, ends },
+        SmallVec::from_slice(&[Use { block, access: AccessFlags::TRANSFER_WRITE }]),
+    )
+}
+
+fn copy(
+    from: Position,
+    to: Position,
+    Rows { width, count, pitches }: Rows,
+) -> (Work, SmallVec<[Use; 4]>) {
+    let row = |row: usize| vk::BufferCopy {
+        src_offset: from.offset + (row * pitches[0]) as u64,
+        dst_offset: to.offset + (row * pitches[1]) as u64,
+        size: width as u64,
+    };
+    let uses = [(from, AccessFlags::TRANSFER_READ), (to, AccessFlags::TRANSFER_WRITE)];
+    let uses = uses.into_iter().map(|(end, access)| Use { block: end.block, access }).collect();
+    (Work::Copy { from: from.buffer, to: to.buffer, regions: (0..count).map(row).collect() }, uses)
+}
+
+impl Barrier {
+    /// What has to follow some commands for the host to see their writes, if it reads any. A semaphore covers only
+    /// the device.
+    pub(crate) fn for_host<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Option<Self> {
+        let writers = commands.into_iter().filter(|command| command.writes_to_host);
+        let stages = writers.map(Command::stage).reduce(|a, b| a | b)?;
+        let after = Scope {
+            stages: PipelineStageFlags::HOST,
+            access: AccessFlags::HOST_READ | AccessFlags::HOST_WRITE,
+        };
+        Some(Self { before: Scope { stages, access: AccessFlags::MEMORY_WRITE }, after })
+    }
+
+    /// # Safety
+    /// The buffer is being recorded, for a queue that has the stages.
+    pub(crate) unsafe fn record(self, context: &Context, buffer: vk::CommandBuffer) {
+        let Self { before, after } = self;
+        let memory = [vk::MemoryBarrier::default()
+            .src_access_mask(before.access)
+            .dst_access_mask(after.access)];
+        let memory = if before.access.is_empty() { &[][..] } else { &memory };
+        // SAFETY: passed on to the caller.
+        unsafe {
+            context.device.cmd_pipeline_barrier(
+                buffer,
+                before.stages,
+                after.stages,
+                vk::DependencyFlags::empty(),
+                memory,
+                &[],
+                &[],
+            );
+        }
+    }
+}

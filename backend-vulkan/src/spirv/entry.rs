@@ -1,0 +1,206 @@
+//! A kernel's entry point: its parameters, where the item is, and the report of a fault.
+
+use std::mem::offset_of;
+
+use anabranch_ir::ScalarType::{self, Bool, U32, U64};
+use anabranch_ir::{Axis, Fault, FaultReport, Geometry, Kernel, Param};
+use spirv::{BuiltIn, Decoration, Op, StorageClass};
+
+use super::body::{Body, Origin};
+use super::control::Jump;
+use super::module::{Id, Module};
+use crate::parameters;
+
+const AXES: [Axis; 3] = [Axis::X, Axis::Y, Axis::Z];
+
+/// The parameters' words that have yet to be read, in the order of [`parameters::words`].
+struct Words(std::vec::IntoIter<Id>);
+
+impl Words {
+    fn next(&mut self, body: &mut Body<'_, '_>, ty: ScalarType) -> Id {
+        let words = Vec::from_iter(self.0.by_ref().take(ty.size().div_ceil(4)));
+        body.extract(&words, 0, ty)
+    }
+}
+
+pub(super) fn define(module: &mut Module<'_>, kernel: &Kernel) -> Id {
+    let mut body = Body::new(module, kernel, Origin::Kernel);
+    let (first_group, mut words) = body.parameter_words();
+    body.bind_parameters(&mut words);
+    let is_spare = body.locate(first_group, &mut words);
+    let slot = words.next(&mut body, U64);
+    if kernel.can_fault() {
+        let (word, long) = (body.scalar_variable(U32), body.module.value_type(U64));
+        body.report =
+            [word].into_iter().chain([(); 5].map(|()| body.variable(long, None))).collect();
+    }
+    let end = body.end_label();
+    body.block(end, &mut |body| {
+        is_spare
+            .into_iter()
+            .for_each(|is_spare| body.when(is_spare, |body| body.go(Jump::Past(end))));
+        body.statements(&kernel.body);
+    });
+    if body.block.is_some() {
+        body.report_fault(slot);
+        body.code.push(Op::Return, &[]);
+    }
+    let void = body.module.declare_type(Op::TypeVoid, &[]);
+    body.finish(void, &[])
+}
+
+impl Body<'_, '_> {
+    /// The index of the dispatch's first group along x, and the other words.
+    fn parameter_words(&mut self) -> (Id, Words) {
+        let (count, word) = (parameters::count(self.kernel), self.module.words_type(1));
+        let are_pushed = parameters::are_pushed(count, self.module.target.features);
+        let pushed = 1 + if are_pushed { count } else { 2 };
+        let ty = self.module.block_type(&vec![word; pushed], false);
+        self.module.pushed = self.module.global(StorageClass::PushConstant, ty, None);
+        let mut words = Vec::from_iter((0..pushed as u32).map(|index| self.pushed_word(index)));
+        let first_group = words.remove(0);
+        if !are_pushed {
+            let start = self.extract(&words, 0, U64);
+            words = Vec::from_iter((0..count as u64).map(|index| {
+                let address = self.with_constant(Op::IAdd, U64, start, 4 * index);
+                let pointer = self.at_address(address, word, 4, true);
+                self.load_from(&pointer, word)
+            }));
+        }
+        (first_group, Words(words.into_iter()))
+    }
+
+    fn pushed_word(&mut self, index: u32) -> Id {
+        let (word, index) = (self.module.words_type(1), self.module.word(index));
+        let pointer = self.in_variable(StorageClass::PushConstant, self.module.pushed, word, index);
+        self.load_from(&pointer, word)
+    }
+
+    /// A zero that a driver cannot know: the top bit of a group's index.
+    pub(super) fn opaque_zero(&mut self) -> Id {
+        let first_group = self.pushed_word(0);
+        self.with_constant(Op::ShiftRightLogical, U32, first_group, 31)
+    }
+
+    fn bind_parameters(&mut self, words: &mut Words) {
+        let (kernel, mut shared_sizes) =
+            (self.kernel, self.module.target.shape.shared_slices.iter());
+        for (param, var) in kernel.params.iter().zip(kernel.inputs()) {
+            match param {
+                Param::Scalar(_) => {}
+                Param::Input(slice) | Param::Output(slice) => {
+                    let address = words.next(self, U64);
+                    slice.views.iter().for_each(|view| self.arrays[view.0] = Some(address));
+                }
+                // No two views use the same bytes, so each can have memory of its own.
+                Param::Shared(slice) => {
+                    let bytes = shared_sizes.next().copied().unwrap_or(0);
+                    for view in &slice.views {
+                        let ty = kernel.arrays[view.0].ty;
+                        self.arrays[view.0] = Some(self.shared_array(ty, bytes / ty.size()));
+                    }
+                }
+            }
+            let value = words.next(self, kernel.vars[var.0].ty);
+            self.declare(var, value);
+        }
+    }
+
+    fn built_in(&mut self, which: BuiltIn, words: usize) -> Id {
+        let ty = self.module.words_type(words);
+        let variable = self.module.global(StorageClass::Input, ty, None);
+        self.module.decorate(variable, Decoration::BuiltIn, &[which as u32]);
+        self.typed(Op::Load, ty, &[variable])
+    }
+
+    /// Works out where the item is, and whether it is beyond the launch's items, if it can be.
+    fn locate(&mut self, first_group: Id, words: &mut Words) -> Option<Id> {
+        let size = self.module.target.shape.group_size;
+        let (rank, groups) = (
+            self.built_in(BuiltIn::LocalInvocationIndex, 1),
+            self.built_in(BuiltIn::WorkgroupId, 3),
+        );
+        let (mut rest, mut is_spare, mut small) = (rank, None, vec![(Geometry::Rank, rank)]);
+        small.push((Geometry::GroupItems, self.module.word(size.iter().product())));
+        for (axis, extent) in AXES.into_iter().zip(size) {
+            let (items, count) = (words.next(self, U64), words.next(self, U32));
+            let mut group = self.op(Op::CompositeExtract, U32, &[groups, axis as u32]);
+            if axis == Axis::X {
+                group = self.op(Op::IAdd, U32, &[group, first_group]);
+            }
+            let local = self.with_constant(Op::UMod, U32, rest, extent.into());
+            rest = self.with_constant(Op::UDiv, U32, rest, extent.into());
+            small.extend([
+                (Geometry::LocalId(axis), local),
+                (Geometry::GroupId(axis), group),
+                (Geometry::GroupSize(axis), self.module.word(extent)),
+                (Geometry::GroupCount(axis), count),
+            ]);
+            let ty = if self.kernel.has_narrow_ids { U32 } else { U64 };
+            let [group, local] = [group, local].map(|it| self.cast(it, U32, ty));
+            let before = self.with_constant(Op::IMul, ty, group, extent.into());
+            let id = self.op(Op::IAdd, ty, &[before, local]);
+            let id = self.cast(id, ty, U64);
+            self.geometry
+                .extend([(Geometry::GlobalId(axis), id), (Geometry::GlobalSize(axis), items)]);
+            if !self.kernel.uses_groups && extent > 1 {
+                let here = self.op(Op::UGreaterThanEqual, Bool, &[id, items]);
+                is_spare = Some(
+                    is_spare.map_or(here, |other| self.op(Op::LogicalOr, Bool, &[other, here])),
+                );
+            }
+        }
+        if self.module.target.features.is_lavapipe {
+            let zero = self.opaque_zero();
+            self.varying_zero = Some(self.op(Op::BitwiseAnd, U32, &[rank, zero]));
+        }
+        for (what, value) in small {
+            let value = self.cast(value, U32, U64);
+            self.geometry.insert(what, value);
+        }
+        is_spare
+    }
+
+    /// An item faults once at most, and reports that at its end.
+    pub(super) fn note_fault(&mut self, Fault { site, item, bounds }: &Fault) {
+        let mut values = vec![self.module.word(site.0)];
+        values.extend(item.iter().chain(bounds).map(|number| self.value_as(number, U64)));
+        self.report
+            .clone()
+            .into_iter()
+            .zip(values)
+            .for_each(|(variable, value)| self.store(variable, value));
+    }
+
+    /// The first item to claim the launch's slot fills it in.
+    fn report_fault(&mut self, slot: Id) {
+        let report = std::mem::take(&mut self.report);
+        let [site, numbers @ ..] = report.as_slice() else { return };
+        let (site, zero) = (self.op(Op::Load, U32, &[*site]), self.module.word(0));
+        let has_faulted = self.compare(Op::INotEqual, U32, site, 0);
+        self.when(has_faulted, |body| {
+            let [word, long] = [U32, U64].map(|ty| body.module.value_type(ty));
+            let claim = body.at_address(slot, word, 4, false).id;
+            let found = body.relaxed(
+                Op::AtomicCompareExchange,
+                U32,
+                claim,
+                body.whole_launch(),
+                &[site, zero],
+            );
+            let is_first = body.compare(Op::IEqual, U32, found, 0);
+            body.when(is_first, |body| {
+                for (offset, number) in
+                    (offset_of!(FaultReport, item) as u64..).step_by(8).zip(numbers)
+                {
+                    let (address, value) = (
+                        body.with_constant(Op::IAdd, U64, slot, offset),
+                        body.op(Op::Load, U64, &[*number]),
+                    );
+                    let pointer = body.at_address(address, long, 8, false);
+                    body.store_to(&pointer, value);
+                }
+            });
+        });
+    }
+}

@@ -1,0 +1,401 @@
+//! Loads, stores, atomics and barriers.
+//!
+//! Buffers and shared memory hold unsigned integers of a scalar's size, so that an atomic can work on any of them. An
+//! item's own arrays hold values.
+
+use anabranch_ir::ScalarType::{self, U32, U64};
+use anabranch_ir::{
+    Alignment, ArrayId, AtomicOp, BinaryOp, Cell, Expr, Label, Space, Unroll, VarId,
+};
+use spirv::{Capability, Decoration, MemoryAccess, MemorySemantics, Op, Scope, StorageClass};
+
+use super::body::Body;
+use super::control::Jump;
+use super::module::Id;
+
+/// A cell whose index has been computed.
+#[derive(Clone, Copy)]
+struct Place {
+    array: ArrayId,
+    /// In a buffer, its device address. Otherwise its index, as one word.
+    position: Id,
+}
+
+/// A pointer, and the operands that say how to access what it points to.
+pub(super) struct Pointer {
+    pub(super) id: Id,
+    access: Vec<u32>,
+}
+
+impl<'a> Body<'a, '_> {
+    fn space(&self, array: ArrayId) -> &'a Space {
+        &self.kernel.arrays[array.0].space
+    }
+
+    fn is_buffer(&self, array: ArrayId) -> bool {
+        matches!(self.space(array), Space::Input | Space::Output)
+    }
+
+    /// Whether an array holds values, and not their bits.
+    fn is_own(&self, array: ArrayId) -> bool {
+        matches!(self.space(array), Space::Local(_) | Space::Constant(_))
+    }
+
+    /// A variable for `len` scalars of shared memory.
+    pub(super) fn shared_array(&mut self, ty: ScalarType, len: usize) -> Id {
+        let element = self.module.integer_type(ty.width());
+        let ty = self.module.array_type(element, len);
+        self.module.global(StorageClass::Workgroup, ty, None)
+    }
+
+    /// The device address or the variable of an array, which is declared at its first use unless it is a parameter's.
+    fn array(&mut self, array: ArrayId) -> Id {
+        if let Some(known) = self.arrays[array.0] {
+            return known;
+        }
+        let ty = self.kernel.arrays[array.0].ty;
+        let element = self.module.value_type(ty);
+        let id = match self.space(array) {
+            Space::Shared(len) => self.shared_array(ty, *len),
+            Space::Local(len) => {
+                let ty = self.module.array_type(element, *len);
+                self.variable(ty, None)
+            }
+            Space::Constant(table) => {
+                let table = if table.is_empty() { &[0][..] } else { table };
+                let values =
+                    Vec::from_iter(table.iter().map(|bits| self.module.constant(ty, *bits)));
+                let ty = self.module.array_type(element, values.len());
+                let initial = self.module.declare_constant(Op::ConstantComposite, ty, &values);
+                let id = self.module.global(StorageClass::Private, ty, Some(initial));
+                self.module.decorate(id, Decoration::NonWritable, &[]);
+                id
+            }
+            Space::Input | Space::Output | Space::SharedSlice => {
+                self.module.refuse("a slice with no parameter")
+            }
+        };
+        *self.arrays[array.0].insert(id)
+    }
+
+    fn place(&mut self, Cell { array, index, .. }: &Cell) -> Place {
+        let ty = if self.is_buffer(*array) { U64 } else { U32 };
+        let mut index = self.value_as(index, ty);
+        if let Some(zero) = self.varying_zero.filter(|_| !self.is_own(*array)) {
+            let zero = self.cast(zero, U32, ty);
+            index = self.op(Op::IAdd, ty, &[index, zero]);
+        }
+        let position = if self.is_buffer(*array) {
+            let start = self.array(*array);
+            let size = self.kernel.arrays[array.0].ty.size();
+            let offset = self.with_constant(Op::IMul, U64, index, size as u64);
+            self.op(Op::IAdd, U64, &[start, offset])
+        } else {
+            index
+        };
+        Place { array: *array, position }
+    }
+
+    /// The place that is this many scalars further on.
+    fn beside(&mut self, place @ Place { array, position }: Place, scalars: usize) -> Place {
+        let (ty, distance) = match self.is_buffer(array) {
+            _ if scalars == 0 => return place,
+            true => (U64, scalars * self.kernel.arrays[array.0].ty.size()),
+            false => (U32, scalars),
+        };
+        Place { array, position: self.with_constant(Op::IAdd, ty, position, distance as u64) }
+    }
+
+    /// In Vulkan's memory model, barriers and fences order only the accesses that ask for it.
+    fn sharing(&self) -> MemoryAccess {
+        let is_ordered = self.kernel.is_converged || self.kernel.uses_fence;
+        match is_ordered && self.module.target.features.has_memory_model {
+            true => MemoryAccess::NON_PRIVATE_POINTER,
+            false => MemoryAccess::NONE,
+        }
+    }
+
+    /// A pointer to a value of the module's type `ty`, at a device address that is a multiple of `align`.
+    pub(super) fn at_address(
+        &mut self,
+        address: Id,
+        ty: Id,
+        align: usize,
+        is_input: bool,
+    ) -> Pointer {
+        let class = StorageClass::PhysicalStorageBuffer;
+        let block = self.module.block_type(&[ty], is_input);
+        let [outer, inner] = [block, ty].map(|it| self.module.pointer_type(class, it));
+        let (whole, first) =
+            (self.typed(Op::ConvertUToPtr, outer, &[address]), self.module.word(0));
+        let sharing = if is_input { MemoryAccess::NONE } else { self.sharing() };
+        let access = vec![(MemoryAccess::ALIGNED | sharing).bits(), align as u32];
+        Pointer { id: self.typed(Op::AccessChain, inner, &[whole, first]), access }
+    }
+
+    /// A pointer to an element of the module's type `ty`, in an array that is a variable.
+    pub(super) fn in_variable(
+        &mut self,
+        class: StorageClass,
+        array: Id,
+        ty: Id,
+        index: Id,
+    ) -> Pointer {
+        let pointer = self.module.pointer_type(class, ty);
+        let sharing =
+            if class == StorageClass::Workgroup { self.sharing() } else { MemoryAccess::NONE };
+        Pointer {
+            id: self.typed(Op::AccessChain, pointer, &[array, index]),
+            access: vec![sharing.bits()],
+        }
+    }
+
+    /// A pointer to one scalar, as the module's type `ty`.
+    fn pointer(&mut self, Place { array, position }: Place, ty: Id) -> Pointer {
+        let class = match self.space(array) {
+            space @ (Space::Input | Space::Output) => {
+                let size = self.kernel.arrays[array.0].ty.size();
+                match size {
+                    1 => self.module.require(Capability::StorageBuffer8BitAccess),
+                    2 => self.module.require(Capability::StorageBuffer16BitAccess),
+                    _ => {}
+                }
+                return self.at_address(position, ty, size, *space == Space::Input);
+            }
+            Space::Shared(_) | Space::SharedSlice => StorageClass::Workgroup,
+            Space::Local(_) => StorageClass::Function,
+            Space::Constant(_) => StorageClass::Private,
+        };
+        let variable = self.array(array);
+        self.in_variable(class, variable, ty, position)
+    }
+
+    pub(super) fn load_from(&mut self, pointer: &Pointer, ty: Id) -> Id {
+        self.typed(Op::Load, ty, &[&[pointer.id], &*pointer.access].concat())
+    }
+
+    pub(super) fn store_to(&mut self, pointer: &Pointer, value: Id) {
+        self.code.push(Op::Store, &[&[pointer.id, value], &pointer.access]);
+    }
+
+    /// The module's type of an array's elements.
+    fn element_type(&mut self, array: ArrayId) -> Id {
+        let ty = self.kernel.arrays[array.0].ty;
+        if self.is_own(array) {
+            self.module.value_type(ty)
+        } else {
+            self.module.integer_type(ty.width())
+        }
+    }
+
+    fn load_scalar(&mut self, place: Place) -> Id {
+        let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
+        let pointer = self.pointer(place, element);
+        let stored = self.load_from(&pointer, element);
+        if self.is_own(place.array) {
+            return stored;
+        }
+        let bits = if ty.size() < 4 { self.op(Op::UConvert, U32, &[stored]) } else { stored };
+        self.with_bits(bits, ty)
+    }
+
+    fn store_scalar(&mut self, place: Place, mut value: Id) {
+        let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
+        if !self.is_own(place.array) {
+            let bits = self.bits_of(value, ty);
+            value = if ty.size() < 4 { self.typed(Op::UConvert, element, &[bits]) } else { bits };
+        }
+        let pointer = self.pointer(place, element);
+        self.store_to(&pointer, value);
+    }
+
+    pub(super) fn load(&mut self, cell: &Cell) -> Id {
+        let place = self.place(cell);
+        self.load_scalar(place)
+    }
+
+    /// Calls `access` with a pointer to the words of `len` scalars and with their number, for where those can be moved
+    /// at once, and with `None` for where they cannot.
+    fn widely(
+        &mut self,
+        place: Place,
+        len: usize,
+        alignment: Option<Alignment>,
+        mut access: impl FnMut(&mut Self, Option<(Pointer, usize)>),
+    ) {
+        let size = len * self.kernel.arrays[place.array.0].ty.size();
+        let mut arm = |body: &mut Self, is_wide: bool| {
+            let pointer = is_wide.then(|| {
+                let (ty, is_input) =
+                    (body.module.words_type(size / 4), *body.space(place.array) == Space::Input);
+                (body.at_address(place.position, ty, size, is_input), size / 4)
+            });
+            access(body, pointer);
+        };
+        match alignment.filter(|_| size >= 4 && self.is_buffer(place.array)) {
+            Some(Alignment::Unknown) => {
+                let excess =
+                    self.with_constant(Op::BitwiseAnd, U64, place.position, size as u64 - 1);
+                let is_aligned = self.compare(Op::IEqual, U64, excess, 0);
+                self.branch(is_aligned, &mut arm);
+            }
+            alignment => arm(self, alignment.is_some()),
+        }
+    }
+
+    pub(super) fn load_vector(&mut self, vars: &[VarId], cell: &Cell, alignment: Alignment) {
+        let (place, ty) = (self.place(cell), self.kernel.arrays[cell.array.0].ty);
+        self.widely(place, vars.len(), Some(alignment), |body, wide| {
+            let words = wide.map(|(pointer, count)| {
+                let vector = body.module.words_type(count);
+                let all = body.load_from(&pointer, vector);
+                let word = |i: u32| {
+                    if count == 1 { all } else { body.op(Op::CompositeExtract, U32, &[all, i]) }
+                };
+                Vec::from_iter((0..count as u32).map(word))
+            });
+            for (i, var) in vars.iter().enumerate() {
+                let value = if let Some(words) = &words {
+                    body.extract(words, i * ty.size(), ty)
+                } else {
+                    let place = body.beside(place, i);
+                    body.load_scalar(place)
+                };
+                body.assign(*var, value);
+            }
+        });
+    }
+
+    /// With no alignment, the values are stored one by one.
+    pub(super) fn store_vector(
+        &mut self,
+        cell: &Cell,
+        values: &[Expr],
+        alignment: Option<Alignment>,
+    ) {
+        let (values, place) = (self.values(values), self.place(cell));
+        self.widely(place, values.len(), alignment, |body, wide| {
+            if let Some((pointer, count)) = wide {
+                let words = body.packed(&values, body.kernel.arrays[cell.array.0].ty);
+                let vector = body.module.words_type(count);
+                let all = if count == 1 {
+                    words[0]
+                } else {
+                    body.typed(Op::CompositeConstruct, vector, &words)
+                };
+                return body.store_to(&pointer, all);
+            }
+            for (i, value) in values.iter().enumerate() {
+                let place = body.beside(place, i);
+                body.store_scalar(place, *value);
+            }
+        });
+    }
+
+    /// The scope that covers all groups. Vulkan's memory model has one that needs no further feature.
+    pub(super) fn whole_launch(&self) -> Scope {
+        if self.module.target.features.has_memory_model {
+            Scope::QueueFamily
+        } else {
+            Scope::Device
+        }
+    }
+
+    /// An atomic instruction that orders nothing, and gives a value of type `ty`.
+    pub(super) fn relaxed(
+        &mut self,
+        op: Op,
+        ty: ScalarType,
+        pointer: Id,
+        scope: Scope,
+        operands: &[Id],
+    ) -> Id {
+        if ty == U64 {
+            self.module.require(Capability::Int64Atomics);
+        }
+        let (scope, relaxed) = (self.module.word(scope as u32), self.module.word(0));
+        let semantics = &[relaxed; 2][..1 + usize::from(op == Op::AtomicCompareExchange)];
+        self.op(op, ty, &[&[pointer, scope], semantics, operands].concat())
+    }
+
+    pub(super) fn atomic(&mut self, op: AtomicOp, cell: &Cell, operands: &[Expr]) -> Id {
+        let (ty, operands, place) =
+            (self.kernel.arrays[cell.array.0].ty, self.values(operands), self.place(cell));
+        let is_buffer = self.is_buffer(cell.array);
+        let scope = if is_buffer { self.whole_launch() } else { Scope::Workgroup };
+        let adds_natively = is_buffer && self.module.target.features.adds_atomically[ty.size() / 8];
+        let by_sign = |signed: Op, unsigned: Op| if ty.is_signed() { signed } else { unsigned };
+        let instruction = match op {
+            AtomicOp::Load => Op::AtomicLoad,
+            AtomicOp::Swap => Op::AtomicExchange,
+            AtomicOp::CompareExchange => Op::AtomicCompareExchange,
+            AtomicOp::Update(BinaryOp::Add) if ty.is_float() && adds_natively => {
+                self.module.require_extension("SPV_EXT_shader_atomic_float_add");
+                self.module.require(
+                    [Capability::AtomicFloat32AddEXT, Capability::AtomicFloat64AddEXT]
+                        [ty.size() / 8],
+                );
+                let float = self.module.value_type(ty);
+                let pointer = self.pointer(place, float).id;
+                return self.relaxed(Op::AtomicFAddEXT, ty, pointer, scope, &operands);
+            }
+            AtomicOp::Update(update) if ty.is_float() => {
+                return self.update_float(update, place, scope, operands[0]);
+            }
+            AtomicOp::Update(BinaryOp::Min) => by_sign(Op::AtomicSMin, Op::AtomicUMin),
+            AtomicOp::Update(BinaryOp::Max) => by_sign(Op::AtomicSMax, Op::AtomicUMax),
+            AtomicOp::Update(BinaryOp::BitAnd) => Op::AtomicAnd,
+            AtomicOp::Update(BinaryOp::BitOr) => Op::AtomicOr,
+            AtomicOp::Update(BinaryOp::BitXor) => Op::AtomicXor,
+            AtomicOp::Update(_) => Op::AtomicIAdd,
+        };
+        // An exchange takes the new value before the expected one.
+        let bits = Vec::from_iter(operands.into_iter().rev().map(|it| self.bits_of(it, ty)));
+        let element = self.element_type(cell.array);
+        let pointer = self.pointer(place, element).id;
+        let found = self.relaxed(instruction, ty.unsigned(), pointer, scope, &bits);
+        self.with_bits(found, ty)
+    }
+
+    /// Exchanges bits until no other item has come between.
+    fn update_float(&mut self, update: BinaryOp, place: Place, scope: Scope, operand: Id) -> Id {
+        let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
+        let (word, pointer) = (ty.unsigned(), self.pointer(place, element).id);
+        let (seen, label) = (self.scalar_variable(word), Label(self.end_label().0 + 1));
+        let first = self.relaxed(Op::AtomicLoad, word, pointer, scope, &[]);
+        self.store(seen, first);
+        self.repeat(label, Unroll::By(1), &mut |body| {
+            let expected = body.op(Op::Load, word, &[seen]);
+            let old = body.with_bits(expected, ty);
+            let new = body.on_float_values(update, ty, [old, operand]);
+            let new = body.bits_of(new, ty);
+            let found =
+                body.relaxed(Op::AtomicCompareExchange, word, pointer, scope, &[new, expected]);
+            body.store(seen, found);
+            let has_worked = body.op(Op::IEqual, ScalarType::Bool, &[found, expected]);
+            body.when(has_worked, |body| body.go(Jump::Past(label)));
+        });
+        let found = self.op(Op::Load, word, &[seen]);
+        self.with_bits(found, ty)
+    }
+
+    /// What makes an item's earlier writes, to buffers and to shared memory, visible to later reads.
+    fn publishing(&mut self) -> Id {
+        use MemorySemantics as S;
+        let mut semantics = S::ACQUIRE_RELEASE | S::UNIFORM_MEMORY | S::WORKGROUP_MEMORY;
+        if self.module.target.features.has_memory_model {
+            semantics |= S::MAKE_AVAILABLE | S::MAKE_VISIBLE;
+        }
+        self.module.word(semantics.bits())
+    }
+
+    pub(super) fn barrier(&mut self, scope: Scope) {
+        let (scope, semantics) = (self.module.word(scope as u32), self.publishing());
+        self.code.push(Op::ControlBarrier, &[&[scope, scope, semantics]]);
+    }
+
+    pub(super) fn fence(&mut self) {
+        let (scope, semantics) = (self.module.word(self.whole_launch() as u32), self.publishing());
+        self.code.push(Op::MemoryBarrier, &[&[scope, semantics]]);
+    }
+}

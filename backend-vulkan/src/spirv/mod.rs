@@ -1,0 +1,46 @@
+//! Translates a kernel's IR to SPIR-V 1.5.
+//!
+//! Buffers are device addresses among the [parameters](crate::parameters), so there are no descriptors. Every group is
+//! one row of invocations, from whose index the items' positions are computed: drivers fill subgroups in that order.
+
+mod arithmetic;
+mod body;
+mod calls;
+mod control;
+mod conversions;
+mod entry;
+mod memory;
+mod module;
+mod subgroup;
+
+use anabranch_ir::{Kernel, ScalarType};
+
+use crate::features::Features;
+use module::Module;
+
+/// The name of every entry point.
+pub(crate) const ENTRY: &std::ffi::CStr = c"main";
+
+/// What a module depends on besides its kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub(crate) features: &'a Features,
+    /// Whether the device's `Fma` rounds once for a type.
+    pub(crate) fuses: &'a dyn Fn(ScalarType) -> bool,
+    pub(crate) shape: &'a Shape,
+}
+
+/// What SPIR-V has to know about a launch in advance.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub(crate) group_size: [u32; 3],
+    /// The bytes for each slice of shared memory.
+    pub(crate) shared_slices: smallvec::SmallVec<[usize; 2]>,
+}
+
+/// A kernel that has been converged if it is collective, as the words of a module; or what it has that cannot be said.
+pub(crate) fn translate(kernel: &Kernel, target: Target<'_>) -> Result<Vec<u32>, &'static str> {
+    let mut module = Module::new(target);
+    let entry = entry::define(&mut module, kernel);
+    module.finish(entry)
+}

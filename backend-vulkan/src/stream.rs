@@ -1,0 +1,168 @@
+//! A stream is a timeline semaphore. Each operation is a submission that waits for the last value and signals the next.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use anabranch_core::backend::{
+    DriverError, DriverResult, FAULT_SLOTS, KernelFault, NativeEvent, Op, Signal, Stream, exit,
+    take_host_faults,
+};
+use ash::vk;
+use smallvec::SmallVec;
+
+use crate::barriers::Barrier;
+use crate::command::{Command, FaultSlots};
+use crate::context::{CommandPool, Context};
+use crate::graph::Graph;
+use crate::queues::{Engine, Queue};
+use crate::timeline::{Event, Point, Query};
+
+/// A smaller copy to or from the host stays on its stream's queue: changing queues would take longer than the copy.
+const MIN_TRANSFER_BYTES: usize = 64 << 10;
+
+/// A stream's command buffers for one engine.
+struct Buffers {
+    pool: CommandPool,
+    /// Each with its command, and the value at which that has completed. The oldest is first.
+    used: VecDeque<(u64, vk::CommandBuffer, Command)>,
+}
+
+pub(crate) struct VulkanStream {
+    context: &'static Context,
+    /// The end of its latest operation.
+    end: Point,
+    /// A value that the timeline is known to have reached.
+    reached: u64,
+    queue: Option<&'static Queue>,
+    /// By engine, once that has been used.
+    buffers: [Option<Buffers>; 2],
+    faults: FaultSlots,
+}
+
+impl VulkanStream {
+    pub(crate) fn new(context: &'static Context) -> DriverResult<Self> {
+        let (faults, end) =
+            (FaultSlots::new(context, FAULT_SLOTS)?, Point::start(&context.device)?);
+        Ok(Self { context, end, reached: 0, queue: None, buffers: Default::default(), faults })
+    }
+
+    /// Blocks until all its operations have completed.
+    pub(crate) fn finish(&self) -> DriverResult<()> {
+        self.end.wait(&self.context.device)
+    }
+
+    /// A buffer with `command` in it, which is not used again before the next operation has completed.
+    ///
+    /// # Safety
+    /// The engine can run the command, whose memory is live.
+    unsafe fn record(
+        &mut self,
+        engine: Engine,
+        command: Command,
+    ) -> DriverResult<vk::CommandBuffer> {
+        let context = self.context;
+        let Buffers { pool, used } = match &mut self.buffers[engine as usize] {
+            Some(known) => known,
+            unused => unused.insert(Buffers {
+                pool: CommandPool::new(context, engine)?,
+                used: VecDeque::new(),
+            }),
+        };
+        if used.front().is_some_and(|(end, ..)| *end > self.reached) {
+            self.reached = self.end.progress(&context.device)?;
+        }
+        let idle = used.pop_front_if(|(end, ..)| *end <= self.reached);
+        let buffer = idle.map_or_else(|| pool.allocate(), |(_, buffer, _)| Ok(buffer))?;
+        // SAFETY: the buffer is the pool's and idle; the caller vouches for the command.
+        let recorded = unsafe {
+            pool.record(buffer, || {
+                command.record(context, buffer);
+                Barrier::for_host([&command]).into_iter().for_each(|it| it.record(context, buffer));
+            })
+        };
+        used.push_back((self.end.value + 1, buffer, command));
+        recorded.map(|()| buffer)
+    }
+
+    /// Submits an operation. A timestamp is written to `query`.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    pub(crate) unsafe fn run(
+        &mut self,
+        op: Op<'_>,
+        query: Option<Query>,
+        waits: &[NativeEvent],
+    ) -> DriverResult<()> {
+        let Context { device, queues, .. } = self.context;
+        let queue = queues.choose(device, engine_for(op), self.queue, self.end);
+        // SAFETY: passed on to the caller. The queue is of the engine that the operation needs, and its buffer is kept
+        // until the next value.
+        unsafe {
+            let buffer = match (op, query) {
+                (Op::Nothing, _) => None,
+                (Op::Graph(graph), _) => Some(Graph::recorded(graph)?),
+                (_, Some(_)) if queues.families[queue.engine as usize].timestamp_bits == 0 => {
+                    return Err(DriverError::new(
+                        "vkCmdWriteTimestamp",
+                        0,
+                        "this driver takes no times",
+                    ));
+                }
+                (_, Some(query)) => Some(self.record(queue.engine, Command::timestamp(query))?),
+                _ => {
+                    Some(self.record(queue.engine, Command::new(self.context, op, &self.faults)?)?)
+                }
+            };
+            let mut points = SmallVec::<[Point; 4]>::from_slice(&[self.end]);
+            for Event { point, .. } in waits.iter().map(|wait| Event::of(*wait)) {
+                match points.iter_mut().find(|known| known.semaphore == point.semaphore) {
+                    Some(known) => known.value = known.value.max(point.value),
+                    None => points.push(*point),
+                }
+            }
+            let end = Point { value: self.end.value + 1, ..self.end };
+            queue.submit(device, buffer.as_slice(), &points, end)?;
+            (self.end, self.queue) = (end, Some(queue));
+        }
+        Ok(())
+    }
+}
+
+/// The engine that an operation needs or is best on, unless any will do.
+fn engine_for(op: Op<'_>) -> Option<Engine> {
+    let for_transfer = |bytes: usize| (bytes >= MIN_TRANSFER_BYTES).then_some(Engine::Transfer);
+    match op {
+        Op::Nothing | Op::Timestamp => None,
+        Op::Upload { size, .. } | Op::Download { size, .. } => for_transfer(size),
+        Op::UploadRows { rows, .. } | Op::DownloadRows { rows, .. } => {
+            for_transfer(rows.width * rows.count)
+        }
+        _ => Some(Engine::Compute),
+    }
+}
+
+impl Stream for VulkanStream {
+    unsafe fn submit(
+        &mut self,
+        op: Op<'_>,
+        waits: &[NativeEvent],
+        signal: Signal,
+    ) -> DriverResult<Option<NativeEvent>> {
+        let _call = exit::enter_driver();
+        let Context { device, queries, .. } = self.context;
+        let query = matches!(op, Op::Timestamp).then(|| queries.take(device)).transpose()?;
+        if !matches!((op, waits), (Op::Nothing, [])) {
+            // SAFETY: passed on to the caller.
+            unsafe { self.run(op, query, waits) }.inspect_err(|_| queries.give_back(query))?;
+        }
+        Ok((signal != Signal::Nobody).then(|| Event { point: self.end, query }.into_native()))
+    }
+
+    fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
+        // SAFETY: the core asks only for slots that are idle, of which there are as many as it says.
+        Ok(unsafe {
+            take_host_faults(self.faults.on_host(), slots.start..slots.end.min(FAULT_SLOTS))
+        })
+    }
+}
