@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anabranch_core::backend::{Arg, Grid, KernelFault};
 use anabranch_ir::{AtomicOp, FaultReport, Kernel, Stmt};
 
-use crate::engine::{self, Code, Isa, Runner};
-use crate::grid::{group_count, group_id, regrouped};
+use crate::engine::{self, BLOCK, Code, Isa, Runner};
+use crate::grid::{group_count, group_id, item_count, regrouped};
 use crate::interpreter::Group;
 use crate::pool;
 
@@ -107,13 +107,11 @@ struct SharedLaunch {
 
 impl SharedLaunch {
     fn new(mut launch: Launch, code: &'static Code) -> Arc<Self> {
-        let (items, threads) = (
-            launch.grid.items.iter().fold(1u64, |all, it| all.saturating_mul(*it)),
-            launch.program.threads,
-        );
+        let (items, threads) = (item_count(&launch.grid), launch.program.threads);
         let width =
             code.max_width().map(|most| most.min(items as usize / (PARTS_PER_THREAD * threads)));
-        launch.grid = width.and_then(|width| regrouped(&launch.grid, width)).unwrap_or(launch.grid);
+        launch.grid =
+            width.and_then(|width| regrouped(&launch.grid, width, BLOCK)).unwrap_or(launch.grid);
         let (end, (next, fault, has_panicked)) =
             (group_count(&launch.grid).into(), Default::default());
         Arc::new(Self { launch, code, is_open: RwLock::new(true), next, end, fault, has_panicked })

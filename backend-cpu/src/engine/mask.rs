@@ -11,7 +11,7 @@ use crate::memory::HostWord;
 pub(super) type LaneBits = u16;
 
 /// The number of lanes in a block, and the most blocks in a group.
-pub(super) const BLOCK: usize = LaneBits::BITS as usize;
+pub(crate) const BLOCK: usize = LaneBits::BITS as usize;
 pub(super) const BLOCKS: usize = MAX_GROUP_SIZE / BLOCK;
 
 pub(super) type Block<T> = [T; BLOCK];

@@ -28,4 +28,5 @@ mod subgroups;
 pub(crate) use code::Code;
 pub(crate) use compile::compile;
 pub(crate) use isa::Isa;
+pub(crate) use mask::BLOCK;
 pub(crate) use runner::Runner;

@@ -12,7 +12,7 @@ use super::mask::{BLOCK, Mask, map, spread};
 use super::patterns::Patterns;
 use super::registers::{Register, Registers, Value};
 use super::step::Step;
-use crate::grid::extent_of;
+use crate::grid::{extent_of, item_count};
 use crate::memory::Memory;
 
 /// The most sums that a thread keeps to itself, which fit its cache.
@@ -63,10 +63,7 @@ impl<'a> Runner<'a> {
             registers.set(register, Value::uniform(bits));
         }
         for (&register, arg) in code.kernel().parameters.iter().zip(args) {
-            let (Arg::Scalar { bits, .. }
-            | Arg::Buffer { len: bits, .. }
-            | Arg::Shared { len: bits, .. }) = *arg;
-            registers.set(register, Value::uniform(bits));
+            registers.set(register, Value::uniform(arg.value()));
         }
         let local_ids =
             [0, 1, 2].map(|axis| patterns.position(size[..axis].iter().product(), size[axis]));
@@ -86,8 +83,7 @@ impl<'a> Runner<'a> {
         // SAFETY: passed on to the caller.
         unsafe { memory.supply(&code.arrays, params, args) };
         // Zeroing and adding up an array must cost less than the launch's additions.
-        let share =
-            grid.items.iter().fold(1u64, |all, it| all.saturating_mul(*it)) / threads as u64;
+        let share = item_count(&grid) / threads as u64;
         for &array in &code.sums {
             memory.sum_apart(array, MAX_OWN_SUMS.min(share as usize));
         }

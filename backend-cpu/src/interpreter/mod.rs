@@ -65,10 +65,7 @@ impl<'a> Group<'a> {
     pub(crate) unsafe fn supply(&mut self, args: &[Arg]) {
         let kernel = self.kernel;
         for (var, arg) in kernel.inputs().zip(args) {
-            let (Arg::Scalar { bits, .. }
-            | Arg::Buffer { len: bits, .. }
-            | Arg::Shared { len: bits, .. }) = *arg;
-            self.vars[var.0] = vec![kernel.vars[var.0].ty.wrap(bits)];
+            self.vars[var.0] = vec![kernel.vars[var.0].ty.wrap(arg.value())];
         }
         // SAFETY: passed on to the caller.
         unsafe { self.memory.supply(&kernel.arrays, &kernel.params, args) };

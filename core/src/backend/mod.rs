@@ -137,6 +137,17 @@ pub enum Arg {
     Shared { len: u64, size: usize },
 }
 
+impl Arg {
+    /// What the kernel's variable for it holds: a scalar's bits, or a slice's length.
+    #[inline]
+    pub fn value(self) -> u64 {
+        let (Self::Scalar { bits: value, .. }
+        | Self::Buffer { len: value, .. }
+        | Self::Shared { len: value, .. }) = self;
+        value
+    }
+}
+
 /// How the items of a launch are laid out, along x, y and z.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
