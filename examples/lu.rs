@@ -17,7 +17,7 @@ const BLOCK: usize = 32;
 /// Factors a matrix into L and U, without pivoting, and checks the result.
 #[derive(Parser)]
 struct Arguments {
-    /// cuda:N, hip:N, opencl:N or cpu:N, once for each device [default: the best device, and the next]
+    /// cuda:N, hip:N, opencl:N, vulkan:N or cpu:N, once for each device [default: the best device, and the next]
     #[arg(long, value_name = "SPEC")]
     device: Vec<String>,
     /// The number of rows, and of columns

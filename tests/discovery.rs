@@ -46,7 +46,7 @@ fn unknown_device_is_named() {
             "{error}"
         );
     }
-    for spec in ["cpu:2", "cuda:999", "opencl:999", "hip:999"] {
+    for spec in ["cpu:2", "cuda:999", "opencl:999", "hip:999", "vulkan:999"] {
         let error = Device::open(spec).unwrap_err();
         assert!(
             matches!(error, Error::NoDevice { .. }) && error.to_string().contains(spec),

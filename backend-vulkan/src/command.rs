@@ -23,7 +23,7 @@ enum Work {
         pipeline: vk::Pipeline,
         groups: [u32; 3],
         pushed: Words,
-        _unpushed: Option<Buffer>,
+        _unpushed: Option<Box<Buffer>>,
     },
     /// Whole words are filled, and the bytes around those are copied.
     Fill {
@@ -95,7 +95,7 @@ impl Command {
                     (parameters::words(args, grid, faults.address(slot.unwrap_or(0))), None);
                 if !parameters::are_pushed(pushed.len(), &context.features) {
                     let address = unpushed
-                        .insert(context.memory.holding(bytemuck::cast_slice(&pushed))?)
+                        .insert(Box::new(context.memory.holding(bytemuck::cast_slice(&pushed))?))
                         .address;
                     pushed = Words::from_slice(&[address as u32, (address >> 32) as u32]);
                 }

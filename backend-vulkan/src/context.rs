@@ -3,7 +3,8 @@
 use anabranch_core::backend::{DriverError, DriverResult, exit};
 use ash::{Device, vk};
 
-use crate::features::{Adapter, Features};
+use crate::adapter::Adapter;
+use crate::features::Features;
 use crate::library::failed;
 use crate::memory::{Buffer, Memory};
 use crate::parameters;

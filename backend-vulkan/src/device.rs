@@ -9,8 +9,8 @@ use anabranch_core::backend::{
 use anabranch_ir::{Kernel, ScalarType};
 use parking_lot::Mutex;
 
+use crate::adapter::Adapter;
 use crate::context::Context;
-use crate::features::Adapter;
 use crate::fusion::fuses;
 use crate::graph::Graph;
 use crate::program::{Fuses, Program};

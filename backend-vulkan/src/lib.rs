@@ -11,11 +11,12 @@
 //! | `command` | One operation, and how it is recorded. |
 //! | `program`, `spirv`, `routines`, `parameters` | Kernels: their pipelines, their code, and their arguments. |
 //! | `context`, `queues`, `memory`, `timeline` | An open device, and what it owns. |
-//! | `features`, `library` | What a device offers; the loader. |
+//! | `adapter`, `features`, `library` | What a device offers; the loader. |
 
 // The macros' output starts its paths with this name.
 extern crate anabranch_lang as anabranch;
 
+mod adapter;
 mod barriers;
 mod command;
 mod context;
@@ -35,8 +36,8 @@ mod timeline;
 
 use anabranch_core::backend::{Discovery, Driver};
 
+use adapter::Adapter;
 use device::VulkanDevice;
-use features::Adapter;
 
 /// The devices of every driver: discrete GPUs, then other GPUs, then software devices, then those that are left out.
 pub fn discover() -> Discovery {

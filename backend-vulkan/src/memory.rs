@@ -15,7 +15,7 @@ use gpu_allocator::vulkan::{
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 use parking_lot::{Mutex, RwLock};
 
-use crate::features::Adapter;
+use crate::adapter::Adapter;
 use crate::library::failed;
 
 /// The first allocations from the driver have the one size, and later ones grow to the other.

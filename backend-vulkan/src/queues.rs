@@ -2,11 +2,15 @@
 //!
 //! A wait holds up all that follows it in its queue, so a stream that is idle moves to a queue that is.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use anabranch_core::backend::DriverResult;
 use ash::{Device, vk};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
-use crate::features::Adapter;
+use crate::adapter::Adapter;
 use crate::library::failed;
 use crate::timeline::Point;
 
@@ -83,7 +87,7 @@ impl Queue {
         waits: &[Point],
         end: Point,
     ) -> DriverResult<()> {
-        type List<T> = smallvec::SmallVec<[T; 4]>;
+        type List<T> = SmallVec<[T; 4]>;
         let (semaphores, values): (List<_>, List<_>) =
             waits.iter().map(|it| (it.semaphore, it.value)).unzip();
         let stages = List::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, waits.len());
@@ -110,7 +114,8 @@ pub(crate) struct Queues {
     /// By engine.
     pub(crate) families: Vec<Family>,
     all: Vec<Queue>,
-    turn: std::sync::atomic::AtomicUsize,
+    /// Where the search for an idle queue starts.
+    turn: AtomicUsize,
 }
 
 impl Queues {
@@ -152,7 +157,7 @@ impl Queues {
                 && queue.latest.lock().is_some_and(|it| it.semaphore == end.semaphore)
         };
         previous.filter(is_own).unwrap_or_else(|| {
-            let turn = self.turn.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            let turn = self.turn.fetch_add(1, Relaxed);
             let in_turn = |step: usize| &self.all[first + (turn + step) % count];
             (0..count)
                 .map(in_turn)

@@ -154,6 +154,19 @@ pub(crate) fn inferred(device: &Device, raw: &impl Raw) -> Result<Figures> {
         .checked([ours.has_merged(2 * frames), baseline.has_merged(2 * frames)])
 }
 
+/// The baseline is the same program, with as many rounds in each kernel, on the same GPU through another backend.
+pub(crate) fn against_twin(device: &Device, twin: &Device) -> Result<Figures> {
+    let theirs = Ours::new(twin, SHORT)?;
+    let ours = Ours { rounds: theirs.rounds, ..Ours::new(device, SHORT)? };
+    let round = |it: &Ours| -> Result {
+        (0..FRAMES).try_for_each(|_| it.frame(&it.queue))?;
+        Ok(it.queue.finish()?)
+    };
+    race(&mut || round(&ours), &mut || round(&theirs))?
+        .per(FRAMES)
+        .checked([&ours, &theirs].map(|it| it.has_merged(FRAMES)))
+}
+
 /// The host waits after each frame.
 pub(crate) fn with_waits(device: &Device, raw: &impl Raw) -> Result<Figures> {
     let (ours, frames) = (Ours::new(device, SHORT)?, scaled(device, FRAMES));

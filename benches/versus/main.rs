@@ -95,13 +95,12 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             let opencl = &OpenCl::open(device)?;
             against(table, device, opencl)?;
             table.row("independent", || cameras::independent(device, opencl))?;
+            against_cuda(table, device)?;
+        }
+        "vulkan" => {
+            against_cuda(table, device)?;
             if let Some(twin) = &same_gpu_in("cuda", device) {
-                for (name, case) in library::ROWS {
-                    table.row(name, || library::against_twin(device, twin, &case()))?;
-                }
-                for (name, setup, _) in ordinary::ROWS {
-                    table.row(name, || ordinary::against_twin(device, twin, setup))?;
-                }
+                table.row("cameras", || cameras::against_twin(device, twin))?;
             }
         }
         _ => {}
@@ -140,6 +139,18 @@ fn against(table: &mut Table, device: &Device, raw: &impl Raw) -> Result {
     table.row("nbody", || kernels::nbody(device, raw))?;
     table.row("allocate", || startup::allocate(device, raw))?;
     table.row("warm_start", || startup::warm_start(device, raw))
+}
+
+/// The rows whose baseline is the same kernels on the same GPU, through `cuda`.
+fn against_cuda(table: &mut Table, device: &Device) -> Result {
+    let Some(twin) = &same_gpu_in("cuda", device) else { return Ok(()) };
+    for (name, case) in library::ROWS {
+        table.row(name, || library::against_twin(device, twin, &case()))?;
+    }
+    for (name, setup, _) in ordinary::ROWS {
+        table.row(name, || ordinary::against_twin(device, twin, setup))?;
+    }
+    Ok(())
 }
 
 fn same_gpu_in(backend: &str, gpu: &Device) -> Option<Device> {

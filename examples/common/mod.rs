@@ -11,7 +11,7 @@ pub(crate) const LANES: usize = 32;
 
 #[derive(clap::Args)]
 pub(crate) struct Choice {
-    /// cuda:N, hip:N, opencl:N or cpu:N [default: the best device]
+    /// cuda:N, hip:N, opencl:N, vulkan:N or cpu:N [default: the best device]
     #[arg(long, value_name = "SPEC")]
     device: Option<String>,
 }

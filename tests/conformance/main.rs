@@ -57,7 +57,6 @@ mod relay;
 mod replays;
 mod risks;
 mod roaming;
-mod routines;
 mod runner;
 mod shuffled;
 mod simulated;
@@ -71,6 +70,7 @@ mod tracing;
 mod transfers;
 mod view_kernels;
 mod views;
+mod vulkan;
 
 use std::process::ExitCode;
 

@@ -69,7 +69,8 @@ const KERNELS: Topics = &[
 const GPUS: Topics = &[("kernels::bundles", bundles::CASES), ("large", large::CASES)];
 
 /// The topics about what only Vulkan does.
-const VULKAN: Topics = &[("kernels::routines", routines::CASES)];
+const VULKAN: Topics =
+    &[("kernels::limits", vulkan::CASES), ("kernels::routines", vulkan::routines::CASES)];
 
 /// The topics that no device makes a difference to.
 const ONCE: Topics = &[("page", page::CASES), ("growth", growth::CASES)];

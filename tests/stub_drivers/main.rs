@@ -4,6 +4,7 @@ mod cuda;
 mod hip;
 mod opencl;
 mod stubs;
+mod vulkan;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ type Case = (&'static str, fn(&Stubs));
 
 fn main() -> ExitCode {
     if let Ok(part) = std::env::var(PART) {
-        let topics = [cuda::play, hip::play, opencl::play];
+        let topics = [cuda::play, hip::play, opencl::play, vulkan::play];
         let printed = topics.iter().find_map(|play| play(&part)).unwrap_or_else(|| open(&part));
         let has_cpu = Device::all().contains(&Device::open("cpu").unwrap());
         println!("{printed}; the CPU is there: {has_cpu}");
@@ -34,7 +35,7 @@ fn main() -> ExitCode {
         Trial::test(format!("{name}{reason}"), move || Ok(Stubs::new().map(|it| case(&it))?))
             .with_ignored_flag(unsuitable)
     };
-    let cases = [cuda::CASES, hip::CASES, opencl::CASES].concat();
+    let cases = [cuda::CASES, hip::CASES, opencl::CASES, vulkan::CASES].concat();
     libtest_mimic::run(&Arguments::from_args(), cases.into_iter().map(trial).collect()).exit_code()
 }
 

@@ -4,6 +4,7 @@
 //! one row of invocations, from whose index the items' positions are computed: drivers fill subgroups in that order.
 
 mod arithmetic;
+mod atomics;
 mod body;
 mod calls;
 mod control;
