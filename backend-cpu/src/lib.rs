@@ -117,7 +117,7 @@ unsafe impl Driver for Cpu {
                 Capability::DeviceFence,
                 Capability::ConcurrentSlices,
                 Capability::Checker,
-                Capability::NarrowMemory,
+                Capability::NarrowBuffers,
                 Capability::Subnormals,
             ],
         }

@@ -67,7 +67,7 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
-            Capability::NarrowMemory,
+            Capability::NarrowBuffers,
             Capability::Subnormals,
         ]
         .into_iter()

@@ -102,7 +102,7 @@ fn describe(
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
-            Capability::NarrowMemory,
+            Capability::NarrowBuffers,
             Capability::Subnormals,
         ],
     })

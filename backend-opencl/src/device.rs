@@ -156,7 +156,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         ),
         (Capability::DeviceFence, has_fence),
         (Capability::NativeCode, true),
-        (Capability::NarrowMemory, true),
+        (Capability::NarrowBuffers, true),
         (Capability::Subnormals, device.single_fp_config()? & CL_FP_DENORM != 0),
         (Capability::NativeOutOfOrder, has_out_of_order),
         (Capability::ConcurrentSlices, CONCURRENT_SLICES.contains(&platform.as_str())),

@@ -7,7 +7,7 @@ use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::MAX_GROUP_SIZE;
 use ash::{Device, Instance, ext, khr, vk};
 
-use crate::features::{Features, Offered, Properties, is_set};
+use crate::features::{Features, Offered, Properties, Reconvergence, is_set};
 use crate::library::{failed, has_extension};
 
 /// Mesa's software driver ends a shader's loops after 65,535 rounds before this version.
@@ -78,12 +78,20 @@ impl Adapter {
             used.float_atomics.shader_buffer_float32_atomic_add,
             used.float_atomics.shader_buffer_float64_atomic_add,
         ];
+        let promises = [
+            (used.reconvergence.shader_maximal_reconvergence, Reconvergence::Maximal),
+            (used.uniform_flow.shader_subgroup_uniform_control_flow, Reconvergence::WhereUniform),
+        ];
         let features = Features {
             float_controls: properties.float_controls(),
             adds_atomically: adds.map(is_set),
             has_memory_model: is_set(used.in_1_2.vulkan_memory_model),
             is_lavapipe,
-            reconverges: is_set(used.reconvergence.shader_maximal_reconvergence),
+            has_narrow_integers: is_set(used.in_1_2.shader_int8) && is_set(used.base.shader_int16),
+            reconvergence: promises
+                .into_iter()
+                .find_map(|(flag, promise)| is_set(flag).then_some(promise)),
+            fills_subgroups: is_set(used.size_control.compute_full_subgroups),
             chosen_lanes: is_chosen.then_some((lanes, most_items)),
             import_alignment: Some(
                 properties.host_memory.min_imported_host_pointer_alignment as usize,
@@ -128,10 +136,14 @@ impl Adapter {
     /// Makes a logical device with these queues.
     pub(crate) fn open(&self, queues: &[vk::DeviceQueueCreateInfo<'_>]) -> DriverResult<Device> {
         let wanted = [
+            // These two make the timestamps of all submissions comparable.
+            ext::calibrated_timestamps::NAME,
+            khr::calibrated_timestamps::NAME,
             ext::external_memory_host::NAME,
             ext::shader_atomic_float::NAME,
             ext::subgroup_size_control::NAME,
             khr::shader_maximal_reconvergence::NAME,
+            khr::shader_subgroup_uniform_control_flow::NAME,
             khr::portability_subset::NAME,
         ];
         let names = wanted.into_iter().filter(|name| has_extension(&self.extensions, name));
@@ -189,7 +201,7 @@ fn capabilities(
             all_of(&[in_1_2.shader_buffer_int64_atomics, in_1_2.shader_shared_int64_atomics]),
         ),
         (Capability::DeviceFence, features.has_memory_model),
-        (Capability::NarrowMemory, all_of(&narrow)),
+        (Capability::NarrowBuffers, all_of(&narrow)),
         (Capability::Subnormals, floats.iter().all(|it| it.keeps_subnormals)),
         (Capability::ConcurrentSlices, true),
     ];

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::barriers::{Barrier, Scope, Use};
 use crate::context::Context;
-use crate::memory::{Buffer, Position};
+use crate::memory::{Buffer, Position, Reader};
 use crate::parameters::{self, Words};
 use crate::program::Program;
 use crate::timeline::Query;
@@ -52,7 +52,7 @@ pub(crate) struct FaultSlots(Buffer);
 
 impl FaultSlots {
     pub(crate) fn new(context: &Context, count: usize) -> DriverResult<Self> {
-        context.memory.holding(&vec![0; count * size_of::<FaultReport>()]).map(Self)
+        context.memory.holding(&vec![0; count * size_of::<FaultReport>()], Reader::Host).map(Self)
     }
 
     pub(crate) fn on_host(&self) -> *mut FaultReport {
@@ -91,11 +91,22 @@ impl Command {
             Op::Launch { program, grid, args, slot } => {
                 // SAFETY: passed on to the caller.
                 let program = unsafe { Program::of(program) };
-                let (mut pushed, mut unpushed) =
-                    (parameters::words(args, grid, faults.address(slot.unwrap_or(0))), None);
+                let (mut pushed, mut unpushed) = (
+                    parameters::words(
+                        args,
+                        grid,
+                        faults.address(slot.unwrap_or(0)),
+                        program.tables.as_ref().map(|it| it.address),
+                    ),
+                    None,
+                );
                 if !parameters::are_pushed(pushed.len(), &context.features) {
                     let address = unpushed
-                        .insert(Box::new(context.memory.holding(bytemuck::cast_slice(&pushed))?))
+                        .insert(Box::new(
+                            context
+                                .memory
+                                .holding(bytemuck::cast_slice(&pushed), Reader::Device)?,
+                        ))
                         .address;
                     pushed = Words::from_slice(&[address as u32, (address >> 32) as u32]);
                 }

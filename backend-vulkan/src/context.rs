@@ -6,7 +6,7 @@ use ash::{Device, vk};
 use crate::adapter::Adapter;
 use crate::features::Features;
 use crate::library::failed;
-use crate::memory::{Buffer, Memory};
+use crate::memory::{Buffer, Memory, Reader};
 use crate::parameters;
 use crate::queues::{Engine, Family, Queues};
 use crate::timeline::Queries;
@@ -55,7 +55,7 @@ impl Context {
             memory,
             queries: Queries::default(),
             layout: layout.map_err(failed("vkCreatePipelineLayout"))?,
-            all_bytes: memory.holding(&Vec::from_iter(0..=u8::MAX))?,
+            all_bytes: memory.holding(&Vec::from_iter(0..=u8::MAX), Reader::Device)?,
             device,
         }));
         exit::finish_at_exit(|| context.queues.finish(&context.device));
@@ -63,7 +63,7 @@ impl Context {
     }
 }
 
-/// Command buffers for one engine, of which one thread at a time records any. They must be idle when it is dropped.
+/// Command buffers for one engine's family, of which one thread at a time records any. They must be idle when it is dropped.
 pub(crate) struct CommandPool {
     device: &'static Device,
     handle: vk::CommandPool,
@@ -76,7 +76,7 @@ impl CommandPool {
     ) -> DriverResult<Self> {
         let info = vk::CommandPoolCreateInfo::default()
             .flags(vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER)
-            .queue_family_index(queues.families[engine as usize].index);
+            .queue_family_index(queues.families[engine.family()].index);
         // SAFETY: the family is one of the device's.
         let handle = unsafe { device.create_command_pool(&info, None) }
             .map_err(failed("vkCreateCommandPool"))?;

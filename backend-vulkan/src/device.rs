@@ -70,7 +70,8 @@ unsafe impl Driver for VulkanDevice {
 
     unsafe fn free(&self, kind: MemoryKind, block: Block) {
         let _ = self.enter(|context| {
-            context.memory.free(kind, block);
+            // SAFETY: passed on to the caller.
+            unsafe { context.memory.free(kind, block) };
             Ok(())
         });
     }

@@ -13,6 +13,14 @@ pub(crate) struct FloatControls {
     pub(crate) rounds_to_even: bool,
 }
 
+/// When a device promises that a subgroup's lanes come together again after a branch.
+#[derive(Clone, Copy)]
+pub(crate) enum Reconvergence {
+    Maximal,
+    /// If all of them came to the branch.
+    WhereUniform,
+}
+
 /// What kernels and commands depend on, beyond a device's description.
 #[derive(Clone, Copy)]
 pub(crate) struct Features {
@@ -23,8 +31,10 @@ pub(crate) struct Features {
     pub(crate) has_memory_model: bool,
     /// Whether the driver is Mesa's software one, whose faults the translation works around.
     pub(crate) is_lavapipe: bool,
-    /// Whether it promises that a subgroup's lanes come together again after a branch.
-    pub(crate) reconverges: bool,
+    pub(crate) has_narrow_integers: bool,
+    pub(crate) reconvergence: Option<Reconvergence>,
+    /// Whether a pipeline can ask for whole subgroups.
+    pub(crate) fills_subgroups: bool,
     /// If its subgroups come in several widths: the one to ask for, and the most items in a group of those.
     pub(crate) chosen_lanes: Option<(u32, usize)>,
     /// If it can use pages of the host that it has not allocated, what their address and size must be a multiple of.
@@ -40,6 +50,7 @@ pub(crate) struct Offered {
     pub(crate) in_1_2: vk::PhysicalDeviceVulkan12Features<'static>,
     pub(crate) float_atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub(crate) size_control: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
+    pub(crate) uniform_flow: vk::PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR<'static>,
     pub(crate) reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
 }
 
@@ -74,6 +85,7 @@ impl Offered {
             all.push_next(&mut self.in_1_1).push_next(&mut self.in_1_2), extensions,
             ext::shader_atomic_float::NAME => &mut self.float_atomics,
             ext::subgroup_size_control::NAME => &mut self.size_control,
+            khr::shader_subgroup_uniform_control_flow::NAME => &mut self.uniform_flow,
             khr::shader_maximal_reconvergence::NAME => &mut self.reconvergence
         )
     }
@@ -98,7 +110,8 @@ impl Offered {
             in_1_2: buffer_device_address timeline_semaphore host_query_reset vulkan_memory_model shader_int8
                 storage_buffer8_bit_access shader_buffer_int64_atomics shader_shared_int64_atomics;
             float_atomics: shader_buffer_float32_atomic_add shader_buffer_float64_atomic_add;
-            size_control: subgroup_size_control;
+            size_control: subgroup_size_control compute_full_subgroups;
+            uniform_flow: shader_subgroup_uniform_control_flow;
             reconvergence: shader_maximal_reconvergence;
         }
         used

@@ -9,7 +9,7 @@
 //! | `stream`, `graph` | Submit commands one by one, and as one command buffer. |
 //! | `barriers` | Places the barriers between the commands of a batch. |
 //! | `command` | One operation, and how it is recorded. |
-//! | `program`, `spirv`, `routines`, `parameters` | Kernels: their pipelines, their code, and their arguments. |
+//! | `program`, `spirv`, `routines`, `parameters`, `storage` | Kernels: their pipelines, their code, their arguments and their arrays. |
 //! | `context`, `queues`, `memory`, `timeline` | An open device, and what it owns. |
 //! | `adapter`, `features`, `library` | What a device offers; the loader. |
 
@@ -31,6 +31,7 @@ mod program;
 mod queues;
 mod routines;
 mod spirv;
+mod storage;
 mod stream;
 mod timeline;
 

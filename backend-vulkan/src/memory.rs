@@ -51,10 +51,11 @@ pub(crate) struct Buffer {
     allocation: Allocation,
     imported: vk::DeviceMemory,
     pub(crate) address: vk::DeviceAddress,
+    size: usize,
 }
 
 impl Buffer {
-    /// Where the host sees it, if it is pinned.
+    /// Where the host sees it, if it is mapped.
     pub(crate) fn on_host<T>(&self) -> *mut T {
         self.allocation.mapped_ptr().map_or(std::ptr::null_mut(), |start| start.as_ptr().cast())
     }
@@ -71,6 +72,13 @@ impl Drop for Buffer {
     }
 }
 
+/// Who mostly reads a mapped buffer, and so has it nearby if that can be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reader {
+    Host,
+    Device,
+}
+
 /// A position in one of the core's blocks.
 #[derive(Clone, Copy)]
 pub(crate) struct Position {
@@ -81,7 +89,13 @@ pub(crate) struct Position {
 }
 
 fn refused(error: AllocationError) -> DriverError {
-    let is_full = matches!(error, AllocationError::OutOfMemory | AllocationError::FailedToMap(_));
+    // The allocator calls it an internal error if the host is out of memory.
+    let is_full = matches!(
+        error,
+        AllocationError::OutOfMemory
+            | AllocationError::FailedToMap(_)
+            | AllocationError::Internal(_)
+    );
     DriverError::new("vkAllocateMemory", 0, &error.to_string()).out_of_memory(is_full)
 }
 
@@ -151,22 +165,23 @@ impl Memory {
             let handle =
                 self.device.create_buffer(&info, None).map_err(failed("vkCreateBuffer"))?;
             let (allocation, imported, address) = Default::default();
-            let buffer = Buffer { memory: self, handle, allocation, imported, address };
+            let buffer = Buffer { memory: self, handle, allocation, imported, address, size };
             Ok((buffer, self.device.get_buffer_memory_requirements(handle)))
         }
     }
 
-    /// A buffer with any contents. The host and the device see each other's writes to a pinned one with no flush.
-    fn buffer(&'static self, kind: MemoryKind, size: usize, align: usize) -> DriverResult<Buffer> {
+    /// A buffer with any contents. The host and the device see each other's writes to a mapped one with no flush.
+    fn buffer(
+        &'static self,
+        location: MemoryLocation,
+        size: usize,
+        align: usize,
+    ) -> DriverResult<Buffer> {
         let (mut buffer, needs) = self.unbound(size, false)?;
         let wanted = AllocationCreateDesc {
             name: "",
             requirements: needs.alignment(needs.alignment.max(align as u64)),
-            location: if kind == MemoryKind::Device {
-                MemoryLocation::GpuOnly
-            } else {
-                MemoryLocation::GpuToCpu
-            },
+            location,
             linear: true,
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         };
@@ -215,17 +230,24 @@ impl Memory {
         Some(())
     }
 
-    /// A pinned buffer of the backend's own, that starts with some bytes.
-    pub(crate) fn holding(&'static self, bytes: &[u8]) -> DriverResult<Buffer> {
-        let buffer = self.buffer(MemoryKind::Pinned, bytes.len().max(1), ALIGNMENT)?;
+    /// A mapped buffer of the backend's own, that starts with some bytes.
+    pub(crate) fn holding(&'static self, bytes: &[u8], reader: Reader) -> DriverResult<Buffer> {
+        let location = if reader == Reader::Host {
+            MemoryLocation::GpuToCpu
+        } else {
+            MemoryLocation::CpuToGpu
+        };
+        let buffer = self.buffer(location, bytes.len().max(1), ALIGNMENT)?;
         // SAFETY: the buffer is mapped, new and large enough.
         unsafe { buffer.on_host::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         Ok(buffer)
     }
 
     pub(crate) fn allocate(&'static self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
-        let buffer =
-            self.buffer(kind, size, if kind == MemoryKind::Device { ALIGNMENT } else { PAGE })?;
+        let buffer = match kind {
+            MemoryKind::Device => self.buffer(MemoryLocation::GpuOnly, size, ALIGNMENT)?,
+            MemoryKind::Pinned => self.buffer(MemoryLocation::GpuToCpu, size, PAGE)?,
+        };
         let (handle, host) = match kind {
             MemoryKind::Device => {
                 (Handle(with_exposed_provenance_mut(buffer.address as usize)), Handle::NULL)
@@ -236,8 +258,9 @@ impl Memory {
         Ok(Block { handle, host, size })
     }
 
-    /// The block must be idle.
-    pub(crate) fn free(&self, kind: MemoryKind, block: Block) {
+    /// # Safety
+    /// Nothing uses the block again.
+    pub(crate) unsafe fn free(&self, kind: MemoryKind, block: Block) {
         let address = if kind == MemoryKind::Device { block.handle } else { block.host };
         let buffer = self.blocks[kind as usize].write().remove(&address.0.addr());
         drop(buffer);
@@ -248,6 +271,7 @@ impl Memory {
         let (&block, buffer) = blocks
             .range(..=address)
             .next_back()
+            .filter(|(start, buffer)| address - **start < buffer.size)
             .ok_or_else(|| DriverError::new("submit", 0, "the memory is not this device's"))?;
         Ok(Position { block, buffer: buffer.handle, offset: (address - block) as u64 })
     }

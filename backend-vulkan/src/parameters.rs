@@ -4,10 +4,11 @@
 //! otherwise their device address does.
 
 use anabranch_core::backend::{Arg, Grid};
-use anabranch_ir::{Kernel, Param};
+use anabranch_ir::{Array, Kernel, Param, Space};
 use smallvec::SmallVec;
 
 use crate::features::Features;
+use crate::storage::Storage;
 
 /// The most bytes of push constants that are used.
 const MAX_PUSHED_BYTES: u32 = 256;
@@ -29,12 +30,15 @@ pub(crate) fn count(kernel: &Kernel) -> usize {
         Param::Input(_) | Param::Output(_) => 4,
         Param::Shared(_) => 2,
     };
-    kernel.params.iter().map(words).sum::<usize>() + 3 * 3 + 2
+    let is_long_table =
+        |array: &Array| matches!(array.space, Space::Constant(_)) && Storage::of(array).is_buffer();
+    let addresses = 1 + usize::from(kernel.arrays.iter().any(is_long_table));
+    kernel.params.iter().map(words).sum::<usize>() + 3 * 3 + 2 * addresses
 }
 
 /// A scalar takes one word or two. A buffer is its address and its length, and shared memory its length. Then come the
-/// items and the groups along each axis, and the address of the fault slot.
-pub(crate) fn words(args: &[Arg], grid: &Grid, fault_slot: u64) -> Words {
+/// items and the groups along each axis, the address of the fault slot, and that of the long tables if there are any.
+pub(crate) fn words(args: &[Arg], grid: &Grid, fault_slot: u64, tables: Option<u64>) -> Words {
     let mut words = Words::new();
     let mut push = |bits: u64, size: usize| {
         words.extend_from_slice(&[bits as u32, (bits >> 32) as u32][..size.div_ceil(4)])
@@ -52,6 +56,6 @@ pub(crate) fn words(args: &[Arg], grid: &Grid, fault_slot: u64) -> Words {
         push(items, 8);
         push(groups.into(), 4);
     }
-    push(fault_slot, 8);
+    [fault_slot].into_iter().chain(tables).for_each(|address| push(address, 8));
     words
 }

@@ -12,7 +12,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::context::Context;
 use crate::library::failed;
+use crate::memory::{Buffer, Reader};
 use crate::spirv::{ENTRY, Shape, Target, translate};
+use crate::storage::{Tables, shared_bytes};
 
 /// Whether the device's `Fma` rounds once for a type.
 pub(crate) type Fuses = &'static (dyn Fn(ScalarType) -> bool + Sync);
@@ -20,6 +22,7 @@ pub(crate) type Fuses = &'static (dyn Fn(ScalarType) -> bool + Sync);
 pub(crate) struct Program {
     context: &'static Context,
     pub(crate) kernel: Kernel,
+    pub(crate) tables: Option<Buffer>,
     fuses: Fuses,
     pipelines: Mutex<FxHashMap<Shape, vk::Pipeline>>,
 }
@@ -40,7 +43,11 @@ impl Program {
         let has_shared_slices = kernel.params.iter().any(|param| matches!(param, Param::Shared(_)));
         let fits = |size: &[u32; 3]| size.iter().product::<u32>() as usize <= max_group_size;
         let known_size = kernel.group_size.filter(|size| fits(size) && !has_shared_slices);
-        let program = Self { context, kernel, fuses, pipelines: Mutex::default() };
+        let Tables { bytes, .. } = Tables::of(&kernel, &context.features);
+        let tables = (!bytes.is_empty())
+            .then(|| context.memory.holding(&bytes, Reader::Device))
+            .transpose()?;
+        let program = Self { context, kernel, tables, fuses, pipelines: Mutex::default() };
         known_size.map(|size| program.pipeline(size, &[])).transpose()?;
         let handle = Handle(Box::into_raw(Box::new(program)).cast());
         Ok(backend::Program { handle, max_group_size, shared_bytes: 0, native: false })
@@ -58,7 +65,8 @@ impl Program {
         group_size: [u32; 3],
         args: &[Arg],
     ) -> DriverResult<vk::Pipeline> {
-        let (shape, mut pipelines) = (self.shape(group_size, args)?, self.pipelines.lock());
+        let mut pipelines = self.pipelines.lock();
+        let shape = self.shape(group_size, args, &pipelines)?;
         if let Some(known) = pipelines.get(&shape) {
             return Ok(*known);
         }
@@ -68,32 +76,36 @@ impl Program {
     }
 
     /// Slices of shared memory grow to a power of two where there is room, so that their lengths need few pipelines.
-    fn shape(&self, group_size: [u32; 3], args: &[Arg]) -> DriverResult<Shape> {
-        let slices = self.kernel.params.iter().zip(args).filter_map(|pair| match pair {
-            (Param::Shared(slice), Arg::Shared { size, .. }) => Some((slice.views.len(), *size)),
-            _ => None,
-        });
-        if slices.clone().next().is_none() {
-            return Ok(Shape { group_size, shared_slices: Default::default() });
-        }
-        // A vote takes a word.
-        let own = self.kernel.shared_bytes() + 4;
-        let room = (self.context.features.limits.max_compute_shared_memory_size as usize)
-            .saturating_sub(own);
+    fn shape(
+        &self,
+        group_size: [u32; 3],
+        args: &[Arg],
+        known: &FxHashMap<Shape, vk::Pipeline>,
+    ) -> DriverResult<Shape> {
+        let features = &self.context.features;
+        let sizes = args
+            .iter()
+            .filter_map(|arg| if let Arg::Shared { size, .. } = arg { Some(*size) } else { None });
         let roundings: [fn(usize) -> usize; 2] = [usize::next_power_of_two, std::convert::identity];
-        let fits = |round: &fn(usize) -> usize| {
-            slices.clone().map(|(views, size)| views * round(size)).sum::<usize>() <= room
+        let mut shapes = roundings
+            .into_iter()
+            .map(|round| Shape { group_size, shared_slices: sizes.clone().map(round).collect() });
+        let room = features.limits.max_compute_shared_memory_size as usize;
+        // Nothing is counted on the way to a pipeline that there is.
+        let suits = |shape: &Shape| {
+            known.contains_key(shape)
+                || shared_bytes(&self.kernel, features, &shape.shared_slices) <= room
         };
-        let round = roundings.into_iter().find(fits).ok_or_else(|| {
-            DriverError::new("dispatch", 0, "there is too little shared memory: here a slice of structs takes its size once for each type of field")
-        })?;
-        Ok(Shape { group_size, shared_slices: slices.map(|(_, size)| round(size)).collect() })
+        shapes.find(suits).ok_or_else(|| {
+            let why = "the kernel's shared memory does not fit in the form that Vulkan needs; use less, or fields of one size";
+            DriverError::new("vkCreateComputePipelines", 0, why)
+        })
     }
 
     fn build(&self, shape: &Shape) -> DriverResult<vk::Pipeline> {
         let Context { features, identity, .. } = self.context;
         let code = translate(&self.kernel, Target { features, fuses: self.fuses, shape }).map_err(
-            |what| DriverError::new("translate", 0, &format!("SPIR-V has nothing for {what}")),
+            |what| DriverError::new("translate", 0, &format!("Vulkan cannot be given {what}")),
         )?;
         let bytes: &[u8] = bytemuck::cast_slice(&code);
         dump_if_asked(|folder| {
@@ -101,19 +113,27 @@ impl Program {
             std::fs::write(folder.join(format!("{}-{hash:08x}.spv", self.kernel.name)), bytes)
         });
         let pipeline = CacheEntry::for_code(bytes, &[identity]).load_or_build(
-            |kept| self.create(&code, &kept).ok().map(|(pipeline, _)| pipeline),
-            || self.create(&code, &[]),
+            |kept| self.create(&code, shape, &kept).ok().map(|(pipeline, _)| pipeline),
+            || self.create(&code, shape, &[]),
         );
         exit::renew();
         pipeline
     }
 
     /// Makes a pipeline with the help of what the driver has kept of it, and gives what the driver wants kept.
-    fn create(&self, code: &[u32], kept: &[u8]) -> DriverResult<(vk::Pipeline, Option<Vec<u8>>)> {
+    fn create(
+        &self,
+        code: &[u32],
+        shape: &Shape,
+        kept: &[u8],
+    ) -> DriverResult<(vk::Pipeline, Option<Vec<u8>>)> {
         let Context { device, features, layout, .. } = self.context;
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .name(ENTRY);
+        if shape.fills_subgroups(&self.kernel, features) {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+        }
         let mut width = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
         if let Some((lanes, _)) = features.chosen_lanes.filter(|_| self.kernel.uses_subgroups) {
             width.required_subgroup_size = lanes;

@@ -1,6 +1,6 @@
 //! A device's few queues, which all its streams share.
 //!
-//! A wait holds up all that follows it in its queue, so a stream that is idle moves to a queue that is.
+//! A wait holds up all that follows it in its queue, so a stream leaves a queue that another has used for an idle one.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,11 +17,19 @@ use crate::timeline::Point;
 /// The most queues that are made in a family.
 const MAX_QUEUES: usize = 8;
 
-/// What a queue is for. A device with no family just for copies has only the first.
+/// What a queue is for. Uploads and downloads are kept apart, since a download often waits for a kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Engine {
     Compute,
-    Transfer,
+    Upload,
+    Download,
+}
+
+impl Engine {
+    /// The position of its family in [`Queues::families`].
+    pub(crate) fn family(self) -> usize {
+        usize::from(self != Self::Compute)
+    }
 }
 
 pub(crate) struct Family {
@@ -31,7 +39,7 @@ pub(crate) struct Family {
 }
 
 impl Family {
-    /// The family of each engine that a device has. One that does not draw has queues of its own in the hardware.
+    /// The family for kernels, and then that just for copies if there is one. One that does not draw has queues of its own in the hardware.
     pub(crate) fn all_of(adapter: &Adapter) -> Vec<Self> {
         use vk::QueueFlags as Can;
         // SAFETY: the device is the instance's.
@@ -111,9 +119,10 @@ impl Queue {
 }
 
 pub(crate) struct Queues {
-    /// By engine.
+    /// That for kernels, and that just for copies if there is one.
     pub(crate) families: Vec<Family>,
-    all: Vec<Queue>,
+    /// By engine. Only the first is sure to have any.
+    all: [Vec<Queue>; 3],
     /// Where the search for an idle queue starts.
     turn: AtomicUsize,
 }
@@ -122,53 +131,50 @@ impl Queues {
     /// # Safety
     /// The device was made with each family's [`Family::request`].
     pub(crate) unsafe fn new(device: &Device, families: Vec<Family>) -> Self {
-        let mut all = Vec::new();
-        for (family, engine) in families.iter().zip([Engine::Compute, Engine::Transfer]) {
-            // SAFETY: passed on to the caller.
-            let get = |index: u32| unsafe { device.get_device_queue(family.index, index) };
-            all.extend((0..family.count as u32).map(|index| Queue {
-                engine,
-                handle: get(index),
-                latest: Mutex::new(None),
-            }));
+        let mut all = <[Vec<Queue>; 3]>::default();
+        for (family, engines) in
+            families.iter().zip([[Engine::Compute; 2], [Engine::Upload, Engine::Download]])
+        {
+            for (index, engine) in (0..family.count as u32).zip(engines.into_iter().cycle()) {
+                // SAFETY: passed on to the caller.
+                let handle = unsafe { device.get_device_queue(family.index, index) };
+                all[engine as usize].push(Queue { engine, handle, latest: Mutex::new(None) });
+            }
         }
-        Self { families, all, turn: Default::default() }
+        Self { families, all, turn: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn takes_times(&self, engine: Engine) -> bool {
+        self.families.get(engine.family()).is_some_and(|family| family.timestamp_bits > 0)
     }
 
     /// The queue for the next operation of a stream, which has got to `end` and last used `previous`. That stays unless
-    /// the operation needs another engine, or would wait for another stream there.
+    /// the operation wants another engine, or would wait for another stream there.
     pub(crate) fn choose<'a>(
         &'a self,
         device: &Device,
-        wanted: Option<Engine>,
+        wanted: Engine,
         previous: Option<&'a Queue>,
         end: Point,
     ) -> &'a Queue {
-        let engine = wanted
-            .or(previous.map(|it| it.engine))
-            .filter(|it| (*it as usize) < self.families.len());
-        let engine = engine.unwrap_or(Engine::Compute);
-        let (first, count) = (
-            self.families[..engine as usize].iter().map(|it| it.count).sum::<usize>(),
-            self.families[engine as usize].count,
-        );
+        let engine = if self.all[wanted as usize].is_empty() { Engine::Compute } else { wanted };
         let is_own = |queue: &&Queue| {
             queue.engine == engine
                 && queue.latest.lock().is_some_and(|it| it.semaphore == end.semaphore)
         };
         previous.filter(is_own).unwrap_or_else(|| {
-            let turn = self.turn.fetch_add(1, Relaxed);
-            let in_turn = |step: usize| &self.all[first + (turn + step) % count];
-            (0..count)
+            let (queues, turn) = (&self.all[engine as usize], self.turn.fetch_add(1, Relaxed));
+            let in_turn = |step: usize| &queues[(turn + step) % queues.len()];
+            let idle = (0..queues.len())
                 .map(in_turn)
-                .find(|queue| count > 1 && queue.is_idle(device))
-                .unwrap_or(in_turn(0))
+                .find(|queue| queues.len() > 1 && queue.is_idle(device));
+            idle.unwrap_or(in_turn(0))
         })
     }
 
     /// Blocks until all that has been submitted has completed.
     pub(crate) fn finish(&self, device: &Device) {
-        for queue in &self.all {
+        for queue in self.all.iter().flatten() {
             let _locked = queue.latest.lock();
             // SAFETY: the queue is locked.
             let _ = unsafe { device.queue_wait_idle(queue.handle) };

@@ -17,10 +17,10 @@ use crate::graph::Graph;
 use crate::queues::{Engine, Queue};
 use crate::timeline::{Event, Point, Query};
 
-/// A smaller copy to or from the host stays on its stream's queue: changing queues would take longer than the copy.
+/// A smaller copy to or from the host does not move its stream to a transfer queue: that would take longer than the copy.
 const MIN_TRANSFER_BYTES: usize = 64 << 10;
 
-/// A stream's command buffers for one engine.
+/// A stream's command buffers for one family of queues.
 struct Buffers {
     pool: CommandPool,
     /// Each with its command, and the value at which that has completed. The oldest is first.
@@ -34,7 +34,7 @@ pub(crate) struct VulkanStream {
     /// A value that the timeline is known to have reached.
     reached: u64,
     queue: Option<&'static Queue>,
-    /// By engine, once that has been used.
+    /// By family of queues, once that has been used.
     buffers: [Option<Buffers>; 2],
     faults: FaultSlots,
 }
@@ -61,7 +61,7 @@ impl VulkanStream {
         command: Command,
     ) -> DriverResult<vk::CommandBuffer> {
         let context = self.context;
-        let Buffers { pool, used } = match &mut self.buffers[engine as usize] {
+        let Buffers { pool, used } = match &mut self.buffers[engine.family()] {
             Some(known) => known,
             unused => unused.insert(Buffers {
                 pool: CommandPool::new(context, engine)?,
@@ -84,6 +84,20 @@ impl VulkanStream {
         recorded.map(|()| buffer)
     }
 
+    /// The engine that an operation needs, or is best on.
+    fn engine_for(&self, op: Op<'_>) -> Engine {
+        let current = self.queue.map_or(Engine::Compute, |queue| queue.engine);
+        let (engine, bytes) = match op {
+            Op::Timestamp if self.context.queues.takes_times(current) => return current,
+            Op::Upload { size, .. } => (Engine::Upload, size),
+            Op::Download { size, .. } => (Engine::Download, size),
+            Op::UploadRows { rows, .. } => (Engine::Upload, rows.width * rows.count),
+            Op::DownloadRows { rows, .. } => (Engine::Download, rows.width * rows.count),
+            _ => return Engine::Compute,
+        };
+        if bytes >= MIN_TRANSFER_BYTES || current == engine { engine } else { Engine::Compute }
+    }
+
     /// Submits an operation. A timestamp is written to `query`.
     ///
     /// # Safety
@@ -95,14 +109,14 @@ impl VulkanStream {
         waits: &[NativeEvent],
     ) -> DriverResult<()> {
         let Context { device, queues, .. } = self.context;
-        let queue = queues.choose(device, engine_for(op), self.queue, self.end);
+        let queue = queues.choose(device, self.engine_for(op), self.queue, self.end);
         // SAFETY: passed on to the caller. The queue is of the engine that the operation needs, and its buffer is kept
         // until the next value.
         unsafe {
             let buffer = match (op, query) {
                 (Op::Nothing, _) => None,
                 (Op::Graph(graph), _) => Some(Graph::recorded(graph)?),
-                (_, Some(_)) if queues.families[queue.engine as usize].timestamp_bits == 0 => {
+                (_, Some(_)) if !queues.takes_times(queue.engine) => {
                     return Err(DriverError::new(
                         "vkCmdWriteTimestamp",
                         0,
@@ -126,19 +140,6 @@ impl VulkanStream {
             (self.end, self.queue) = (end, Some(queue));
         }
         Ok(())
-    }
-}
-
-/// The engine that an operation needs or is best on, unless any will do.
-fn engine_for(op: Op<'_>) -> Option<Engine> {
-    let for_transfer = |bytes: usize| (bytes >= MIN_TRANSFER_BYTES).then_some(Engine::Transfer);
-    match op {
-        Op::Nothing | Op::Timestamp => None,
-        Op::Upload { size, .. } | Op::Download { size, .. } => for_transfer(size),
-        Op::UploadRows { rows, .. } | Op::DownloadRows { rows, .. } => {
-            for_transfer(rows.width * rows.count)
-        }
-        _ => Some(Engine::Compute),
     }
 }
 

@@ -60,8 +60,8 @@ pub enum Capability {
     DeviceFence,
     /// Hardware that multiplies tiles. Without it they give the same results, by plain arithmetic.
     MatrixUnits,
-    /// Kernels with numbers of 8 or 16 bits, or `bool`, in buffers or shared memory.
-    NarrowMemory,
+    /// Kernels with numbers of 8 or 16 bits in buffers.
+    NarrowBuffers,
     /// Arithmetic that keeps subnormal floats. Without it, a subnormal operand or result may be taken for zero.
     Subnormals,
 }
@@ -77,7 +77,7 @@ impl fmt::Display for Capability {
             Self::Checker => "checked queues",
             Self::DeviceFence => "fences between groups",
             Self::MatrixUnits => "matrix units",
-            Self::NarrowMemory => "8-bit and 16-bit memory",
+            Self::NarrowBuffers => "8-bit and 16-bit numbers in buffers",
             Self::Subnormals => "subnormal floats",
         })
     }

@@ -1,7 +1,7 @@
 //! Atomics, barriers and fences.
 
 use anabranch_ir::ScalarType::{self, U64};
-use anabranch_ir::{AtomicOp, BinaryOp, Cell, Expr, Label, Unroll};
+use anabranch_ir::{AtomicOp, BinaryOp, Cell, Expr, Unroll};
 use spirv::{Capability, MemorySemantics, Op, Scope};
 
 use super::body::Body;
@@ -39,7 +39,7 @@ impl Body<'_, '_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, cell: &Cell, operands: &[Expr]) -> Id {
         let (ty, operands, place) =
             (self.kernel.arrays[cell.array.0].ty, self.values(operands), self.place(cell));
-        let is_buffer = self.is_buffer(cell.array);
+        let is_buffer = self.storage(cell.array).is_buffer();
         let scope = if is_buffer { self.whole_launch() } else { Scope::Workgroup };
         let adds_natively = is_buffer && self.module.target.features.adds_atomically[ty.size() / 8];
         let by_sign = |signed: Op, unsigned: Op| if ty.is_signed() { signed } else { unsigned };
@@ -79,7 +79,7 @@ impl Body<'_, '_> {
     fn update_float(&mut self, update: BinaryOp, place: Place, scope: Scope, operand: Id) -> Id {
         let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
         let (word, pointer) = (ty.unsigned(), self.pointer(place, element).id);
-        let (seen, label) = (self.scalar_variable(word), Label(self.end_label().0 + 1));
+        let (seen, label) = (self.scalar_variable(word), self.spare_label());
         let first = self.relaxed(Op::AtomicLoad, word, pointer, scope, &[]);
         self.store(seen, first);
         self.repeat(label, Unroll::By(1), &mut |body| {

@@ -7,6 +7,9 @@ use spirv::{GlslStd450Op, Op, SelectionControl, StorageClass};
 use super::control::Construct;
 use super::module::{Code, GLSL, Id, Module};
 
+/// Lavapipe gives wrong results where branches, or loops, nest over 80 deep. The rest is left for what it inlines.
+const MAX_LAVAPIPE_DEPTH: usize = 64;
+
 /// Whose code a function is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -41,6 +44,8 @@ pub(super) struct Body<'a, 'm> {
     /// A zero that the driver takes to differ between lanes. Lavapipe loads from an address that is the same in all lanes
     /// even where no lane is active, and so after a failed check.
     pub(super) varying_zero: Option<Id>,
+    /// The number of branches around the code.
+    branches: usize,
     /// The loops and blocks around the code, outermost first.
     pub(super) constructs: Vec<Construct>,
     /// The variables that say where a jump out of several of those is going, how a group has voted, and what a
@@ -73,6 +78,7 @@ impl<'a, 'm> Body<'a, 'm> {
             arrays: vec![None; kernel.arrays.len()],
             geometry: FxHashMap::default(),
             varying_zero: None,
+            branches: 0,
             constructs: Vec::new(),
             going: None,
             vote: None,
@@ -192,12 +198,22 @@ impl<'a, 'm> Body<'a, 'm> {
         self.code.push(Op::SelectionMerge, &[&[merge, SelectionControl::NONE.bits()]]);
         self.code.push(Op::BranchConditional, &[&[condition, then, otherwise]]);
         let mut is_reached = false;
+        self.branches += 1;
+        self.check_depth(self.branches);
         for (block, holds) in [(then, true), (otherwise, false)] {
             self.begin(block);
             arm(self, holds);
             is_reached |= self.jump(merge);
         }
+        self.branches -= 1;
         self.meet(merge, is_reached);
+    }
+
+    pub(super) fn check_depth(&mut self, depth: usize) {
+        if depth > MAX_LAVAPIPE_DEPTH && self.module.target.features.is_lavapipe {
+            self.module
+                .refuse("branches or loops that nest over 64 deep, which lavapipe gets wrong");
+        }
     }
 
     pub(super) fn when(&mut self, condition: Id, mut then: impl FnMut(&mut Self)) {

@@ -43,8 +43,10 @@ impl Body<'_, '_> {
         let known = self.module.callees.get(&callee).copied();
         let id = known.unwrap_or_else(|| define(self.module, function, origin));
         self.module.callees.insert(callee, id);
-        let ty = results_type(self.module, function);
-        let all = self.typed(Op::FunctionCall, ty, &[&[id], arguments].concat());
+        let ty = struct_type(self.module, function, function.inputs());
+        let arguments = self.typed(Op::CompositeConstruct, ty, arguments);
+        let ty = struct_type(self.module, function, function.results.iter().copied());
+        let all = self.typed(Op::FunctionCall, ty, &[id, arguments]);
         let extract = |(var, index): (&VarId, u32)| {
             self.op(Op::CompositeExtract, function.vars[var.0].ty, &[all, index])
         };
@@ -52,25 +54,29 @@ impl Body<'_, '_> {
     }
 }
 
-/// A function returns its results in a struct.
-fn results_type(module: &mut Module<'_>, function: &Kernel) -> Id {
-    let types = function.results.iter().map(|var| module.value_type(function.vars[var.0].ty));
-    let types = Vec::from_iter(types);
+/// A function takes its arguments in one struct, since it can have only 255 parameters, and returns its results in one.
+fn struct_type(
+    module: &mut Module<'_>,
+    function: &Kernel,
+    vars: impl Iterator<Item = VarId>,
+) -> Id {
+    let types = Vec::from_iter(vars.map(|var| module.value_type(function.vars[var.0].ty)));
     module.declare_type(Op::TypeStruct, &types)
 }
 
 fn define(module: &mut Module<'_>, function: &Kernel, origin: Origin) -> Id {
-    let (ty, mut body) = (results_type(module, function), Body::new(module, function, origin));
-    let params = Vec::from_iter(function.inputs().map(|var| {
-        let param = [body.module.value_type(function.vars[var.0].ty), body.module.id()];
-        body.declare(var, param[1]);
-        param
-    }));
+    let ty = struct_type(module, function, function.results.iter().copied());
+    let parameter = [struct_type(module, function, function.inputs()), module.id()];
+    let mut body = Body::new(module, function, origin);
+    for (var, index) in function.inputs().zip(0..) {
+        let value = body.op(Op::CompositeExtract, function.vars[var.0].ty, &[parameter[1], index]);
+        body.declare(var, value);
+    }
     body.statements(&function.body);
     if body.block.is_some() {
         let results = Vec::from_iter(function.results.iter().map(|var| body.read(*var)));
         let all = body.typed(Op::CompositeConstruct, ty, &results);
         body.code.push(Op::ReturnValue, &[&[all]]);
     }
-    body.finish(ty, &params)
+    body.finish(ty, &[parameter])
 }

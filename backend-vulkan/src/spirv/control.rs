@@ -45,6 +45,16 @@ impl Body<'_, '_> {
         Label(self.kernel.labels)
     }
 
+    /// The label of a loop that has no other inside it, and that the kernel does not have.
+    pub(super) fn spare_label(&self) -> Label {
+        Label(self.kernel.labels + 1)
+    }
+
+    /// On lavapipe, a `continue` leaves a [block](Self::block) that has the whole round.
+    fn block_of_round(&self, label: Label) -> Option<Label> {
+        self.module.target.features.is_lavapipe.then_some(Label(self.spare_label().0 + 1 + label.0))
+    }
+
     pub(super) fn statements(&mut self, statements: &[Stmt]) {
         for statement in statements {
             if self.block.is_some() {
@@ -89,11 +99,20 @@ impl Body<'_, '_> {
                 });
             }
             Stmt::Loop(label, repetition, round) => {
-                self.repeat(*label, repetition.unroll, &mut |body| body.statements(round));
+                let continues = |it: &Stmt| matches!(it, Stmt::Continue(to) if to == label);
+                let block = self
+                    .block_of_round(*label)
+                    .filter(|_| round.iter().any(|it| it.any(&continues)));
+                self.repeat(*label, repetition.unroll, &mut |body| match block {
+                    Some(block) => body.block(block, &mut |body| body.statements(round)),
+                    None => body.statements(round),
+                });
             }
             Stmt::Block(label, inner) => self.block(*label, &mut |body| body.statements(inner)),
             Stmt::Break(label) => self.go(Jump::Past(*label)),
-            Stmt::Continue(label) => self.go(Jump::Round(*label)),
+            Stmt::Continue(label) => {
+                self.go(self.block_of_round(*label).map_or(Jump::Round(*label), Jump::Past))
+            }
             Stmt::Vote(label, stays) => {
                 let nobody_stays = self.holds_for_nobody(stays);
                 self.when(nobody_stays, |body| body.go(Jump::Past(*label)));
@@ -114,8 +133,7 @@ impl Body<'_, '_> {
     pub(super) fn block(&mut self, label: Label, inner: &mut dyn FnMut(&mut Self)) {
         self.repeat(label, Unroll::Freely, &mut |body| {
             inner(body);
-            // Where it sees that a loop has one round, lavapipe nests all that follows each exit. It goes wrong beyond a
-            // depth of 80.
+            // Where it sees that a loop has one round, lavapipe nests all that follows each exit.
             if body.module.target.features.is_lavapipe && body.block.is_some() {
                 let zero = body.opaque_zero();
                 let always = body.compare(Op::IEqual, U32, zero, 0);
@@ -138,6 +156,7 @@ impl Body<'_, '_> {
             Unroll::By(0 | 1) => (LoopControl::DONT_UNROLL, None),
             Unroll::By(times) => (LoopControl::PARTIAL_COUNT, Some(times)),
         };
+        self.check_depth(self.constructs.len());
         self.jump(header);
         self.begin(header);
         self.code.push(Op::LoopMerge, &[&[merge, next_round, control.bits()], times.as_slice()]);

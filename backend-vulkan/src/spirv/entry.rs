@@ -3,13 +3,15 @@
 use std::mem::offset_of;
 
 use anabranch_ir::ScalarType::{self, Bool, U32, U64};
-use anabranch_ir::{Axis, Fault, FaultReport, Geometry, Kernel, Param};
-use spirv::{BuiltIn, Decoration, Op, StorageClass};
+use anabranch_ir::{ArrayId, Axis, Fault, FaultReport, Geometry, Kernel, Param};
+use spirv::{BuiltIn, Capability, Decoration, Op, StorageClass};
 
+use super::Target;
 use super::body::{Body, Origin};
 use super::control::Jump;
 use super::module::{Id, Module};
 use crate::parameters;
+use crate::storage::{Tables, distinct_views};
 
 const AXES: [Axis; 3] = [Axis::X, Axis::Y, Axis::Z];
 
@@ -29,6 +31,7 @@ pub(super) fn define(module: &mut Module<'_>, kernel: &Kernel) -> Id {
     body.bind_parameters(&mut words);
     let is_spare = body.locate(first_group, &mut words);
     let slot = words.next(&mut body, U64);
+    body.bind_tables(&mut words);
     if kernel.can_fault() {
         let (word, long) = (body.scalar_variable(U32), body.module.value_type(U64));
         body.report =
@@ -55,7 +58,7 @@ impl Body<'_, '_> {
         let (count, word) = (parameters::count(self.kernel), self.module.words_type(1));
         let are_pushed = parameters::are_pushed(count, self.module.target.features);
         let pushed = 1 + if are_pushed { count } else { 2 };
-        let ty = self.module.block_type(&vec![word; pushed], false);
+        let ty = self.module.block_type(&vec![word; pushed], None);
         self.module.pushed = self.module.global(StorageClass::PushConstant, ty, None);
         let mut words = Vec::from_iter((0..pushed as u32).map(|index| self.pushed_word(index)));
         let first_group = words.remove(0);
@@ -92,18 +95,46 @@ impl Body<'_, '_> {
                     let address = words.next(self, U64);
                     slice.views.iter().for_each(|view| self.arrays[view.0] = Some(address));
                 }
-                // No two views use the same bytes, so each can have memory of its own.
                 Param::Shared(slice) => {
-                    let bytes = shared_sizes.next().copied().unwrap_or(0);
-                    for view in &slice.views {
-                        let ty = kernel.arrays[view.0].ty;
-                        self.arrays[view.0] = Some(self.shared_array(ty, bytes / ty.size()));
+                    let (bytes, size_of) =
+                        (shared_sizes.next().copied().unwrap_or(0), |view: ArrayId| {
+                            kernel.arrays[view.0].ty.size()
+                        });
+                    for first in distinct_views(kernel, slice) {
+                        let variable = self.shared_array(first, bytes / size_of(first));
+                        let alike =
+                            slice.views.iter().filter(|view| size_of(**view) == size_of(first));
+                        alike.for_each(|view| self.arrays[view.0] = Some(variable));
                     }
                 }
             }
             let value = words.next(self, kernel.vars[var.0].ty);
             self.declare(var, value);
         }
+    }
+
+    fn bind_tables(&mut self, words: &mut Words) {
+        let Tables { offsets, .. } = Tables::of(self.kernel, self.module.target.features);
+        if !offsets.is_empty() {
+            let start = words.next(self, U64);
+            for (table, offset) in offsets {
+                self.arrays[table.0] =
+                    Some(self.with_constant(Op::IAdd, U64, start, offset as u64));
+            }
+        }
+    }
+
+    /// The item's position in its group.
+    fn rank(&mut self) -> Id {
+        let Target { shape, features, .. } = self.module.target;
+        if !shape.fills_subgroups(self.kernel, features) {
+            return self.built_in(BuiltIn::LocalInvocationIndex, 1);
+        }
+        self.module.require(Capability::GroupNonUniform);
+        let [subgroup, lane] = [BuiltIn::SubgroupId, BuiltIn::SubgroupLocalInvocationId]
+            .map(|it| self.built_in(it, 1));
+        let before = self.with_constant(Op::IMul, U32, subgroup, self.kernel.subgroup_size as u64);
+        self.op(Op::IAdd, U32, &[before, lane])
     }
 
     fn built_in(&mut self, which: BuiltIn, words: usize) -> Id {
@@ -116,10 +147,7 @@ impl Body<'_, '_> {
     /// Works out where the item is, and whether it is beyond the launch's items, if it can be.
     fn locate(&mut self, first_group: Id, words: &mut Words) -> Option<Id> {
         let size = self.module.target.shape.group_size;
-        let (rank, groups) = (
-            self.built_in(BuiltIn::LocalInvocationIndex, 1),
-            self.built_in(BuiltIn::WorkgroupId, 3),
-        );
+        let (rank, groups) = (self.rank(), self.built_in(BuiltIn::WorkgroupId, 3));
         let (mut rest, mut is_spare, mut small) = (rank, None, vec![(Geometry::Rank, rank)]);
         small.push((Geometry::GroupItems, self.module.word(size.iter().product())));
         for (axis, extent) in AXES.into_iter().zip(size) {

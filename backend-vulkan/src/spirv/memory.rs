@@ -3,12 +3,13 @@
 //! Buffers and shared memory hold unsigned integers of a scalar's size, so that an atomic can work on any of them. An
 //! item's own arrays hold values.
 
-use anabranch_ir::ScalarType::{self, U32, U64};
+use anabranch_ir::ScalarType::{U32, U64};
 use anabranch_ir::{Alignment, ArrayId, Cell, Expr, Space, VarId};
 use spirv::{Capability, Decoration, MemoryAccess, Op, StorageClass};
 
 use super::body::Body;
 use super::module::Id;
+use crate::storage::{Storage, scalar_size};
 
 /// A cell whose index has been computed.
 #[derive(Clone, Copy)]
@@ -24,23 +25,18 @@ pub(super) struct Pointer {
     access: Vec<u32>,
 }
 
-impl<'a> Body<'a, '_> {
-    fn space(&self, array: ArrayId) -> &'a Space {
-        &self.kernel.arrays[array.0].space
+impl Body<'_, '_> {
+    pub(super) fn storage(&self, array: ArrayId) -> Storage {
+        Storage::of(&self.kernel.arrays[array.0])
     }
 
-    pub(super) fn is_buffer(&self, array: ArrayId) -> bool {
-        matches!(self.space(array), Space::Input | Space::Output)
+    fn scalar_size(&self, array: ArrayId) -> usize {
+        scalar_size(&self.kernel.arrays[array.0], self.module.target.features)
     }
 
-    /// Whether an array holds values, and not their bits.
-    fn is_own(&self, array: ArrayId) -> bool {
-        matches!(self.space(array), Space::Local(_) | Space::Constant(_))
-    }
-
-    /// A variable for `len` scalars of shared memory.
-    pub(super) fn shared_array(&mut self, ty: ScalarType, len: usize) -> Id {
-        let element = self.module.integer_type(ty.width());
+    /// A variable in shared memory for `len` scalars of an array.
+    pub(super) fn shared_array(&mut self, array: ArrayId, len: usize) -> Id {
+        let element = self.element_type(array);
         let ty = self.module.array_type(element, len);
         self.module.global(StorageClass::Workgroup, ty, None)
     }
@@ -52,8 +48,8 @@ impl<'a> Body<'a, '_> {
         }
         let ty = self.kernel.arrays[array.0].ty;
         let element = self.module.value_type(ty);
-        let id = match self.space(array) {
-            Space::Shared(len) => self.shared_array(ty, *len),
+        let id = match &self.kernel.arrays[array.0].space {
+            Space::Shared(len) => self.shared_array(array, *len),
             Space::Local(len) => {
                 let ty = self.module.array_type(element, *len);
                 self.variable(ty, None)
@@ -76,16 +72,15 @@ impl<'a> Body<'a, '_> {
     }
 
     pub(super) fn place(&mut self, Cell { array, index, .. }: &Cell) -> Place {
-        let ty = if self.is_buffer(*array) { U64 } else { U32 };
+        let ty = if self.storage(*array).is_buffer() { U64 } else { U32 };
         let mut index = self.value_as(index, ty);
-        if let Some(zero) = self.varying_zero.filter(|_| !self.is_own(*array)) {
+        if let Some(zero) = self.varying_zero.filter(|_| !self.storage(*array).is_own()) {
             let zero = self.cast(zero, U32, ty);
             index = self.op(Op::IAdd, ty, &[index, zero]);
         }
-        let position = if self.is_buffer(*array) {
+        let position = if self.storage(*array).is_buffer() {
             let start = self.array(*array);
-            let size = self.kernel.arrays[array.0].ty.size();
-            let offset = self.with_constant(Op::IMul, U64, index, size as u64);
+            let offset = self.with_constant(Op::IMul, U64, index, self.scalar_size(*array) as u64);
             self.op(Op::IAdd, U64, &[start, offset])
         } else {
             index
@@ -95,9 +90,9 @@ impl<'a> Body<'a, '_> {
 
     /// The place that is this many scalars further on.
     fn beside(&mut self, place @ Place { array, position }: Place, scalars: usize) -> Place {
-        let (ty, distance) = match self.is_buffer(array) {
+        let (ty, distance) = match self.storage(array).is_buffer() {
             _ if scalars == 0 => return place,
-            true => (U64, scalars * self.kernel.arrays[array.0].ty.size()),
+            true => (U64, scalars * self.scalar_size(array)),
             false => (U32, scalars),
         };
         Place { array, position: self.with_constant(Op::IAdd, ty, position, distance as u64) }
@@ -121,7 +116,14 @@ impl<'a> Body<'a, '_> {
         is_input: bool,
     ) -> Pointer {
         let class = StorageClass::PhysicalStorageBuffer;
-        let block = self.module.block_type(&[ty], is_input);
+        // The older memory model has a barrier order only the accesses to what is coherent.
+        let is_coherent = self.kernel.is_converged && !self.module.target.features.has_memory_model;
+        let decoration = if is_input {
+            Some(Decoration::NonWritable)
+        } else {
+            is_coherent.then_some(Decoration::Coherent)
+        };
+        let block = self.module.block_type(&[ty], decoration);
         let [outer, inner] = [block, ty].map(|it| self.module.pointer_type(class, it));
         let (whole, first) =
             (self.typed(Op::ConvertUToPtr, outer, &[address]), self.module.word(0));
@@ -149,19 +151,19 @@ impl<'a> Body<'a, '_> {
 
     /// A pointer to one scalar, as the module's type `ty`.
     pub(super) fn pointer(&mut self, Place { array, position }: Place, ty: Id) -> Pointer {
-        let class = match self.space(array) {
-            space @ (Space::Input | Space::Output) => {
-                let size = self.kernel.arrays[array.0].ty.size();
+        let class = match self.storage(array) {
+            storage @ (Storage::Input | Storage::Output) => {
+                let size = self.scalar_size(array);
                 match size {
                     1 => self.module.require(Capability::StorageBuffer8BitAccess),
                     2 => self.module.require(Capability::StorageBuffer16BitAccess),
                     _ => {}
                 }
-                return self.at_address(position, ty, size, *space == Space::Input);
+                return self.at_address(position, ty, size, storage == Storage::Input);
             }
-            Space::Shared(_) | Space::SharedSlice => StorageClass::Workgroup,
-            Space::Local(_) => StorageClass::Function,
-            Space::Constant(_) => StorageClass::Private,
+            Storage::Shared => StorageClass::Workgroup,
+            Storage::Local => StorageClass::Function,
+            Storage::Inline => StorageClass::Private,
         };
         let variable = self.array(array);
         self.in_variable(class, variable, ty, position)
@@ -178,10 +180,10 @@ impl<'a> Body<'a, '_> {
     /// The module's type of an array's elements.
     pub(super) fn element_type(&mut self, array: ArrayId) -> Id {
         let ty = self.kernel.arrays[array.0].ty;
-        if self.is_own(array) {
+        if self.storage(array).is_own() {
             self.module.value_type(ty)
         } else {
-            self.module.integer_type(ty.width())
+            self.module.integer_type(8 * self.scalar_size(array) as u32)
         }
     }
 
@@ -189,18 +191,26 @@ impl<'a> Body<'a, '_> {
         let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
         let pointer = self.pointer(place, element);
         let stored = self.load_from(&pointer, element);
-        if self.is_own(place.array) {
+        if self.storage(place.array).is_own() {
             return stored;
         }
-        let bits = if ty.size() < 4 { self.op(Op::UConvert, U32, &[stored]) } else { stored };
+        let bits = if self.scalar_size(place.array) < 4 {
+            self.op(Op::UConvert, U32, &[stored])
+        } else {
+            stored
+        };
         self.with_bits(bits, ty)
     }
 
     fn store_scalar(&mut self, place: Place, mut value: Id) {
         let (ty, element) = (self.kernel.arrays[place.array.0].ty, self.element_type(place.array));
-        if !self.is_own(place.array) {
+        if !self.storage(place.array).is_own() {
             let bits = self.bits_of(value, ty);
-            value = if ty.size() < 4 { self.typed(Op::UConvert, element, &[bits]) } else { bits };
+            value = if self.scalar_size(place.array) < 4 {
+                self.typed(Op::UConvert, element, &[bits])
+            } else {
+                bits
+            };
         }
         let pointer = self.pointer(place, element);
         self.store_to(&pointer, value);
@@ -221,15 +231,17 @@ impl<'a> Body<'a, '_> {
         mut access: impl FnMut(&mut Self, Option<(Pointer, usize)>),
     ) {
         let size = len * self.kernel.arrays[place.array.0].ty.size();
+        let is_parameter =
+            matches!(self.kernel.arrays[place.array.0].space, Space::Input | Space::Output);
         let mut arm = |body: &mut Self, is_wide: bool| {
             let pointer = is_wide.then(|| {
                 let (ty, is_input) =
-                    (body.module.words_type(size / 4), *body.space(place.array) == Space::Input);
+                    (body.module.words_type(size / 4), body.storage(place.array) == Storage::Input);
                 (body.at_address(place.position, ty, size, is_input), size / 4)
             });
             access(body, pointer);
         };
-        match alignment.filter(|_| size >= 4 && self.is_buffer(place.array)) {
+        match alignment.filter(|_| size >= 4 && is_parameter) {
             Some(Alignment::Unknown) => {
                 let excess =
                     self.with_constant(Op::BitwiseAnd, U64, place.position, size as u64 - 1);

@@ -1,7 +1,8 @@
 //! Translates a kernel's IR to SPIR-V 1.5.
 //!
 //! Buffers are device addresses among the [parameters](crate::parameters), so there are no descriptors. Every group is
-//! one row of invocations, from whose index the items' positions are computed: drivers fill subgroups in that order.
+//! one row of invocations, from whose index the items' positions are computed. Where a group is not made of whole
+//! subgroups, that takes drivers to fill subgroups in the order of the index.
 
 mod arithmetic;
 mod atomics;
@@ -39,9 +40,19 @@ pub(crate) struct Shape {
     pub(crate) shared_slices: smallvec::SmallVec<[usize; 2]>,
 }
 
+impl Shape {
+    /// Whether the pipeline asks for whole subgroups, whose lanes are then the items in order by definition.
+    pub(crate) fn fills_subgroups(&self, kernel: &Kernel, features: &Features) -> bool {
+        let items = self.group_size.iter().product::<u32>() as usize;
+        kernel.uses_subgroups
+            && features.fills_subgroups
+            && items.is_multiple_of(kernel.subgroup_size)
+    }
+}
+
 /// A kernel that has been converged if it is collective, as the words of a module; or what it has that cannot be said.
 pub(crate) fn translate(kernel: &Kernel, target: Target<'_>) -> Result<Vec<u32>, &'static str> {
     let mut module = Module::new(target);
     let entry = entry::define(&mut module, kernel);
-    module.finish(entry)
+    module.finish(entry, kernel.uses_subgroups)
 }

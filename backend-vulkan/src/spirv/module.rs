@@ -10,6 +10,7 @@ use spirv::{
 };
 
 use super::{ENTRY, Target};
+use crate::features::Reconvergence;
 use crate::routines::Routine;
 
 /// Names a type, a value, a block or a function.
@@ -157,9 +158,9 @@ impl<'a> Module<'a> {
         self.declare_type(Op::TypePointer, &[class as u32, pointee])
     }
 
-    /// A struct that the host lays out, with a member every four bytes.
-    pub(super) fn block_type(&mut self, members: &[Id], is_read_only: bool) -> Id {
-        let key = [&[Op::Decorate as u32, is_read_only.into()], members].concat();
+    /// A struct that the host lays out, with a member every four bytes. Each member gets the `decoration`.
+    pub(super) fn block_type(&mut self, members: &[Id], decoration: Option<Decoration>) -> Id {
+        let key = [&[Op::Decorate as u32, decoration.map_or(0, |it| it as u32)], members].concat();
         let (id, is_new) = self.declare(key, Op::TypeStruct, &[], members);
         if is_new {
             self.decorate(id, Decoration::Block, &[]);
@@ -169,9 +170,7 @@ impl<'a> Module<'a> {
                     self.decorations.push(Op::MemberDecorate, &[&start, operands]);
                 };
                 decorate(Decoration::Offset, &[4 * member]);
-                if is_read_only {
-                    decorate(Decoration::NonWritable, &[]);
-                }
+                decoration.into_iter().for_each(|it| decorate(it, &[]));
             }
         }
         id
@@ -216,18 +215,27 @@ impl<'a> Module<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, entry: Id) -> Result<Vec<u32>, &'static str> {
+    pub(super) fn finish(
+        mut self,
+        entry: Id,
+        uses_subgroups: bool,
+    ) -> Result<Vec<u32>, &'static str> {
         let (features, mut modes) = (self.target.features, Code::default());
         let items = self.target.shape.group_size.iter().product();
         modes.push(Op::ExecutionMode, &[&[entry, ExecutionMode::LocalSize as u32, items, 1, 1]]);
         self.float_modes(entry, &mut modes);
-        if features.reconverges && self.capabilities.contains(&(Capability::GroupNonUniform as u32))
-        {
-            self.require_extension("SPV_KHR_maximal_reconvergence");
-            modes.push(
-                Op::ExecutionMode,
-                &[&[entry, ExecutionMode::MaximallyReconvergesKHR as u32]],
-            );
+        if let Some(promise) = features.reconvergence.filter(|_| uses_subgroups) {
+            let (extension, mode) = match promise {
+                Reconvergence::Maximal => {
+                    ("SPV_KHR_maximal_reconvergence", ExecutionMode::MaximallyReconvergesKHR)
+                }
+                Reconvergence::WhereUniform => (
+                    "SPV_KHR_subgroup_uniform_control_flow",
+                    ExecutionMode::SubgroupUniformControlFlowKHR,
+                ),
+            };
+            self.require_extension(extension);
+            modes.push(Op::ExecutionMode, &[&[entry, mode as u32]]);
         }
         let mut model = MemoryModel::GLSL450;
         if features.has_memory_model {

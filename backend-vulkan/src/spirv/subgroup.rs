@@ -49,10 +49,12 @@ impl Body<'_, '_> {
 
     /// Whether a condition is false for every item of the group, which all get here.
     pub(super) fn holds_for_nobody(&mut self, condition: &Expr) -> Id {
-        let flag = self.vote.unwrap_or_else(|| self.shared_array(U32, 1));
+        let word = self.module.words_type(1);
+        let ty = self.module.array_type(word, 1);
+        let flag =
+            self.vote.unwrap_or_else(|| self.module.global(StorageClass::Workgroup, ty, None));
         self.vote = Some(flag);
-        let (word, [zero, one]) =
-            (self.module.words_type(1), [0, 1].map(|it| self.module.word(it)));
+        let [zero, one] = [0, 1].map(|it| self.module.word(it));
         let flag = self.in_variable(StorageClass::Workgroup, flag, word, zero);
         let is_first = self.compare(Op::IEqual, U64, self.geometry[&Geometry::Rank], 0);
         for (holds, value) in [(is_first, zero), (self.value(condition), one)] {

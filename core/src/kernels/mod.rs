@@ -121,7 +121,7 @@ fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
         (Capability::F64, kernel.uses_f64),
         (Capability::Atomic64, kernel.uses_wide_atomics),
         (Capability::DeviceFence, kernel.uses_fence),
-        (Capability::NarrowMemory, kernel.uses_narrow_memory()),
+        (Capability::NarrowBuffers, kernel.uses_narrow_buffers()),
         (Capability::NativeCode, kernel.native.is_some()),
     ];
     for (capability, _) in needs.into_iter().filter(|(_, needed)| *needed) {

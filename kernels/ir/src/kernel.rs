@@ -94,10 +94,10 @@ impl Kernel {
         self.arrays.iter().filter_map(bytes).fold(0, usize::saturating_add)
     }
 
-    /// Whether it keeps scalars of 8 or 16 bits in a buffer or in shared memory.
-    pub fn uses_narrow_memory(&self) -> bool {
-        let is_own = |array: &Array| matches!(array.space, Space::Local(_) | Space::Constant(_));
-        self.arrays.iter().any(|array| array.ty.size() < 4 && !is_own(array))
+    /// Whether it keeps scalars of 8 or 16 bits in a buffer.
+    pub fn uses_narrow_buffers(&self) -> bool {
+        let is_buffer = |array: &Array| matches!(array.space, Space::Input | Space::Output);
+        self.arrays.iter().any(|array| array.ty.size() < 4 && is_buffer(array))
     }
 
     /// The site that a faulting item reported.

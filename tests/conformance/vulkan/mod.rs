@@ -1,9 +1,9 @@
-//! What the Vulkan backend has to work around: the limits on dispatches, push constants and allocations.
+//! What the Vulkan backend has to work around: Vulkan's limits, and lavapipe's faults.
 
 pub(crate) mod routines;
 
-use anabranch::Result;
 use anabranch::prelude::*;
+use anabranch::{Error, Result};
 
 use crate::rig::Rig;
 
@@ -13,6 +13,11 @@ cases![
     buffers_may_outnumber_the_allocations,
     fill_touches_only_its_own_bytes_of_a_word,
     shared_slice_may_have_any_length,
+    fields_of_one_size_share_their_shared_memory,
+    tables_may_be_long,
+    function_may_have_hundreds_of_arguments,
+    round_may_have_a_hundred_ways_to_continue,
+    nesting_that_lavapipe_gets_wrong_is_refused if |rig| rig.is_lavapipe().then_some(()).ok_or("it is not lavapipe".into()),
 ];
 
 fn launch_may_have_more_groups_than_a_dispatch(rig: &Rig) -> Result<()> {
@@ -85,5 +90,138 @@ fn shared_slice_may_have_any_length(rig: &Rig) -> Result<()> {
         queue.launch(pass_on(len, 3, &out).groups(1, 2))?;
         assert_eq!(queue.read(&out)?, [len as u32 + 6; 2]);
     }
+    Ok(())
+}
+
+fn fields_of_one_size_share_their_shared_memory(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn pass_on(mut pairs: SharedSlice<(f32, i32)>, out: &mut [f32]) {
+        let last = pairs.len() - 1;
+        if local_id() == 1 {
+            pairs[last] = (0.5, -3);
+        }
+        barrier();
+        out[local_id()] = pairs[last].0 * pairs[last].1 as f32;
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let out = queue.zeros(2)?;
+    queue.launch(pass_on(rig.device.info().max_shared_memory() / 8 - 8, &out).groups(1, 2))?;
+    assert_eq!(queue.read(&out)?, [-1.5; 2]);
+    Ok(())
+}
+
+fn tables_may_be_long(rig: &Rig) -> Result<()> {
+    static TABLES: ([i8; 50_001], [f64; 33]) = {
+        let (mut bytes, mut doubles, mut i) = ([0; 50_001], [0.0; 33], 0);
+        while i < bytes.len() {
+            (bytes[i], doubles[i % 33]) = ((i * 7) as i8, i as f64 / 8.0);
+            i += 1;
+        }
+        (bytes, doubles)
+    };
+    #[device]
+    fn entries(at: usize) -> [u64; 2] {
+        [TABLES.0[at] as u64, TABLES.1[at % 33].to_bits()]
+    }
+    #[kernel]
+    fn look_up(all: &mut [[u64; 2]]) {
+        all[global_id()] = entries(global_id());
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let all = queue.zeros(TABLES.0.len())?;
+    queue.launch(look_up(&all).over(all.len()))?;
+    assert!(queue.read(&all)?.into_iter().eq((0..all.len()).map(entries)));
+    Ok(())
+}
+
+fn function_may_have_hundreds_of_arguments(rig: &Rig) -> Result<()> {
+    type Four<T> = (T, T, T, T);
+    #[device]
+    fn four<T: anabranch::Data>(part: T) -> Four<T> {
+        (part, part, part, part)
+    }
+    #[device]
+    #[inline(never)]
+    fn ends(many: Four<Four<Four<Four<u32>>>>, last: u32) -> u32 {
+        many.0.1.2.3 + 10 * last
+    }
+    #[kernel]
+    fn call(values: &mut [u32]) {
+        values[0] = ends(four(four(four(four(values[0])))), values[1]);
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let values = queue.upload(&[3, 4])?;
+    queue.launch(call(&values).over(1))?;
+    assert_eq!(queue.read(&values)?, [43, 4]);
+    Ok(())
+}
+
+fn round_may_have_a_hundred_ways_to_continue(rig: &Rig) -> Result<()> {
+    macro_rules! define {
+        ($($tens:literal)*) => { define!(@ones $([$tens 0] [$tens 1] [$tens 2] [$tens 3] [$tens 4] [$tens 5] [$tens 6] [$tens 7] [$tens 8] [$tens 9])*); };
+        (@ones $([$tens:literal $ones:literal])*) => {
+            #[device]
+            fn walk(id: u32, rounds: u32) -> u32 {
+                let mut state = 1u32;
+                for round in 0..rounds {
+                    $(
+                        if id == $tens + $ones {
+                            continue;
+                        }
+                        state = state.wrapping_mul(3).wrapping_add(round);
+                    )*
+                }
+                state
+            }
+        };
+    }
+    define!(10 20 30 40 50 60 70 80 90 100);
+    #[kernel]
+    fn apply(rounds: u32, states: &mut [u32]) {
+        states[global_id()] = walk(global_id() as u32, rounds);
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let states = queue.zeros(128)?;
+    queue.launch(apply(3, &states).over(128))?;
+    assert!(queue.read(&states)?.into_iter().eq((0..128).map(|id| walk(id, 3))));
+    Ok(())
+}
+
+fn nesting_that_lavapipe_gets_wrong_is_refused(rig: &Rig) -> Result<()> {
+    /// Each function calls the one before it inside three branches.
+    macro_rules! levels {
+        ($last:ident) => {};
+        ($inner:ident $outer:ident $($rest:ident)*) => {
+            #[device]
+            fn $outer(values: &mut [u32; 3]) {
+                if values[0] > 0 {
+                    if values[1] > 0 {
+                        if values[2] > 0 {
+                            $inner(values);
+                            values[0] += 1;
+                        }
+                        values[1] += 1;
+                    }
+                    values[2] += 1;
+                }
+            }
+            levels!($outer $($rest)*);
+        };
+    }
+    #[device]
+    fn l0(values: &mut [u32; 3]) {
+        values[0] = 0;
+    }
+    levels!(l0 l1 l2 l3 l4 l5 l6 l7 l8 l9 l10 l11 l12 l13 l14 l15 l16 l17 l18 l19 l20 l21 l22 l23);
+    #[kernel]
+    fn descend(values: &mut [[u32; 3]]) {
+        l23(&mut values[global_id()]);
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    assert_error!(
+        queue.launch(descend(&queue.zeros(1)?).over(1)),
+        Error::Compile { .. },
+        "nest over 64 deep"
+    );
     Ok(())
 }
