@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use anabranch::prelude::*;
-use anabranch::{DeviceKind, Dialect, Error, Result};
+use anabranch::{DeviceKind, Error, Result};
 
 use crate::rig::{LEN, Rig, add, sum};
 use crate::simulated::{self, Flaw};
@@ -240,8 +240,7 @@ fn traced_commands_keep_their_spans() -> Result<()> {
 /// Eight launches read a buffer and each write a slice of another, and a ninth does the reverse.
 fn batch_on_streams_forks_only_where_that_pays() -> Result<()> {
     const FRAMES: usize = 10;
-    let (device, probes) =
-        spy::open(|it| (it.kind, it.dialect) = (DeviceKind::Gpu, Some(Dialect::OpenCl)));
+    let (device, probes) = spy::open(|it| (it.kind, it.runs_ir) = (DeviceKind::Gpu, false));
     let queue = device.queue(Order::InOrder)?;
     let (scene, views) = (queue.zeros(1)?, queue.zeros(8)?);
     let calls_for = |rounds: u32| -> Result<[usize; 2]> {
