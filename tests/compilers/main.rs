@@ -23,6 +23,12 @@ const NEWEST_AMD: &str = "gfx1201";
 /// As the runtime names them. The last has wavefronts of 32, for which some kernels have a text of their own.
 const AMD: [&str; 3] = ["gfx90a:sramecc+:xnack-", "gfx942", "gfx1100"];
 
+/// hiprtc takes a third of a second for the least of programs, so it gets this many generated files in one.
+const HIP_FILES_TOGETHER: usize = 16;
+
+/// What only generated files have.
+const GENERATED: &str = "typedef signed char i8;";
+
 fn main() -> ExitCode {
     let hiprtc = Rocm::find().and_then(|rocm| Hiprtc::load(&rocm));
     let mut trials = unless_missing(rocm::trials(), &hiprtc);
@@ -33,17 +39,22 @@ fn main() -> ExitCode {
                 == needs_units
         });
         let nvrtc = anabranch_cuda::compiler(13, architecture);
-        trials.extend(compilations(&format!("sm_{architecture}"), nvrtc, files));
+        trials.extend(compilations(&format!("sm_{architecture}"), nvrtc, files, 1));
     }
     let compiler = |architecture: &str| {
         hiprtc.as_ref().map_err(String::clone).map(|it| it.compiler(architecture).unwrap())
     };
     for (turn, architecture) in AMD.into_iter().enumerate() {
         let files = dumped("hip").map(|all| share(all, turn));
-        trials.extend(compilations(architecture, compiler(architecture), files));
+        trials.extend(compilations(
+            architecture,
+            compiler(architecture),
+            files,
+            HIP_FILES_TOGETHER,
+        ));
     }
     let files = only(dumped("wave32.hip"), |text| text.contains("wmma"));
-    trials.extend(compilations(NEWEST_AMD, compiler(NEWEST_AMD), files));
+    trials.extend(compilations(NEWEST_AMD, compiler(NEWEST_AMD), files, HIP_FILES_TOGETHER));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
@@ -63,6 +74,7 @@ fn compilations(
     architecture: &str,
     compiler: Result<Compiler, String>,
     files: Option<Vec<PathBuf>>,
+    together: usize,
 ) -> Vec<Trial> {
     let compiler: &Result<Compiler, String> = Box::leak(Box::new(compiler));
     let name = |case: &str| format!("{architecture}::{case}");
@@ -77,21 +89,36 @@ fn compilations(
         trials.push(none.with_ignored_flag(true));
         return unless_missing(trials, compiler);
     };
-    for file in files {
-        trials.push(Trial::test(
-            name(&format!("compiles::{}", file.file_name().unwrap().display())),
-            move || {
-                let source = Source { text: std::fs::read_to_string(file)?, ..Source::default() };
-                let binary = compiler.as_ref()?.compile(&source, false)?;
-                binary
-                    .code
-                    .starts_with(b"\x7fELF")
-                    .then_some(())
-                    .ok_or("it is no machine code".into())
-            },
-        ));
+    let read = |file: PathBuf| {
+        let text = std::fs::read_to_string(&file).unwrap();
+        (file.file_name().unwrap().display().to_string(), text)
+    };
+    let (generated, native): (Vec<_>, Vec<_>) =
+        files.into_iter().map(read).partition(|(_, text)| text.contains(GENERATED));
+    for unit in generated.chunks(together).chain(native.chunks(1)).map(<[_]>::to_vec) {
+        let names = Vec::from_iter(unit.iter().map(|(name, _)| name.as_str())).join(",");
+        trials.push(Trial::test(name(&format!("compiles::{names}")), move || {
+            let source = Source { text: joined(&unit), ..Source::default() };
+            let binary = compiler.as_ref()?.compile(&source, false)?;
+            binary.code.starts_with(b"\x7fELF").then_some(()).ok_or("it is no machine code".into())
+        }));
     }
     unless_missing(trials, compiler)
+}
+
+/// One translation unit of files that are given by name and text. Each has a namespace and macros of its own.
+fn joined(files: &[(String, String)]) -> String {
+    if let [(_, only)] = files {
+        return only.clone();
+    }
+    let wrap = |(index, (name, text)): (usize, &(String, String))| {
+        let defined =
+            text.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
+        let forget = String::from_iter(defined.map(|name| format!("#undef {name}\n")));
+        let text = text.replace("extern \"C\" ", "");
+        format!("namespace file{index} {{\n#line 1 {name:?}\n{text}}}\n{forget}")
+    };
+    files.iter().enumerate().map(wrap).collect()
 }
 
 /// The files for the architecture with index `turn` in [`AMD`].
