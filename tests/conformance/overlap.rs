@@ -92,6 +92,8 @@ fn timestamps_show_a_copy_overlapping_a_kernel(rig: &Rig) -> Result<()> {
     assert_overlaps(|time| {
         let slow = rig.copy_taking(time, &a, &b);
         let start = kernel_clock.timestamp()?;
+        // Otherwise the copy could end before the start is noted.
+        kernel_clock.finish()?;
         let kernel = queue.launch(slow)?;
         let copy = queue.copy(&pinned, &large)?;
         let (copy_end, kernel_end) =
