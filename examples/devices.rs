@@ -25,6 +25,8 @@ fn show(device: &Device) {
     let capabilities = [
         Capability::F64,
         Capability::Atomic64,
+        Capability::NarrowBuffers,
+        Capability::Subnormals,
         Capability::DeviceFence,
         Capability::MatrixUnits,
         Capability::ConcurrentSlices,

@@ -1,8 +1,8 @@
 //! Translates a kernel's IR to SPIR-V 1.5.
 //!
 //! Buffers are device addresses among the [parameters](crate::parameters), so there are no descriptors. Every group is
-//! one row of invocations, from whose index the items' positions are computed. Where a group is not made of whole
-//! subgroups, that takes drivers to fill subgroups in the order of the index.
+//! one row of invocations, from whose index the items' positions are computed. A group that is not made of whole
+//! subgroups relies on the driver to fill its subgroups in the order of that index.
 
 mod arithmetic;
 mod atomics;

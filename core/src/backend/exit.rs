@@ -1,7 +1,7 @@
 //! Lets pending work finish when the process exits.
 //!
 //! A driver for CPUs compiles and runs kernels on threads of its own, which crash if the compiler's static
-//! objects are destroyed under them.
+//! objects are destroyed under them. Vulkan's loader and layers take themselves apart at exit too.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
