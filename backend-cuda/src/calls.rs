@@ -7,12 +7,13 @@ use anabranch_core::Priority;
 use anabranch_core::backend::{
     Block, Description, DriverResult, Handle, MemoryKind, Pattern, Program, Rows,
 };
-use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, RawOp};
+use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, Loaded, RawOp};
 use anabranch_ir::Kernel;
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
 
 use crate::library::{answer, cuda};
 use crate::node::{Node, copy, on_device};
+use crate::occupancy::groups_within_reach;
 
 pub(crate) struct Cuda {
     device: sys::CUdevice,
@@ -113,30 +114,36 @@ unsafe impl Gpu for Cuda {
 
     unsafe fn compile(&self, kernel: &Kernel, description: &Description) -> DriverResult<Program> {
         self.compiler.build(kernel, description, |Binary { entry, code }| {
-            let (mut module, mut function, mut max_group_size) = (null_mut(), null_mut(), 0);
-            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+            use CUfunction_attribute::*;
+            let (mut module, mut function) = (null_mut(), null_mut());
             // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
             unsafe {
                 cuda!(cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
                 cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
-                cuda!(cuFuncGetAttribute(&raw mut max_group_size, limit, function))?;
-                // A launch gets more than 48 KiB of shared memory only if its function has asked for that.
-                let mut declared = 0;
-                cuda!(cuFuncGetAttribute(
-                    &raw mut declared,
-                    CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                    function
-                ))?;
-                let dynamic = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                if description.shared_memory > 48 << 10 {
-                    cuda!(cuFuncSetAttribute(
-                        function,
-                        dynamic,
-                        description.shared_memory as i32 - declared
-                    ))?;
-                }
             }
-            Ok((Handle(function.cast()), max_group_size as usize))
+            let attribute = |which: CUfunction_attribute| {
+                let mut value = 0;
+                // SAFETY: the function is loaded, and the pointer is to a local.
+                unsafe { cuda!(cuFuncGetAttribute(&raw mut value, which, function)) }
+                    .map(|()| value)
+            };
+            // A launch gets more than 48 KiB of shared memory only if its function has asked for that.
+            if description.shared_memory > 48 << 10 {
+                let room = description.shared_memory as i32
+                    - attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+                let dynamic = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                // SAFETY: the function is loaded.
+                unsafe { cuda!(cuFuncSetAttribute(function, dynamic, room)) }?;
+            }
+            let registers = attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32;
+            let items =
+                kernel.group_size.filter(|_| kernel.native.is_none()).map(|[x, y, z]| x * y * z);
+            Ok(Loaded {
+                function: Handle(function.cast()),
+                max_group_size: attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
+                local_bytes: attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize,
+                groups_within_reach: items.and_then(|items| groups_within_reach(items, registers)),
+            })
         })
     }
 

@@ -7,6 +7,7 @@ mod device;
 mod library;
 mod node;
 mod nvrtc;
+mod occupancy;
 
 use anabranch_core::backend::Discovery;
 

@@ -9,7 +9,7 @@ use anabranch_core::backend::{
     Block, Description, DriverError, DriverResult, GraphOp, Handle, MemoryKind, Pattern, Program,
     Rows,
 };
-use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, RawOp};
+use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, Loaded, RawOp};
 use anabranch_ir::Kernel;
 
 use crate::node::{Node, copy_kind};
@@ -157,7 +157,12 @@ unsafe impl Gpu for Hip {
                 hip!(self.table, hipModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
                 hip!(self.table, hipFuncGetAttribute(&raw mut max_group_size, limit, function))?;
             }
-            Ok((Handle(function), max_group_size as usize))
+            Ok(Loaded {
+                function: Handle(function),
+                max_group_size: max_group_size as usize,
+                local_bytes: 0,
+                groups_within_reach: None,
+            })
         })
     }
 

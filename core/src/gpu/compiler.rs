@@ -38,6 +38,18 @@ impl Binary {
     }
 }
 
+/// A binary that a driver has loaded.
+pub struct Loaded {
+    /// Its entry point.
+    pub function: Handle,
+    /// The most items in one of its groups.
+    pub max_group_size: usize,
+    /// The bytes of an item that are not in registers.
+    pub local_bytes: usize,
+    /// The groups that a compute unit would hold with a few registers less, if that is worth compiling again for.
+    pub groups_within_reach: Option<u32>,
+}
+
 /// How a compiler spells its functions.
 #[derive(Clone, Copy)]
 pub struct RtcNames {
@@ -134,21 +146,31 @@ impl Compiler {
 
     /// Prints `kernel` for a device, and takes its binary from the cache or compiles it.
     ///
-    /// `load` gets only whole binaries. It returns the function, and the most items in one of its groups.
+    /// `load` gets only whole binaries.
     pub fn build(
         &self,
         kernel: &Kernel,
         Description { name, driver, dialect, .. }: &Description,
-        load: impl Fn(&Binary) -> DriverResult<(Handle, usize)>,
+        load: impl Fn(&Binary) -> DriverResult<Loaded>,
     ) -> DriverResult<backend::Program> {
-        let source = dialect.and_then(|dialect| translate(kernel, dialect)).unwrap_or_default();
-        let native = kernel.native.is_some();
+        let print =
+            |kernel: &Kernel| dialect.and_then(|it| translate(kernel, it)).unwrap_or_default();
+        let (source, native) = (print(kernel), kernel.native.is_some());
+        let build = |source: &Source| {
+            let binary = self.compile(source, native)?;
+            Ok((load(&binary)?, Some(binary.to_bytes())))
+        };
         let cached = CacheEntry::new(&source, &[&self.identity(native), name, driver]);
-        let (handle, max_group_size) = cached.load_or_build(
+        let Loaded { function: handle, max_group_size, .. } = cached.load_or_build(
             |bytes| load(&Binary::from_bytes(&bytes)?).ok(),
             || {
-                let binary = self.compile(&source, native)?;
-                Ok((load(&binary)?, Some(binary.to_bytes())))
+                let plain: (Loaded, _) = build(&source)?;
+                let bounded = plain.0.groups_within_reach.and_then(|groups| {
+                    build(&print(&Kernel { resident_groups: Some(groups), ..kernel.clone() })).ok()
+                });
+                // Spilling would cost more than the further group gains.
+                let spills_no_more = |(it, _): &(Loaded, _)| it.local_bytes <= plain.0.local_bytes;
+                Ok(bounded.filter(spills_no_more).unwrap_or(plain))
             },
         )?;
         Ok(backend::Program {

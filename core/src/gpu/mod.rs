@@ -15,7 +15,7 @@ use std::ffi::c_void;
 
 use anabranch_ir::Kernel;
 
-pub use compiler::{Binary, Compiler, Rtc, RtcNames};
+pub use compiler::{Binary, Compiler, Loaded, Rtc, RtcNames};
 pub use device::open;
 
 use crate::backend::{

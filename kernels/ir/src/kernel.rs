@@ -51,6 +51,8 @@ pub struct Kernel {
     pub bundle: Option<Bundle>,
     /// The only size of group in which it can run, if it was optimised for one.
     pub group_size: Option<[u32; 3]>,
+    /// How many of those groups the registers of a compute unit have to hold at once, if a compiler is told that.
+    pub resident_groups: Option<u32>,
     /// Whether it runs only in launches whose global ids all fit an `i32`.
     pub has_narrow_ids: bool,
     /// Whether a loop masks loads whose indices it has loaded. Its speed depends on how many are under way at once.

@@ -48,6 +48,9 @@ impl Dialect {
     pub(super) fn entry(self, kernel: &Kernel) -> String {
         let bounds = kernel.group_size.map(|[x, y, z]| match self {
             Self::OpenCl => format!(" __attribute__((reqd_work_group_size({x}, {y}, {z})))"),
+            Self::Cuda if let Some(groups) = kernel.resident_groups => {
+                format!(" __launch_bounds__({}, {groups})", x * y * z)
+            }
             // NVIDIA's assembler would rather save registers than start a loop's masked loads together.
             Self::Cuda if kernel.has_masked_loads => {
                 format!(" __launch_bounds__({}, 1)", x * y * z)
