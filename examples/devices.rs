@@ -29,6 +29,7 @@ fn show(device: &Device) {
         Capability::Subnormals,
         Capability::DeviceFence,
         Capability::MatrixUnits,
+        Capability::Bf16MatrixUnits,
         Capability::ConcurrentSlices,
         Capability::NativeOutOfOrder,
         Capability::NativeCode,

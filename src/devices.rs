@@ -25,8 +25,8 @@ use crate::backends::Backend;
 pub struct Device(DeviceHandle);
 
 impl Device {
-    /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`], unless that is a software
-    /// device of Vulkan.
+    /// The device that `ANABRANCH_DEVICE` names, or else the first of [`Device::all`], unless that is software
+    /// that plays a GPU, as lavapipe is.
     pub fn best() -> Result<Self> {
         let chosen = std::env::var_os("ANABRANCH_DEVICE").unwrap_or_default();
         match chosen.to_string_lossy().trim() {
@@ -65,7 +65,7 @@ impl Device {
     /// A GPU appears once for each backend that reaches it. [`Backend::unavailable`] says why a
     /// backend has none, and [`Backend::left_out`] why it lacks some.
     pub fn all() -> Vec<Self> {
-        let software = Self::of_kind(DeviceKind::Cpu).filter(Self::is_of_vulkan);
+        let software = Self::of_kind(DeviceKind::Cpu).filter(Self::is_emulated);
         Self::preferred().chain(software).collect()
     }
 
@@ -89,7 +89,7 @@ impl Device {
 
     /// Lazy, so that no driver is loaded beyond the first that is needed.
     fn preferred() -> impl Iterator<Item = Self> {
-        let cpus = Self::of_kind(DeviceKind::Cpu).filter(|device| !device.is_of_vulkan());
+        let cpus = Self::of_kind(DeviceKind::Cpu).filter(|device| !device.is_emulated());
         Self::of_kind(DeviceKind::Gpu).chain(cpus)
     }
 
@@ -98,8 +98,8 @@ impl Device {
         all.filter(move |device| device.info().kind() == kind)
     }
 
-    fn is_of_vulkan(&self) -> bool {
-        self.spec().backend() == "vulkan"
+    fn is_emulated(&self) -> bool {
+        self.0.is_emulated()
     }
 
     /// What opens this device, such as `cuda:0`.

@@ -95,6 +95,7 @@ unsafe impl Driver for Cpu {
                 self.isa.map_or("interpreting", Isa::name)
             ),
             kind: DeviceKind::Cpu,
+            is_emulated: false,
             compute_units: self.threads,
             memory: host_memory(),
             max_allocation: host_memory(),

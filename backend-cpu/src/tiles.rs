@@ -1,6 +1,6 @@
 //! Multiplies tiles that are spread over a subgroup as a GPU's matrix units have them.
 
-use anabranch_ir::{MatrixUnits, ScalarType, TILE_SIDE};
+use anabranch_ir::{MatrixUnits, ScalarType, TILE_SIDE, TileLayout};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
@@ -17,20 +17,10 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn of(units: MatrixUnits) -> Self {
-        let lanes = units.lanes();
-        let positions = |place: &dyn Fn(usize, usize) -> [usize; 2]| {
-            std::array::from_fn(|i| {
-                let [row, column] = place(i % lanes, i / lanes);
-                (row * TILE_SIDE + column) as u8
-            })
-        };
-        let transposed = |[row, column]: [usize; 2]| [column, row];
-        Self {
-            lanes,
-            left: positions(&|lane, element| units.in_factor(lane, element)),
-            right: positions(&|lane, element| transposed(units.in_factor(lane, element))),
-            sums: positions(&|lane, element| units.in_sums(lane, element)),
-        }
+        let (lanes, TileLayout { left, right, sums }) = (units.lanes(), units.layout());
+        let [left, right, sums] = [left, right.transposed(), sums]
+            .map(|spread| std::array::from_fn(|i| spread.position(i % lanes, i / lanes)));
+        Self { lanes, left, right, sums }
     }
 
     /// Does a `Stmt::MultiplyTiles` for one subgroup. `words` has each lane's first operand, then each lane's second,

@@ -45,6 +45,7 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
             version % 1000 / 10
         ),
         kind: DeviceKind::Gpu,
+        is_emulated: false,
         compute_units: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory,
         max_allocation: memory,

@@ -79,6 +79,7 @@ fn describe(
         name: text(&name),
         driver: format!("HIP {major}.{minor}.{patch}, {architecture}"),
         kind: DeviceKind::Gpu,
+        is_emulated: false,
         compute_units: attribute(sys::hipDeviceAttributeMultiprocessorCount)?,
         memory,
         max_allocation: memory,

@@ -175,6 +175,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         } else {
             DeviceKind::Cpu
         },
+        is_emulated: false,
         compute_units: device.max_compute_units()? as usize,
         memory: device.global_mem_size()? as usize,
         max_allocation: device.max_mem_alloc_size()? as usize,

@@ -2,13 +2,14 @@
 
 use std::ffi::CStr;
 
-use anabranch_core::backend::{Description, DriverResult, host_cores};
+use anabranch_core::backend::{Description, DriverResult, exit, host_cores};
 use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::MAX_GROUP_SIZE;
-use ash::{Device, Instance, ext, khr, vk};
+use ash::{Device, Entry, Instance, ext, khr, vk};
 
-use crate::features::{Features, Offered, Properties, Reconvergence, is_set};
+use crate::features::{Features, Offered, Properties, are_set, is_set};
 use crate::library::{failed, has_extension};
+use crate::matrices::{BFLOAT16_NAME, Matrices};
 
 /// Mesa's software driver ends a shader's loops after 65,535 rounds before this version.
 const FIRST_SOUND_LAVAPIPE: u32 = 25;
@@ -36,6 +37,7 @@ fn text<E>(name: Result<&CStr, E>) -> String {
 impl Adapter {
     /// The device, or why it cannot be used.
     pub(crate) fn new(
+        entry: &Entry,
         instance: &'static Instance,
         handle: vk::PhysicalDevice,
     ) -> Result<Self, String> {
@@ -64,73 +66,40 @@ impl Adapter {
         if let Some((_, missing)) = needs.iter().find(|(flag, _)| !is_set(*flag)) {
             return Err(format!("{name} has no {missing}"));
         }
-        let is_lavapipe = properties.in_1_2.driver_id == vk::DriverId::MESA_LLVMPIPE;
-        if is_lavapipe && base.driver_version >> 22 < FIRST_SOUND_LAVAPIPE {
+        let mut features = Features::of(&used, &properties, base.limits);
+        if features.is_lavapipe && base.driver_version >> 22 < FIRST_SOUND_LAVAPIPE {
             return Err(format!(
                 "{driver} ends long loops early, with wrong results; install Mesa {FIRST_SOUND_LAVAPIPE} or later"
             ));
         }
-
-        let (lanes, is_chosen) = properties.lanes(is_set(used.size_control.subgroup_size_control));
-        let most_items =
-            lanes as usize * properties.size_control.max_compute_workgroup_subgroups as usize;
-        let adds = [
-            used.float_atomics.shader_buffer_float32_atomic_add,
-            used.float_atomics.shader_buffer_float64_atomic_add,
-        ];
-        let promises = [
-            (used.reconvergence.shader_maximal_reconvergence, Reconvergence::Maximal),
-            (used.uniform_flow.shader_subgroup_uniform_control_flow, Reconvergence::WhereUniform),
-        ];
-        let features = Features {
-            float_controls: properties.float_controls(),
-            adds_atomically: adds.map(is_set),
-            has_memory_model: is_set(used.in_1_2.vulkan_memory_model),
-            is_lavapipe,
-            has_narrow_integers: is_set(used.in_1_2.shader_int8) && is_set(used.base.shader_int16),
-            reconvergence: promises
-                .into_iter()
-                .find_map(|(flag, promise)| is_set(flag).then_some(promise)),
-            fills_subgroups: is_set(used.size_control.compute_full_subgroups),
-            chosen_lanes: is_chosen.then_some((lanes, most_items)),
-            import_alignment: Some(
-                properties.host_memory.min_imported_host_pointer_alignment as usize,
-            )
-            .filter(|it| *it > 0),
-            limits: base.limits,
-        };
-        let is_software = base.device_type == vk::PhysicalDeviceType::CPU;
-        let units =
-            properties.of_nvidia.shader_sm_count + properties.of_amd.active_compute_unit_count;
-        let units = if units == 0 { USUAL_COMPUTE_UNITS } else { units };
-        let (_, memory) = largest_heap(instance, handle);
-        let most = base
-            .limits
-            .max_compute_work_group_invocations
-            .min(base.limits.max_compute_work_group_size[0]);
-        let max_group_size = MAX_GROUP_SIZE.min(most as usize);
+        if are_set([used.matrices.cooperative_matrix, used.in_1_2.shader_float16])
+            && features.has_memory_model
+            && features.fills_subgroups
+            && properties
+                .matrices
+                .cooperative_matrix_supported_stages
+                .contains(vk::ShaderStageFlags::COMPUTE)
+        {
+            let (lanes, _) = properties.lanes(&used);
+            let has_bf16 = are_set([used.bfloat16.has_type, used.bfloat16.has_matrices]);
+            // SAFETY: the device has the extension, since it has the feature.
+            features.matrices =
+                unsafe { Matrices::best_of((entry, instance), handle, lanes, has_bf16) };
+        }
         let identity = format!("{name} {driver} {:x?}", base.pipeline_cache_uuid);
-        let description = Description {
-            name,
-            driver,
-            kind: if is_software { DeviceKind::Cpu } else { DeviceKind::Gpu },
-            compute_units: if is_software { host_cores() } else { units as usize },
-            memory,
-            max_allocation: memory.min(properties.in_1_1.max_memory_allocation_size as usize),
-            max_group_size,
-            max_group_extent: [max_group_size; 3],
-            max_items: usize::MAX,
-            shared_memory: base.limits.max_compute_shared_memory_size as usize,
-            subgroup_size: lanes as usize,
-            matrix_units: None,
-            dialect: None,
-            runs_ir: false,
-            native_alignment: 1,
-            capabilities: capabilities(&used, &features),
-        };
+        let (_, memory) = largest_heap(instance, handle);
+        let description = describe([name, driver], memory, &base, &properties, &used, &features);
         let rank = u8::from(base.device_type != vk::PhysicalDeviceType::DISCRETE_GPU)
-            + u8::from(is_software);
+            + u8::from(description.is_emulated);
         Ok(Self { instance, handle, description, features, identity, rank, extensions })
+    }
+
+    /// At the exit of a forked child, NVIDIA's driver frees the objects of the parent. Call this whenever the driver may
+    /// have registered its handlers.
+    pub(crate) fn guard_against_children(&self) {
+        if self.features.is_nvidias {
+            exit::skip_handlers_in_children();
+        }
     }
 
     /// Makes a logical device with these queues.
@@ -144,6 +113,9 @@ impl Adapter {
             ext::subgroup_size_control::NAME,
             khr::shader_maximal_reconvergence::NAME,
             khr::shader_subgroup_uniform_control_flow::NAME,
+            khr::workgroup_memory_explicit_layout::NAME,
+            khr::cooperative_matrix::NAME,
+            BFLOAT16_NAME,
             khr::portability_subset::NAME,
         ];
         let names = wanted.into_iter().filter(|name| has_extension(&self.extensions, name));
@@ -182,11 +154,44 @@ fn largest_heap(instance: &Instance, handle: vk::PhysicalDevice) -> (usize, usiz
         .unwrap_or_default()
 }
 
+fn describe(
+    [name, driver]: [String; 2],
+    memory: usize,
+    vk::PhysicalDeviceProperties { device_type, limits, .. }: &vk::PhysicalDeviceProperties,
+    properties: &Properties,
+    used: &Offered,
+    features: &Features,
+) -> Description {
+    let is_emulated = *device_type == vk::PhysicalDeviceType::CPU;
+    let units = properties.of_nvidia.shader_sm_count + properties.of_amd.active_compute_unit_count;
+    let units = if units == 0 { USUAL_COMPUTE_UNITS } else { units };
+    let most = limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
+    let max_group_size = MAX_GROUP_SIZE.min(most as usize);
+    Description {
+        name,
+        driver,
+        kind: if is_emulated { DeviceKind::Cpu } else { DeviceKind::Gpu },
+        is_emulated,
+        compute_units: if is_emulated { host_cores() } else { units as usize },
+        memory,
+        max_allocation: memory.min(features.max_allocation as usize),
+        max_group_size,
+        max_group_extent: [max_group_size; 3],
+        max_items: usize::MAX,
+        shared_memory: limits.max_compute_shared_memory_size as usize,
+        subgroup_size: properties.lanes(used).0 as usize,
+        matrix_units: None,
+        dialect: None,
+        runs_ir: false,
+        native_alignment: 1,
+        capabilities: capabilities(used, features),
+    }
+}
+
 fn capabilities(
     Offered { base, in_1_1, in_1_2, .. }: &Offered,
     features: &Features,
 ) -> Vec<Capability> {
-    let all_of = |flags: &[vk::Bool32]| flags.iter().copied().all(is_set);
     let narrow = [
         base.shader_int16,
         in_1_1.storage_buffer16_bit_access,
@@ -198,10 +203,12 @@ fn capabilities(
         (Capability::F64, is_set(base.shader_float64)),
         (
             Capability::Atomic64,
-            all_of(&[in_1_2.shader_buffer_int64_atomics, in_1_2.shader_shared_int64_atomics]),
+            are_set([in_1_2.shader_buffer_int64_atomics, in_1_2.shader_shared_int64_atomics]),
         ),
         (Capability::DeviceFence, features.has_memory_model),
-        (Capability::NarrowBuffers, all_of(&narrow)),
+        (Capability::NarrowBuffers, are_set(narrow)),
+        (Capability::MatrixUnits, features.matrices.is_some()),
+        (Capability::Bf16MatrixUnits, features.matrices.is_some_and(|it| it.takes_bf16)),
         (Capability::Subnormals, floats.iter().all(|it| it.keeps_subnormals)),
         (Capability::ConcurrentSlices, true),
     ];

@@ -1,7 +1,10 @@
 //! One operation in Vulkan's terms, and how it is recorded.
 
+use std::ops::Range;
+
 use anabranch_core::backend::{
-    Address, Arg, DriverError, DriverResult, Handle, MemoryKind, Op, Pattern, Rows,
+    Address, Arg, DriverError, DriverResult, Handle, KernelFault, MemoryKind, Op, Pattern, Rows,
+    take_host_faults,
 };
 use anabranch_ir::{FaultReport, Param};
 use ash::vk::{self, AccessFlags, PipelineStageFlags};
@@ -28,7 +31,7 @@ enum Work {
     /// Whole words are filled, and the bytes around those are copied.
     Fill {
         to: vk::Buffer,
-        words: std::ops::Range<u64>,
+        words: Range<u64>,
         word: u32,
         ends: Regions,
     },
@@ -55,8 +58,13 @@ impl FaultSlots {
         context.memory.holding(&vec![0; count * size_of::<FaultReport>()], Reader::Host).map(Self)
     }
 
-    pub(crate) fn on_host(&self) -> *mut FaultReport {
-        self.0.on_host()
+    /// Returns those of `slots` that are set, and clears them.
+    ///
+    /// # Safety
+    /// There are such slots, and they are idle. The caller has entered the driver, which may unmap them at exit.
+    pub(crate) unsafe fn take(&self, slots: Range<usize>) -> Vec<(usize, KernelFault)> {
+        // SAFETY: passed on to the caller.
+        unsafe { take_host_faults(self.0.on_host(), slots) }
     }
 
     fn address(&self, slot: u32) -> vk::DeviceAddress {
@@ -67,6 +75,17 @@ impl FaultSlots {
 impl Command {
     pub(crate) fn timestamp(query: Query) -> Self {
         Self { work: Work::Timestamp(query), uses: SmallVec::new(), writes_to_host: false }
+    }
+
+    /// One group of a pipeline whose only parameter is a buffer that the host then reads.
+    pub(crate) fn probe(pipeline: vk::Pipeline, buffer: &Buffer) -> Self {
+        let work = Work::Dispatch {
+            pipeline,
+            groups: [1; 3],
+            pushed: parameters::address(buffer.address),
+            _unpushed: None,
+        };
+        Self { work, uses: SmallVec::new(), writes_to_host: true }
     }
 
     /// For a launch, a fill, a copy, or nothing.
@@ -91,30 +110,11 @@ impl Command {
             Op::Launch { program, grid, args, slot } => {
                 // SAFETY: passed on to the caller.
                 let program = unsafe { Program::of(program) };
-                let (mut pushed, mut unpushed) = (
-                    parameters::words(
-                        args,
-                        grid,
-                        faults.address(slot.unwrap_or(0)),
-                        program.tables.as_ref().map(|it| it.address),
-                    ),
-                    None,
-                );
-                if !parameters::are_pushed(pushed.len(), &context.features) {
-                    let address = unpushed
-                        .insert(Box::new(
-                            context
-                                .memory
-                                .holding(bytemuck::cast_slice(&pushed), Reader::Device)?,
-                        ))
-                        .address;
-                    pushed = Words::from_slice(&[address as u32, (address >> 32) as u32]);
-                }
+                let tables = program.tables.as_ref().map(|it| it.address);
+                let words =
+                    parameters::words(args, grid, faults.address(slot.unwrap_or(0)), tables);
                 let pipeline = program.pipeline(grid.group_size, args)?;
-                (
-                    Work::Dispatch { pipeline, groups: grid.groups, pushed, _unpushed: unpushed },
-                    launch_uses(program, args),
-                )
+                (dispatch(context, pipeline, grid.groups, words)?, launch_uses(program, args))
             }
             Op::Fill { to, size, pattern } => fill(on_device(to)?, size as u64, pattern),
             Op::Copy { from, to, size } => copy(on_device(from)?, on_device(to)?, one(size)),
@@ -196,6 +196,24 @@ impl Command {
             }
         }
     }
+}
+
+fn dispatch(
+    context: &Context,
+    pipeline: vk::Pipeline,
+    groups: [u32; 3],
+    words: Words,
+) -> DriverResult<Work> {
+    if parameters::are_pushed(words.len(), &context.features) {
+        return Ok(Work::Dispatch { pipeline, groups, pushed: words, _unpushed: None });
+    }
+    let unpushed = context.memory.holding(bytemuck::cast_slice(&words), Reader::Device)?;
+    Ok(Work::Dispatch {
+        pipeline,
+        groups,
+        pushed: parameters::address(unpushed.address),
+        _unpushed: Some(Box::new(unpushed)),
+    })
 }
 
 fn launch_uses(program: &Program, args: &[Arg]) -> SmallVec<[Use; 4]> {

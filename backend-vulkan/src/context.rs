@@ -58,6 +58,7 @@ impl Context {
             all_bytes: memory.holding(&Vec::from_iter(0..=u8::MAX), Reader::Device)?,
             device,
         }));
+        adapter.guard_against_children();
         exit::finish_at_exit(|| context.queues.finish(&context.device));
         Ok(context)
     }

@@ -6,13 +6,13 @@ use anabranch_core::backend::{
     self, Block, Description, Driver, DriverError, DriverResult, GraphOp, MemoryKind, NativeEvent,
     NativeGraph, Stream, StreamOptions, exit,
 };
-use anabranch_ir::{Kernel, ScalarType};
+use anabranch_ir::{Kernel, MatrixUnits, ScalarType};
 use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
 use crate::context::Context;
-use crate::fusion::fuses;
 use crate::graph::Graph;
+use crate::probes::{self, fuses};
 use crate::program::{Fuses, Program};
 use crate::stream::VulkanStream;
 use crate::timeline::Event;
@@ -22,11 +22,17 @@ pub(crate) struct VulkanDevice {
     /// Made on first use, because that takes long and much memory.
     opened: OnceLock<(&'static Context, Fuses)>,
     opening: Mutex<()>,
+    matrix_units: OnceLock<Option<MatrixUnits>>,
 }
 
 impl VulkanDevice {
     pub(crate) fn new(adapter: Adapter) -> Self {
-        Self { adapter, opened: OnceLock::new(), opening: Mutex::new(()) }
+        Self {
+            adapter,
+            opened: OnceLock::new(),
+            opening: Mutex::new(()),
+            matrix_units: OnceLock::new(),
+        }
     }
 
     fn opened(&self) -> DriverResult<(&'static Context, Fuses)> {
@@ -78,8 +84,8 @@ unsafe impl Driver for VulkanDevice {
 
     unsafe fn adopt(&self, _: &dyn Driver, kind: MemoryKind, block: Block) -> bool {
         // SAFETY: the owner keeps the block until it has been disowned.
-        let import = |context: &Context| Ok(unsafe { context.memory.import(block) }.is_some());
-        kind == MemoryKind::Pinned && self.enter(import).unwrap_or(false)
+        let adopt = |context: &Context| Ok(unsafe { context.memory.adopt(block) });
+        kind == MemoryKind::Pinned && self.enter(adopt).unwrap_or(false)
     }
 
     unsafe fn disown(&self, kind: MemoryKind, block: Block) {
@@ -87,8 +93,18 @@ unsafe impl Driver for VulkanDevice {
         unsafe { self.free(kind, block) };
     }
 
+    fn find_matrix_units(&self) -> Option<MatrixUnits> {
+        let lanes = self.adapter.description.subgroup_size;
+        self.enter(|context| {
+            Ok(*self.matrix_units.get_or_init(|| probes::matrix_units(context, lanes)))
+        })
+        .ok()?
+    }
+
     fn compile(&self, kernel: &Kernel) -> DriverResult<backend::Program> {
-        self.enter(|context| Program::compile(context, kernel, self.opened()?.1))
+        let _call = exit::enter_driver();
+        let (context, fuses) = self.opened()?;
+        Program::compile(context, kernel, fuses)
     }
 
     fn has_graphs(&self) -> bool {

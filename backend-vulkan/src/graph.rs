@@ -2,9 +2,7 @@
 
 use std::mem::ManuallyDrop;
 
-use anabranch_core::backend::{
-    DriverResult, GraphOp, Handle, KernelFault, NativeGraph, Op, exit, take_host_faults,
-};
+use anabranch_core::backend::{DriverResult, GraphOp, Handle, KernelFault, NativeGraph, Op, exit};
 use anabranch_core::fork;
 use ash::vk;
 use parking_lot::Mutex;
@@ -94,8 +92,9 @@ impl NativeGraph for Graph {
 
     fn take_faults(&mut self) -> Vec<(usize, KernelFault)> {
         let Recording { commands, faults, .. } = self.0.get_mut();
+        let _call = exit::enter_driver();
         // SAFETY: the slots are this graph's, which is idle.
-        unsafe { take_host_faults(faults.on_host(), 0..commands.len()) }
+        unsafe { faults.take(0..commands.len()) }
     }
 }
 

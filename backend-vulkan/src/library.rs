@@ -8,9 +8,9 @@ use ash::{Entry, Instance, khr, vk};
 /// The entry keeps the loader in memory.
 static LOADED: LazyLock<Result<(Entry, Instance), String>> = LazyLock::new(load);
 
-/// The process's one instance, which is never destroyed; or why there is none, and what to install.
-pub(crate) fn instance() -> Result<&'static Instance, String> {
-    LOADED.as_ref().map(|(_, instance)| instance).map_err(String::clone)
+/// The loader and the process's one instance, which is never destroyed; or why there is none, and what to install.
+pub(crate) fn instance() -> Result<&'static (Entry, Instance), String> {
+    LOADED.as_ref().map_err(String::clone)
 }
 
 pub(crate) fn no_driver() -> String {

@@ -3,7 +3,7 @@
 //! The core knows a block by its device address, or if it is pinned by its address on the host.
 
 use std::collections::BTreeMap;
-use std::ptr::with_exposed_provenance_mut;
+use std::ptr::{NonNull, with_exposed_provenance_mut};
 
 use anabranch_core::backend::{
     ALIGNMENT, Block, DriverError, DriverResult, Handle, MemoryKind, PAGE,
@@ -41,6 +41,8 @@ struct Importer {
     alignment: usize,
     /// A bit for each type of memory that needs no flush.
     coherent_types: u32,
+    /// Each import counts as an allocation, so none is made once there are this many pinned blocks.
+    most_blocks: usize,
 }
 
 /// It must be idle when it is dropped.
@@ -50,6 +52,8 @@ pub(crate) struct Buffer {
     /// One of these two is its memory, and the other is null.
     allocation: Allocation,
     imported: vk::DeviceMemory,
+    /// The imported memory, if that is the buffer's own.
+    pages: Option<Block>,
     pub(crate) address: vk::DeviceAddress,
     size: usize,
 }
@@ -57,16 +61,18 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// Where the host sees it, if it is mapped.
     pub(crate) fn on_host<T>(&self) -> *mut T {
-        self.allocation.mapped_ptr().map_or(std::ptr::null_mut(), |start| start.as_ptr().cast())
+        let mapped = self.allocation.mapped_ptr().map(NonNull::as_ptr);
+        mapped.or(self.pages.map(|pages| pages.host.0)).unwrap_or_default().cast()
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: the buffer is ours, and idle.
+        // SAFETY: the buffer is ours, and idle. Its pages are from the heap.
         unsafe {
             self.memory.device.destroy_buffer(self.handle, None);
             self.memory.device.free_memory(self.imported, None);
+            self.pages.into_iter().for_each(|pages| pages.free_on_heap());
         }
         let _ = self.memory.allocator.lock().free(std::mem::take(&mut self.allocation));
     }
@@ -130,6 +136,7 @@ impl Memory {
                 .memory_types_as_slice()
                 .iter()
                 .rfold(0, |bits, it| bits << 1 | u32::from(is_coherent(it))),
+            most_blocks: adapter.features.limits.max_memory_allocation_count as usize / 2,
         });
         Ok(Self {
             device: device.clone(),
@@ -164,8 +171,9 @@ impl Memory {
         unsafe {
             let handle =
                 self.device.create_buffer(&info, None).map_err(failed("vkCreateBuffer"))?;
-            let (allocation, imported, address) = Default::default();
-            let buffer = Buffer { memory: self, handle, allocation, imported, address, size };
+            let (allocation, imported, pages, address) = Default::default();
+            let buffer =
+                Buffer { memory: self, handle, allocation, imported, pages, address, size };
             Ok((buffer, self.device.get_buffer_memory_requirements(handle)))
         }
     }
@@ -201,12 +209,25 @@ impl Memory {
         Ok(buffer)
     }
 
-    /// Makes another device's pinned block one of this device's, if the driver takes it.
+    /// Makes another device's pinned block one of this device's, and says whether the driver has taken it.
     ///
     /// # Safety
     /// The block's pages stay mapped until it is freed here.
-    pub(crate) unsafe fn import(&'static self, Block { host, size, .. }: Block) -> Option<()> {
-        let Importer { calls, alignment, coherent_types } = self.importer.as_ref()?;
+    pub(crate) unsafe fn adopt(&'static self, block: Block) -> bool {
+        // SAFETY: passed on to the caller.
+        let Some(buffer) = (unsafe { self.import(block) }) else { return false };
+        self.blocks[MemoryKind::Pinned as usize]
+            .write()
+            .entry(block.host.0.addr())
+            .or_insert(buffer);
+        true
+    }
+
+    /// # Safety
+    /// The block's pages stay mapped as long as the buffer lives.
+    unsafe fn import(&'static self, Block { host, size, .. }: Block) -> Option<Buffer> {
+        let Importer { calls, alignment, coherent_types, most_blocks } = self.importer.as_ref()?;
+        (self.blocks[MemoryKind::Pinned as usize].read().len() < *most_blocks).then_some(())?;
         [host.0.addr(), size].iter().all(|it| it.is_multiple_of(*alignment)).then_some(())?;
         let (mut buffer, needs) = self.unbound(size, true).ok()?;
         let mut suitable = vk::MemoryHostPointerPropertiesEXT::default();
@@ -226,8 +247,24 @@ impl Memory {
                 self.device.allocate_memory(&info.push_next(&mut pages), None).ok()?;
             self.device.bind_buffer_memory(buffer.handle, buffer.imported, 0).ok()?;
         }
-        self.blocks[MemoryKind::Pinned as usize].write().entry(host.0.addr()).or_insert(buffer);
-        Some(())
+        Some(buffer)
+    }
+
+    /// Pinned memory is the host's own where that can be. Other backends can then lock it too, and it outlives the
+    /// driver: NVIDIA's unmaps its memory at exit, when other threads may still be using that.
+    fn pinned(&'static self, size: usize) -> DriverResult<Buffer> {
+        if self.importer.is_some() {
+            let pages = Block::on_heap(size)?;
+            // SAFETY: the pages are from the heap, and are freed once: by the buffer, or here if there is none.
+            unsafe {
+                if let Some(mut buffer) = self.import(pages) {
+                    buffer.pages = Some(pages);
+                    return Ok(buffer);
+                }
+                pages.free_on_heap();
+            }
+        }
+        self.buffer(MemoryLocation::GpuToCpu, size, PAGE)
     }
 
     /// A mapped buffer of the backend's own, that starts with some bytes.
@@ -246,7 +283,7 @@ impl Memory {
     pub(crate) fn allocate(&'static self, kind: MemoryKind, size: usize) -> DriverResult<Block> {
         let buffer = match kind {
             MemoryKind::Device => self.buffer(MemoryLocation::GpuOnly, size, ALIGNMENT)?,
-            MemoryKind::Pinned => self.buffer(MemoryLocation::GpuToCpu, size, PAGE)?,
+            MemoryKind::Pinned => self.pinned(size)?,
         };
         let (handle, host) = match kind {
             MemoryKind::Device => {

@@ -4,11 +4,11 @@
 //! otherwise their device address does.
 
 use anabranch_core::backend::{Arg, Grid};
-use anabranch_ir::{Array, Kernel, Param, Space};
+use anabranch_ir::{Kernel, Param};
 use smallvec::SmallVec;
 
 use crate::features::Features;
-use crate::storage::Storage;
+use crate::storage::long_tables;
 
 /// The most bytes of push constants that are used.
 const MAX_PUSHED_BYTES: u32 = 256;
@@ -23,6 +23,10 @@ pub(crate) fn are_pushed(count: usize, features: &Features) -> bool {
     count < pushed_bytes(features) as usize / 4
 }
 
+pub(crate) fn address(address: u64) -> Words {
+    Words::from_slice(&[address as u32, (address >> 32) as u32])
+}
+
 /// The number of [`words`] in each launch of a kernel.
 pub(crate) fn count(kernel: &Kernel) -> usize {
     let words = |param: &Param| match param {
@@ -30,9 +34,7 @@ pub(crate) fn count(kernel: &Kernel) -> usize {
         Param::Input(_) | Param::Output(_) => 4,
         Param::Shared(_) => 2,
     };
-    let is_long_table =
-        |array: &Array| matches!(array.space, Space::Constant(_)) && Storage::of(array).is_buffer();
-    let addresses = 1 + usize::from(kernel.arrays.iter().any(is_long_table));
+    let addresses = 1 + usize::from(long_tables(kernel).next().is_some());
     kernel.params.iter().map(words).sum::<usize>() + 3 * 3 + 2 * addresses
 }
 

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use anabranch_core::backend::{
     DriverError, DriverResult, FAULT_SLOTS, KernelFault, NativeEvent, Op, Signal, Stream, exit,
-    take_host_faults,
 };
 use ash::vk;
 use smallvec::SmallVec;
@@ -46,9 +45,24 @@ impl VulkanStream {
         Ok(Self { context, end, reached: 0, queue: None, buffers: Default::default(), faults })
     }
 
-    /// Blocks until all its operations have completed.
-    pub(crate) fn finish(&self) -> DriverResult<()> {
-        self.end.wait(&self.context.device)
+    /// Runs a launch of the backend's own, and blocks until it has completed.
+    ///
+    /// # Safety
+    /// The command's memory is live, also after an error.
+    pub(crate) unsafe fn run_alone(
+        context: &'static Context,
+        command: Command,
+    ) -> DriverResult<()> {
+        // The device may still be using a stream for which a call has failed.
+        let (stream, Context { device, queues, .. }) =
+            (Box::leak(Box::new(Self::new(context)?)), context);
+        let (queue, end) = (
+            queues.choose(device, Engine::Compute, None, stream.end),
+            Point { value: 1, ..stream.end },
+        );
+        // SAFETY: passed on to the caller. The buffer is never used again.
+        unsafe { queue.submit(device, &[stream.record(Engine::Compute, command)?], &[], end) }?;
+        end.wait(device)
     }
 
     /// A buffer with `command` in it, which is not used again before the next operation has completed.
@@ -102,7 +116,7 @@ impl VulkanStream {
     ///
     /// # Safety
     /// As for [`Stream::submit`].
-    pub(crate) unsafe fn run(
+    unsafe fn run(
         &mut self,
         op: Op<'_>,
         query: Option<Query>,
@@ -161,9 +175,8 @@ impl Stream for VulkanStream {
     }
 
     fn take_faults(&mut self, slots: Range<usize>) -> DriverResult<Vec<(usize, KernelFault)>> {
-        // SAFETY: the core asks only for slots that are idle, of which there are as many as it says.
-        Ok(unsafe {
-            take_host_faults(self.faults.on_host(), slots.start..slots.end.min(FAULT_SLOTS))
-        })
+        let _call = exit::enter_driver();
+        // SAFETY: the core asks only for slots that there are, and that are idle.
+        Ok(unsafe { self.faults.take(slots) })
     }
 }

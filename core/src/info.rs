@@ -58,12 +58,14 @@ pub enum Capability {
     Checker,
     /// Kernels that call `fence`, which orders accesses among all groups.
     DeviceFence,
-    /// Hardware that multiplies tiles. Without it they give the same results, by plain arithmetic.
+    /// Hardware that multiplies tiles of `f16`. Without it they give the same results, by plain arithmetic.
     MatrixUnits,
     /// Kernels with numbers of 8 or 16 bits in buffers.
     NarrowBuffers,
     /// Arithmetic that keeps subnormal floats. Without it, a subnormal operand or result may be taken for zero.
     Subnormals,
+    /// Matrix units that take `bf16` too. Only a device of Vulkan can have units that do not.
+    Bf16MatrixUnits,
 }
 
 impl fmt::Display for Capability {
@@ -77,6 +79,7 @@ impl fmt::Display for Capability {
             Self::Checker => "checked queues",
             Self::DeviceFence => "fences between groups",
             Self::MatrixUnits => "matrix units",
+            Self::Bf16MatrixUnits => "matrix units for bf16",
             Self::NarrowBuffers => "8-bit and 16-bit numbers in buffers",
             Self::Subnormals => "subnormal floats",
         })
@@ -90,6 +93,8 @@ pub struct Description {
     pub name: String,
     pub driver: String,
     pub kind: DeviceKind,
+    /// Whether it is software that plays a GPU, for tests of graphics programs. Such a device is never the best.
+    pub is_emulated: bool,
     pub compute_units: usize,
     pub memory: usize,
     pub max_allocation: usize,
@@ -98,6 +103,7 @@ pub struct Description {
     pub max_items: usize,
     pub shared_memory: usize,
     pub subgroup_size: usize,
+    /// Unless it takes [`Driver::find_matrix_units`](crate::backend::Driver::find_matrix_units) to know them.
     pub matrix_units: Option<MatrixUnits>,
     pub dialect: Option<Dialect>,
     /// Whether the backend runs the IR itself, with no driver. It then has subgroups of any width, and checks what
@@ -191,10 +197,10 @@ impl DeviceInfo {
 
     /// Whether the device has `capability`.
     pub fn supports(&self, capability: Capability) -> bool {
-        match capability {
-            Capability::MatrixUnits => self.description.matrix_units.is_some(),
-            _ => self.description.capabilities.contains(&capability),
-        }
+        let is_of_units =
+            matches!(capability, Capability::MatrixUnits | Capability::Bf16MatrixUnits);
+        self.description.capabilities.contains(&capability)
+            || is_of_units && self.description.matrix_units.is_some()
     }
 }
 

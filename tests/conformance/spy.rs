@@ -11,7 +11,7 @@ use anabranch_core::backend::{
     Block, Description, Driver, DriverError, DriverResult, GraphOp, Handle, KernelFault,
     MemoryKind, NativeEvent, NativeGraph, Op, Program, Signal, Stream, StreamOptions,
 };
-use anabranch_ir::Kernel;
+use anabranch_ir::{Kernel, MatrixUnits};
 
 #[derive(Default)]
 pub(crate) struct Probes {
@@ -121,6 +121,10 @@ pub(crate) fn without_concurrent_slices() -> Device {
 unsafe impl Driver for Spy {
     fn describe(&self) -> Description {
         self.description.clone()
+    }
+
+    fn find_matrix_units(&self) -> Option<MatrixUnits> {
+        self.inner.find_matrix_units()
     }
 
     fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Block> {

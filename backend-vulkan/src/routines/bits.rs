@@ -50,9 +50,10 @@ pub(super) fn pack<T: Real>(mantissa: u64, exponent: i32) -> T {
 #[device]
 pub(super) fn long_division<T: Real>(a: T, b: T) -> T {
     let ((mut rest, above), (divisor, below)) = (unpack(a), unpack(b));
-    let (mut quotient, digits) = (0u64, T::FRACTION_BITS as i32 + 4);
-    #[unroll(1)]
-    for _ in 0..digits {
+    let (mut quotient, mut digits) = (0u64, 0);
+    // Drivers would unroll a fixed number of rounds, at every division.
+    while quotient >> (T::FRACTION_BITS + 3) == 0 {
+        digits += 1;
         let fits = rest >= divisor;
         rest = (if fits { rest - divisor } else { rest }) << 1;
         quotient = quotient << 1 | u64::from(fits);

@@ -154,7 +154,9 @@ pub(super) fn series<T: Real>(x: T, terms: usize, coefficient: impl Fn(usize) ->
     let mut sum = coefficient(terms - 1);
     #[unroll]
     for n in 1..terms {
-        sum = sum * x + coefficient(terms - 1 - n);
+        // A call between the product and the sum would keep the two from fusing.
+        let next = coefficient(terms - 1 - n);
+        sum = sum * x + next;
     }
     sum
 }

@@ -89,7 +89,7 @@ impl Body<'_, '_> {
     pub(super) fn binary(&mut self, op: BinaryOp, operands @ [a, b]: &[Expr; 2]) -> Id {
         let ty = a.ty;
         if ty.is_float() {
-            return self.fused(op, operands).unwrap_or_else(|| self.on_floats(op, operands));
+            return self.on_floats(op, operands);
         }
         let a = self.value(a);
         match op {
@@ -124,13 +124,17 @@ impl Body<'_, '_> {
         self.op(instruction, Bool, &operands)
     }
 
-    fn on_integers(&mut self, op: BinaryOp, ty: ScalarType, operands @ [a, b]: [Id; 2]) -> Id {
-        let by_sign = |signed: Op, unsigned: Op| if ty.is_signed() { signed } else { unsigned };
+    pub(super) fn on_integers(
+        &mut self,
+        op: BinaryOp,
+        ty: ScalarType,
+        operands @ [a, b]: [Id; 2],
+    ) -> Id {
         let instruction = match op {
             BinaryOp::Add => Op::IAdd,
             BinaryOp::Sub => Op::ISub,
             BinaryOp::Mul => Op::IMul,
-            BinaryOp::Div => by_sign(Op::SDiv, Op::UDiv),
+            BinaryOp::Div => by_sign(ty, [Op::SDiv, Op::UDiv]),
             // Vulkan leaves the remainder of a negative number undefined.
             BinaryOp::Rem if ty.is_signed() => {
                 let quotient = self.op(Op::SDiv, ty, &operands);
@@ -142,24 +146,30 @@ impl Body<'_, '_> {
             BinaryOp::BitOr => Op::BitwiseOr,
             BinaryOp::BitXor => Op::BitwiseXor,
             BinaryOp::Shl => Op::ShiftLeftLogical,
-            BinaryOp::Shr => by_sign(Op::ShiftRightArithmetic, Op::ShiftRightLogical),
+            BinaryOp::Shr => by_sign(ty, [Op::ShiftRightArithmetic, Op::ShiftRightLogical]),
             BinaryOp::Eq => Op::IEqual,
             BinaryOp::Ne => Op::INotEqual,
-            BinaryOp::Lt => by_sign(Op::SLessThan, Op::ULessThan),
-            BinaryOp::Le => by_sign(Op::SLessThanEqual, Op::ULessThanEqual),
-            BinaryOp::Gt => by_sign(Op::SGreaterThan, Op::UGreaterThan),
-            BinaryOp::Ge => by_sign(Op::SGreaterThanEqual, Op::UGreaterThanEqual),
-            BinaryOp::Min if ty.is_signed() => return self.glsl(Glsl::SMin, ty, &operands),
-            BinaryOp::Max if ty.is_signed() => return self.glsl(Glsl::SMax, ty, &operands),
-            BinaryOp::Min => return self.glsl(Glsl::UMin, ty, &operands),
-            BinaryOp::Max => return self.glsl(Glsl::UMax, ty, &operands),
+            BinaryOp::Lt => by_sign(ty, [Op::SLessThan, Op::ULessThan]),
+            BinaryOp::Le => by_sign(ty, [Op::SLessThanEqual, Op::ULessThanEqual]),
+            BinaryOp::Gt => by_sign(ty, [Op::SGreaterThan, Op::UGreaterThan]),
+            BinaryOp::Ge => by_sign(ty, [Op::SGreaterThanEqual, Op::UGreaterThanEqual]),
+            BinaryOp::Min | BinaryOp::Max => {
+                let functions = if op == BinaryOp::Min {
+                    [Glsl::SMin, Glsl::UMin]
+                } else {
+                    [Glsl::SMax, Glsl::UMax]
+                };
+                let chosen = self.glsl(by_sign(ty, functions), ty, &operands);
+                return self.hide_saturation(chosen, ty);
+            }
             BinaryOp::MulHigh if ty.size() == 8 => {
                 return self.routine(Routine::MulHigh, ty, &operands);
             }
             BinaryOp::MulHigh => {
                 let word = self.module.value_type(ty);
                 let pair = self.module.declare_type(Op::TypeStruct, &[word, word]);
-                let both = self.typed(by_sign(Op::SMulExtended, Op::UMulExtended), pair, &operands);
+                let both =
+                    self.typed(by_sign(ty, [Op::SMulExtended, Op::UMulExtended]), pair, &operands);
                 return self.op(Op::CompositeExtract, ty, &[both, 1]);
             }
             BinaryOp::Powf | BinaryOp::Atan2 | BinaryOp::Hypot | BinaryOp::Copysign => {
@@ -167,9 +177,11 @@ impl Body<'_, '_> {
             }
         };
         if op.is_comparison() {
-            return self.op(instruction, Bool, &operands);
+            let b = self.for_comparison(op, b, ty);
+            return self.op(instruction, Bool, &[a, b]);
         }
         let result = self.op(instruction, ty, &operands);
+        self.note_operation(result, op, ty, operands);
         self.wrap(result, ty)
     }
 
@@ -186,19 +198,28 @@ impl Body<'_, '_> {
         result
     }
 
-    /// A sum or a difference with a product that nothing else uses.
-    fn fused(&mut self, op: BinaryOp, operands: &[Expr; 2]) -> Option<Id> {
+    /// A sum or a difference, fused if an operand is a product.
+    fn fused(&mut self, op: BinaryOp, ty: ScalarType, operands: [Id; 2]) -> Option<Id> {
         matches!(op, BinaryOp::Add | BinaryOp::Sub).then_some(())?;
-        let (side, x, y) = (0..2).find_map(|side| match operands[side].as_binary()? {
-            (BinaryOp::Mul, x, y) => Some((side, x, y)),
-            _ => None,
-        })?;
-        let mut terms = [x, y, &operands[1 - side]].map(|it| self.value(it));
+        let (side, [x, y]) =
+            (0..2).find_map(|side| Some((side, *self.products.get(&operands[side])?)))?;
+        let mut terms = [x, y, operands[1 - side]];
         if op == BinaryOp::Sub {
             let subtracted = if side == 0 { 2 } else { 0 };
-            terms[subtracted] = self.float(Op::FNegate, x.ty, &[terms[subtracted]]);
+            terms[subtracted] = self.float(Op::FNegate, ty, &[terms[subtracted]]);
         }
-        Some(self.fma(x.ty, terms))
+        Some(self.fma(ty, terms))
+    }
+
+    fn product(&mut self, ty: ScalarType, factors @ [a, b]: [Id; 2]) -> Id {
+        // `powi` starts from one.
+        let one = if ty == F32 { 1f32.to_bits().into() } else { 1f64.to_bits() };
+        if self.origin == Origin::Kernel && a == self.module.constant(ty, one) {
+            return b;
+        }
+        let product = self.float(Op::FMul, ty, &factors);
+        self.products.insert(product, factors);
+        product
     }
 
     fn on_floats(&mut self, op: BinaryOp, operands @ [first, second]: &[Expr; 2]) -> Id {
@@ -208,7 +229,7 @@ impl Body<'_, '_> {
             return self.float(Op::FMul, ty, &factors);
         }
         let operands = operands.each_ref().map(|it| self.value(it));
-        self.on_float_values(op, ty, operands)
+        self.fused(op, ty, operands).unwrap_or_else(|| self.on_float_values(op, ty, operands))
     }
 
     pub(super) fn on_float_values(
@@ -220,7 +241,7 @@ impl Body<'_, '_> {
         match op {
             BinaryOp::Add => self.float(Op::FAdd, ty, &operands),
             BinaryOp::Sub => self.float(Op::FSub, ty, &operands),
-            BinaryOp::Mul => self.float(Op::FMul, ty, &operands),
+            BinaryOp::Mul => self.product(ty, operands),
             BinaryOp::Div if self.origin == Origin::Routine => self.float(Op::FDiv, ty, &operands),
             BinaryOp::Div => self.routine(Routine::Divide, ty, &operands),
             BinaryOp::Rem => self.routine(Routine::Remainder, ty, &operands),
@@ -257,6 +278,11 @@ impl Body<'_, '_> {
             Origin::Routine => self.routine(Routine::SplitMulAdd, ty, &operands),
         }
     }
+}
+
+/// The first for a signed type, and the second for any other.
+pub(super) fn by_sign<T>(ty: ScalarType, [signed, unsigned]: [T; 2]) -> T {
+    if ty.is_signed() { signed } else { unsigned }
 }
 
 /// The bits of `1 / divisor`, if that is a constant, normal power of two whose inverse is normal too.

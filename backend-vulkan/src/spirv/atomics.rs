@@ -4,6 +4,7 @@ use anabranch_ir::ScalarType::{self, U64};
 use anabranch_ir::{AtomicOp, BinaryOp, Cell, Expr, Unroll};
 use spirv::{Capability, MemorySemantics, Op, Scope};
 
+use super::arithmetic::by_sign;
 use super::body::Body;
 use super::control::Jump;
 use super::memory::Place;
@@ -42,7 +43,6 @@ impl Body<'_, '_> {
         let is_buffer = self.storage(cell.array).is_buffer();
         let scope = if is_buffer { self.whole_launch() } else { Scope::Workgroup };
         let adds_natively = is_buffer && self.module.target.features.adds_atomically[ty.size() / 8];
-        let by_sign = |signed: Op, unsigned: Op| if ty.is_signed() { signed } else { unsigned };
         let instruction = match op {
             AtomicOp::Load => Op::AtomicLoad,
             AtomicOp::Swap => Op::AtomicExchange,
@@ -60,8 +60,8 @@ impl Body<'_, '_> {
             AtomicOp::Update(update) if ty.is_float() => {
                 return self.update_float(update, place, scope, operands[0]);
             }
-            AtomicOp::Update(BinaryOp::Min) => by_sign(Op::AtomicSMin, Op::AtomicUMin),
-            AtomicOp::Update(BinaryOp::Max) => by_sign(Op::AtomicSMax, Op::AtomicUMax),
+            AtomicOp::Update(BinaryOp::Min) => by_sign(ty, [Op::AtomicSMin, Op::AtomicUMin]),
+            AtomicOp::Update(BinaryOp::Max) => by_sign(ty, [Op::AtomicSMax, Op::AtomicUMax]),
             AtomicOp::Update(BinaryOp::BitAnd) => Op::AtomicAnd,
             AtomicOp::Update(BinaryOp::BitOr) => Op::AtomicOr,
             AtomicOp::Update(BinaryOp::BitXor) => Op::AtomicXor,
@@ -100,7 +100,8 @@ impl Body<'_, '_> {
     /// What makes an item's earlier writes, to buffers and to shared memory, visible to later reads.
     fn publishing(&mut self) -> Id {
         use MemorySemantics as S;
-        let mut semantics = S::ACQUIRE_RELEASE | S::UNIFORM_MEMORY | S::WORKGROUP_MEMORY;
+        let mut semantics = S::ACQUIRE_RELEASE | S::WORKGROUP_MEMORY;
+        semantics.set(S::UNIFORM_MEMORY, self.has_touched_outputs);
         if self.module.target.features.has_memory_model {
             semantics |= S::MAKE_AVAILABLE | S::MAKE_VISIBLE;
         }
@@ -113,6 +114,8 @@ impl Body<'_, '_> {
     }
 
     pub(super) fn fence(&mut self) {
+        // What a fence orders may be the writes to shared memory before it, and those to buffers after.
+        self.has_touched_outputs = true;
         let (scope, semantics) = (self.module.word(self.whole_launch() as u32), self.publishing());
         self.code.push(Op::MemoryBarrier, &[&[scope, semantics]]);
     }

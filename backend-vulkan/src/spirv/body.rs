@@ -1,11 +1,14 @@
-//! One function while it is being translated: its instructions, its variables and its expressions.
+//! One function while it is being translated: its instructions and its expressions.
 
-use anabranch_ir::{BinaryOp, Expr, ExprKind, Geometry, Kernel, ScalarType, Stmt, VarId};
+use anabranch_ir::{Expr, ExprKind, Geometry, Kernel, ScalarType};
 use rustc_hash::FxHashMap;
-use spirv::{GlslStd450Op, Op, SelectionControl, StorageClass};
+use spirv::{GlslStd450Op, Op, SelectionControl};
 
 use super::control::Construct;
+use super::indices::LowWord;
 use super::module::{Code, GLSL, Id, Module};
+use super::shared::SharedMemory;
+use super::variables::Variables;
 
 /// Lavapipe gives wrong results where branches, or loops, nest over 80 deep. The rest is left for what it inlines.
 const MAX_LAVAPIPE_DEPTH: usize = 64;
@@ -18,83 +21,71 @@ pub(super) enum Origin {
     Routine,
 }
 
-#[derive(Clone, Copy)]
-enum Binding {
-    /// It is set once, before all its uses.
-    Value(Id),
-    Pointer(Id),
-}
-
 pub(super) struct Body<'a, 'm> {
     pub(super) module: &'a mut Module<'m>,
     pub(super) kernel: &'a Kernel,
     pub(super) origin: Origin,
-    /// SPIR-V wants them before all other instructions.
-    variables: Code,
+    pub(super) variables: Variables,
     pub(super) code: Code,
     first_block: Id,
     /// The block that instructions go into, unless the last one has ended and no other has begun.
     pub(super) block: Option<Id>,
-    bindings: Vec<Option<Binding>>,
-    /// For each variable, whether anything sets it apart from its declaration.
-    is_reassigned: Vec<bool>,
-    /// For each array, its device address or its variable, once it has one.
+    /// For the integers that have a constant part.
+    pub(super) low_words: FxHashMap<Id, LowWord>,
+    /// The factors of the floats that a sum may be fused with.
+    pub(super) products: FxHashMap<Id, [Id; 2]>,
+    /// For each array that is not in shared memory, its device address or its variable, once it has one.
     pub(super) arrays: Vec<Option<Id>>,
+    pub(super) shared: SharedMemory,
     pub(super) geometry: FxHashMap<Geometry, Id>,
     /// A zero that the driver takes to differ between lanes. Lavapipe loads from an address that is the same in all lanes
     /// even where no lane is active, and so after a failed check.
     pub(super) varying_zero: Option<Id>,
+    /// Whether an item may have touched a writable buffer by now. Until then, a barrier has only shared memory to order.
+    pub(super) has_touched_outputs: bool,
     /// The number of branches around the code.
     branches: usize,
     /// The loops and blocks around the code, outermost first.
     pub(super) constructs: Vec<Construct>,
-    /// The variables that say where a jump out of several of those is going, how a group has voted, and what a
-    /// faulting item reports.
+    /// The variables that say where a jump out of several of those is going, and what a faulting item reports.
     pub(super) going: Option<Id>,
-    pub(super) vote: Option<Id>,
     pub(super) report: Vec<Id>,
 }
 
 impl<'a, 'm> Body<'a, 'm> {
     pub(super) fn new(module: &'a mut Module<'m>, kernel: &'a Kernel, origin: Origin) -> Self {
-        let mut writes = vec![0; kernel.vars.len()];
-        Stmt::assigned(&kernel.body).into_iter().for_each(|var| writes[var.0] += 1);
-        Stmt::for_each(&kernel.body, &mut |statement| {
-            if let Stmt::Let(var, _) = statement {
-                writes[var.0] -= 1;
-            }
-        });
         let first_block = module.id();
         Self {
             module,
             kernel,
             origin,
-            variables: Code::default(),
+            variables: Variables::of(kernel),
             code: Code::default(),
             first_block,
             block: Some(first_block),
-            bindings: vec![None; kernel.vars.len()],
-            is_reassigned: writes.into_iter().map(|count: usize| count > 0).collect(),
+            low_words: FxHashMap::default(),
+            products: FxHashMap::default(),
             arrays: vec![None; kernel.arrays.len()],
+            shared: SharedMemory::default(),
             geometry: FxHashMap::default(),
             varying_zero: None,
+            has_touched_outputs: false,
             branches: 0,
             constructs: Vec::new(),
             going: None,
-            vote: None,
             report: Vec::new(),
         }
     }
 
-    /// Adds the function to the module. Each parameter is its type and its id.
-    pub(super) fn finish(self, result: Id, params: &[[Id; 2]]) -> Id {
-        let types = Vec::from_iter([result].into_iter().chain(params.iter().map(|[ty, _]| *ty)));
+    /// Adds the function to the module. A parameter is its type and its id.
+    pub(super) fn finish(self, result: Id, param: Option<[Id; 2]>) -> Id {
+        let types = Vec::from_iter([result].into_iter().chain(param.map(|[ty, _]| ty)));
         let (ty, id) = (self.module.declare_type(Op::TypeFunction, &types), self.module.id());
         let out = &mut self.module.functions;
         out.push(Op::Function, &[&[result, id, 0, ty]]);
-        params.iter().for_each(|param| out.push(Op::FunctionParameter, &[param]));
+        param.inspect(|param| out.push(Op::FunctionParameter, &[param]));
         out.push(Op::Label, &[&[self.first_block]]);
-        out.0.extend(self.variables.0.into_iter().chain(self.code.0));
+        out.0.extend(self.variables.declarations.0.into_iter().chain(self.code.0));
         out.push(Op::FunctionEnd, &[]);
         id
     }
@@ -132,47 +123,6 @@ impl<'a, 'm> Body<'a, 'm> {
         self.code.push(Op::Store, &[&[pointer, value]]);
     }
 
-    pub(super) fn variable(&mut self, ty: Id, initial: Option<Id>) -> Id {
-        let class = StorageClass::Function;
-        let (pointer, id) = (self.module.pointer_type(class, ty), self.module.id());
-        self.variables.push(Op::Variable, &[&[pointer, id, class as u32], initial.as_slice()]);
-        id
-    }
-
-    /// A variable that starts as zero.
-    pub(super) fn scalar_variable(&mut self, ty: ScalarType) -> Id {
-        let (zero, ty) = (self.module.constant(ty, 0), self.module.value_type(ty));
-        self.variable(ty, Some(zero))
-    }
-
-    fn binding(&mut self, var: VarId) -> Binding {
-        let known = self.bindings[var.0];
-        let new = || Binding::Pointer(self.scalar_variable(self.kernel.vars[var.0].ty));
-        let binding = known.unwrap_or_else(new);
-        *self.bindings[var.0].insert(binding)
-    }
-
-    /// Gives a variable its first value, at a place that all its uses come after.
-    pub(super) fn declare(&mut self, var: VarId, value: Id) {
-        match self.is_reassigned[var.0] {
-            true => self.assign(var, value),
-            false => self.bindings[var.0] = Some(Binding::Value(value)),
-        }
-    }
-
-    pub(super) fn assign(&mut self, var: VarId, value: Id) {
-        if let Binding::Pointer(pointer) = self.binding(var) {
-            self.store(pointer, value);
-        }
-    }
-
-    pub(super) fn read(&mut self, var: VarId) -> Id {
-        match self.binding(var) {
-            Binding::Value(value) => value,
-            Binding::Pointer(pointer) => self.op(Op::Load, self.kernel.vars[var.0].ty, &[pointer]),
-        }
-    }
-
     pub(super) fn begin(&mut self, block: Id) {
         self.code.push(Op::Label, &[&[block]]);
         self.block = Some(block);
@@ -202,7 +152,7 @@ impl<'a, 'm> Body<'a, 'm> {
         self.check_depth(self.branches);
         for (block, holds) in [(then, true), (otherwise, false)] {
             self.begin(block);
-            arm(self, holds);
+            self.enclosed(|body| arm(body, holds));
             is_reached |= self.jump(merge);
         }
         self.branches -= 1;
@@ -253,7 +203,7 @@ impl<'a, 'm> Body<'a, 'm> {
 
     /// The condition may be what makes a load or a division in an arm valid.
     fn select(&mut self, operands @ [condition, then, otherwise]: &[Expr; 3]) -> Id {
-        if !needs_guard(then) && !needs_guard(otherwise) {
+        if !then.needs_guard() && !otherwise.needs_guard() {
             let operands = self.values(operands);
             return self.op(Op::Select, then.ty, &operands);
         }
@@ -264,14 +214,4 @@ impl<'a, 'm> Body<'a, 'm> {
         });
         self.op(Op::Phi, then.ty, &sources)
     }
-}
-
-fn needs_guard(expr: &Expr) -> bool {
-    let mut found = false;
-    expr.for_each(&mut |part| {
-        found |= matches!(part.kind, ExprKind::Load(_))
-            || matches!(part.as_binary(), Some((BinaryOp::Div | BinaryOp::Rem, _, divisor))
-                if divisor.ty.is_whole() && divisor.as_constant().is_none());
-    });
-    found
 }

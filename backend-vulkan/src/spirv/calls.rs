@@ -78,5 +78,5 @@ fn define(module: &mut Module<'_>, function: &Kernel, origin: Origin) -> Id {
         let all = body.typed(Op::CompositeConstruct, ty, &results);
         body.code.push(Op::ReturnValue, &[&[all]]);
     }
-    body.finish(ty, &[parameter])
+    body.finish(ty, Some(parameter))
 }

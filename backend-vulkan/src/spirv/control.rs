@@ -4,10 +4,10 @@
 //! going and leaves one loop after another.
 
 use anabranch_ir::ScalarType::U32;
-use anabranch_ir::{Expr, ExprKind, Label, Stmt, Unroll};
+use anabranch_ir::{Label, Stmt, Unroll};
 use spirv::{LoopControl, Op};
 
-use super::body::Body;
+use super::body::{Body, Origin};
 use super::module::Id;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,10 @@ impl Body<'_, '_> {
     }
 
     fn statement(&mut self, statement: &Stmt) {
+        // A routine names a product in order to round it.
+        if self.origin == Origin::Routine {
+            self.products.clear();
+        }
         match statement {
             Stmt::Let(var, value) => {
                 let value = self.value(value);
@@ -78,12 +82,6 @@ impl Body<'_, '_> {
             Stmt::StoreVector(cell, values, alignment) => {
                 self.store_vector(cell, values, Some(*alignment));
             }
-            Stmt::CopyVector(vars, to, Expr { kind: ExprKind::Load(from), .. }, alignment) => {
-                self.load_vector(vars, from, *alignment);
-                let values = Vec::from_iter(vars.iter().map(|var| self.kernel.read(*var)));
-                self.store_vector(to, &values, Some(*alignment));
-            }
-            Stmt::AwaitCopies(_) => {}
             Stmt::Atomic(var, op, cell, operands) => {
                 let found = self.atomic(*op, cell, operands);
                 self.assign(*var, found);
@@ -103,6 +101,10 @@ impl Body<'_, '_> {
                 let block = self
                     .block_of_round(*label)
                     .filter(|_| round.iter().any(|it| it.any(&continues)));
+                self.variables.forget_assigned(round);
+                Stmt::for_each(round, &mut |it| {
+                    it.for_each_cell(&mut |cell| self.note_access(cell))
+                });
                 self.repeat(*label, repetition.unroll, &mut |body| match block {
                     Some(block) => body.block(block, &mut |body| body.statements(round)),
                     None => body.statements(round),
@@ -123,8 +125,11 @@ impl Body<'_, '_> {
                     self.go(Jump::Past(self.end_label()));
                 }
             }
-            Stmt::LoadTile(..) | Stmt::MultiplyTiles(..) => _ = self.module.refuse("matrix units"),
-            Stmt::CopyVector(..) | Stmt::Clear(..) | Stmt::Together(..) => {
+            Stmt::MultiplyTiles(sums, ty, operands) => self.multiply_tiles(sums, *ty, operands),
+            Stmt::CopyVector(..) | Stmt::AwaitCopies(_) | Stmt::LoadTile(..) => {
+                self.module.refuse("an instruction that only NVIDIA's PTX has");
+            }
+            Stmt::Clear(..) | Stmt::Together(..) => {
                 self.module.refuse("a statement that an earlier pass removes");
             }
         }
@@ -169,7 +174,7 @@ impl Body<'_, '_> {
             is_left: false,
             passing: Vec::new(),
         });
-        round(self);
+        self.enclosed(round);
         self.jump(next_round);
         self.begin(next_round);
         self.jump(header);

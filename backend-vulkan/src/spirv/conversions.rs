@@ -13,13 +13,14 @@ impl Body<'_, '_> {
     pub(super) fn wrap(&mut self, value: Id, ty: ScalarType) -> Id {
         let spare = 32u32.saturating_sub(ty.width());
         if spare == 0 {
-            value
-        } else if ty.is_signed() {
-            let raised = self.with_constant(Op::ShiftLeftLogical, U32, value, spare.into());
-            self.with_constant(Op::ShiftRightArithmetic, U32, raised, spare.into())
-        } else {
-            self.with_constant(Op::BitwiseAnd, U32, value, (u32::MAX >> spare).into())
+            return value;
         }
+        let operand = self.width_operand(if ty.is_signed() { spare } else { u32::MAX >> spare });
+        if !ty.is_signed() {
+            return self.op(Op::BitwiseAnd, U32, &[value, operand]);
+        }
+        let raised = self.op(Op::ShiftLeftLogical, U32, &[value, operand]);
+        self.op(Op::ShiftRightArithmetic, U32, &[raised, operand])
     }
 
     pub(super) fn value_as(&mut self, expr: &Expr, to: ScalarType) -> Id {
@@ -50,6 +51,7 @@ impl Body<'_, '_> {
             (false, false) => {
                 let op = if from.is_signed() { Op::SConvert } else { Op::UConvert };
                 let resized = self.op(op, to, &[value]);
+                self.note_resized(resized, value);
                 self.wrap(resized, to)
             }
         }
@@ -121,7 +123,7 @@ impl Body<'_, '_> {
                 let shift = 8 * (offset % 4) as u64;
                 let lowered =
                     self.with_constant(Op::ShiftRightLogical, U32, words[offset / 4], shift);
-                self.wrap(lowered, ty.unsigned())
+                self.with_constant(Op::BitwiseAnd, U32, lowered, (1 << (8 * ty.size())) - 1)
             }
         };
         self.with_bits(bits, ty)

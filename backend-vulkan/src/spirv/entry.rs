@@ -3,15 +3,16 @@
 use std::mem::offset_of;
 
 use anabranch_ir::ScalarType::{self, Bool, U32, U64};
-use anabranch_ir::{ArrayId, Axis, Fault, FaultReport, Geometry, Kernel, Param};
+use anabranch_ir::{Axis, Fault, FaultReport, Geometry, Kernel, Param};
 use spirv::{BuiltIn, Capability, Decoration, Op, StorageClass};
 
 use super::Target;
 use super::body::{Body, Origin};
 use super::control::Jump;
 use super::module::{Id, Module};
+use super::shared::SharedMemory;
 use crate::parameters;
-use crate::storage::{Tables, distinct_views};
+use crate::storage::long_tables;
 
 const AXES: [Axis; 3] = [Axis::X, Axis::Y, Axis::Z];
 
@@ -27,6 +28,7 @@ impl Words {
 
 pub(super) fn define(module: &mut Module<'_>, kernel: &Kernel) -> Id {
     let mut body = Body::new(module, kernel, Origin::Kernel);
+    body.shared = SharedMemory::of(kernel, body.module.target);
     let (first_group, mut words) = body.parameter_words();
     body.bind_parameters(&mut words);
     let is_spare = body.locate(first_group, &mut words);
@@ -49,7 +51,7 @@ pub(super) fn define(module: &mut Module<'_>, kernel: &Kernel) -> Id {
         body.code.push(Op::Return, &[]);
     }
     let void = body.module.declare_type(Op::TypeVoid, &[]);
-    body.finish(void, &[])
+    body.finish(void, None)
 }
 
 impl Body<'_, '_> {
@@ -58,9 +60,7 @@ impl Body<'_, '_> {
         let (count, word) = (parameters::count(self.kernel), self.module.words_type(1));
         let are_pushed = parameters::are_pushed(count, self.module.target.features);
         let pushed = 1 + if are_pushed { count } else { 2 };
-        let ty = self.module.block_type(&vec![word; pushed], None);
-        self.module.pushed = self.module.global(StorageClass::PushConstant, ty, None);
-        let mut words = Vec::from_iter((0..pushed as u32).map(|index| self.pushed_word(index)));
+        let mut words = self.pushed_words(pushed);
         let first_group = words.remove(0);
         if !are_pushed {
             let start = self.extract(&words, 0, U64);
@@ -73,39 +73,29 @@ impl Body<'_, '_> {
         (first_group, Words(words.into_iter()))
     }
 
-    fn pushed_word(&mut self, index: u32) -> Id {
+    /// Declares the push constants, and reads them.
+    pub(super) fn pushed_words(&mut self, count: usize) -> Vec<Id> {
+        let word = self.module.words_type(1);
+        let ty = self.module.block_type(&vec![word; count], None);
+        self.module.pushed = self.module.global(StorageClass::PushConstant, ty, None);
+        (0..count as u32).map(|index| self.pushed_word(index)).collect()
+    }
+
+    pub(super) fn pushed_word(&mut self, index: u32) -> Id {
         let (word, index) = (self.module.words_type(1), self.module.word(index));
-        let pointer = self.in_variable(StorageClass::PushConstant, self.module.pushed, word, index);
+        let pointer =
+            self.in_variable(StorageClass::PushConstant, self.module.pushed, word, &[index]);
         self.load_from(&pointer, word)
     }
 
-    /// A zero that a driver cannot know: the top bit of a group's index.
-    pub(super) fn opaque_zero(&mut self) -> Id {
-        let first_group = self.pushed_word(0);
-        self.with_constant(Op::ShiftRightLogical, U32, first_group, 31)
-    }
-
     fn bind_parameters(&mut self, words: &mut Words) {
-        let (kernel, mut shared_sizes) =
-            (self.kernel, self.module.target.shape.shared_slices.iter());
+        let kernel = self.kernel;
         for (param, var) in kernel.params.iter().zip(kernel.inputs()) {
             match param {
-                Param::Scalar(_) => {}
+                Param::Scalar(_) | Param::Shared(_) => {}
                 Param::Input(slice) | Param::Output(slice) => {
                     let address = words.next(self, U64);
                     slice.views.iter().for_each(|view| self.arrays[view.0] = Some(address));
-                }
-                Param::Shared(slice) => {
-                    let (bytes, size_of) =
-                        (shared_sizes.next().copied().unwrap_or(0), |view: ArrayId| {
-                            kernel.arrays[view.0].ty.size()
-                        });
-                    for first in distinct_views(kernel, slice) {
-                        let variable = self.shared_array(first, bytes / size_of(first));
-                        let alike =
-                            slice.views.iter().filter(|view| size_of(**view) == size_of(first));
-                        alike.for_each(|view| self.arrays[view.0] = Some(variable));
-                    }
                 }
             }
             let value = words.next(self, kernel.vars[var.0].ty);
@@ -114,18 +104,15 @@ impl Body<'_, '_> {
     }
 
     fn bind_tables(&mut self, words: &mut Words) {
-        let Tables { offsets, .. } = Tables::of(self.kernel, self.module.target.features);
-        if !offsets.is_empty() {
-            let start = words.next(self, U64);
-            for (table, offset) in offsets {
-                self.arrays[table.0] =
-                    Some(self.with_constant(Op::IAdd, U64, start, offset as u64));
-            }
+        let mut start = None;
+        for (table, _, offset) in long_tables(self.kernel) {
+            let start = *start.get_or_insert_with(|| words.next(self, U64));
+            self.arrays[table.0] = Some(self.with_constant(Op::IAdd, U64, start, offset as u64));
         }
     }
 
     /// The item's position in its group.
-    fn rank(&mut self) -> Id {
+    pub(super) fn rank(&mut self) -> Id {
         let Target { shape, features, .. } = self.module.target;
         if !shape.fills_subgroups(self.kernel, features) {
             return self.built_in(BuiltIn::LocalInvocationIndex, 1);

@@ -4,7 +4,7 @@
 //! item's own arrays hold values.
 
 use anabranch_ir::ScalarType::{U32, U64};
-use anabranch_ir::{Alignment, ArrayId, Cell, Expr, Space, VarId};
+use anabranch_ir::{Alignment, ArrayId, BinaryOp, Cell, Expr, Space, VarId};
 use spirv::{Capability, Decoration, MemoryAccess, Op, StorageClass};
 
 use super::body::Body;
@@ -34,13 +34,6 @@ impl Body<'_, '_> {
         scalar_size(&self.kernel.arrays[array.0], self.module.target.features)
     }
 
-    /// A variable in shared memory for `len` scalars of an array.
-    pub(super) fn shared_array(&mut self, array: ArrayId, len: usize) -> Id {
-        let element = self.element_type(array);
-        let ty = self.module.array_type(element, len);
-        self.module.global(StorageClass::Workgroup, ty, None)
-    }
-
     /// The device address or the variable of an array, which is declared at its first use unless it is a parameter's.
     fn array(&mut self, array: ArrayId) -> Id {
         if let Some(known) = self.arrays[array.0] {
@@ -49,7 +42,6 @@ impl Body<'_, '_> {
         let ty = self.kernel.arrays[array.0].ty;
         let element = self.module.value_type(ty);
         let id = match &self.kernel.arrays[array.0].space {
-            Space::Shared(len) => self.shared_array(array, *len),
             Space::Local(len) => {
                 let ty = self.module.array_type(element, *len);
                 self.variable(ty, None)
@@ -64,26 +56,29 @@ impl Body<'_, '_> {
                 self.module.decorate(id, Decoration::NonWritable, &[]);
                 id
             }
-            Space::Input | Space::Output | Space::SharedSlice => {
+            Space::Input | Space::Output | Space::Shared(_) | Space::SharedSlice => {
                 self.module.refuse("a slice with no parameter")
             }
         };
         *self.arrays[array.0].insert(id)
     }
 
-    pub(super) fn place(&mut self, Cell { array, index, .. }: &Cell) -> Place {
-        let ty = if self.storage(*array).is_buffer() { U64 } else { U32 };
-        let mut index = self.value_as(index, ty);
+    pub(super) fn note_access(&mut self, cell: &Cell) {
+        self.has_touched_outputs |= self.storage(cell.array) == Storage::Output;
+    }
+
+    pub(super) fn place(&mut self, cell @ Cell { array, index, .. }: &Cell) -> Place {
+        self.note_access(cell);
+        let (ty, mut index) = (index.ty, self.value(index));
         if let Some(zero) = self.varying_zero.filter(|_| !self.storage(*array).is_own()) {
             let zero = self.cast(zero, U32, ty);
-            index = self.op(Op::IAdd, ty, &[index, zero]);
+            index = self.on_integers(BinaryOp::Add, ty, [index, zero]);
         }
         let position = if self.storage(*array).is_buffer() {
             let start = self.array(*array);
-            let offset = self.with_constant(Op::IMul, U64, index, self.scalar_size(*array) as u64);
-            self.op(Op::IAdd, U64, &[start, offset])
+            self.address_in_buffer(start, self.scalar_size(*array) as u64, index, ty)
         } else {
-            index
+            self.index_in_variable(index, ty)
         };
         Place { array: *array, position }
     }
@@ -132,19 +127,19 @@ impl Body<'_, '_> {
         Pointer { id: self.typed(Op::AccessChain, inner, &[whole, first]), access }
     }
 
-    /// A pointer to an element of the module's type `ty`, in an array that is a variable.
+    /// A pointer to an element of the module's type `ty`, which a `path` of indices leads to in a variable.
     pub(super) fn in_variable(
         &mut self,
         class: StorageClass,
-        array: Id,
+        variable: Id,
         ty: Id,
-        index: Id,
+        path: &[Id],
     ) -> Pointer {
         let pointer = self.module.pointer_type(class, ty);
         let sharing =
             if class == StorageClass::Workgroup { self.sharing() } else { MemoryAccess::NONE };
         Pointer {
-            id: self.typed(Op::AccessChain, pointer, &[array, index]),
+            id: self.typed(Op::AccessChain, pointer, &[&[variable], path].concat()),
             access: vec![sharing.bits()],
         }
     }
@@ -161,12 +156,19 @@ impl Body<'_, '_> {
                 }
                 return self.at_address(position, ty, size, storage == Storage::Input);
             }
-            Storage::Shared => StorageClass::Workgroup,
+            Storage::Shared => {
+                return self.in_shared(
+                    self.shared.layout.arrays[&array],
+                    ty,
+                    self.scalar_size(array),
+                    position,
+                );
+            }
             Storage::Local => StorageClass::Function,
             Storage::Inline => StorageClass::Private,
         };
         let variable = self.array(array);
-        self.in_variable(class, variable, ty, position)
+        self.in_variable(class, variable, ty, &[position])
     }
 
     pub(super) fn load_from(&mut self, pointer: &Pointer, ty: Id) -> Id {
@@ -230,22 +232,32 @@ impl Body<'_, '_> {
         alignment: Option<Alignment>,
         mut access: impl FnMut(&mut Self, Option<(Pointer, usize)>),
     ) {
-        let size = len * self.kernel.arrays[place.array.0].ty.size();
-        let is_parameter =
-            matches!(self.kernel.arrays[place.array.0].space, Space::Input | Space::Output);
+        let (array, position) = (&self.kernel.arrays[place.array.0], place.position);
+        let (size, is_shared) = (len * array.ty.size(), array.space.is_shared());
         let mut arm = |body: &mut Self, is_wide: bool| {
             let pointer = is_wide.then(|| {
-                let (ty, is_input) =
-                    (body.module.words_type(size / 4), body.storage(place.array) == Storage::Input);
-                (body.at_address(place.position, ty, size, is_input), size / 4)
+                let ty = body.module.words_type(size / 4);
+                if is_shared {
+                    let index = body.with_constant(
+                        Op::ShiftRightLogical,
+                        U32,
+                        position,
+                        len.ilog2().into(),
+                    );
+                    body.in_shared(body.shared.layout.arrays[&place.array], ty, size, index)
+                } else {
+                    body.at_address(position, ty, size, array.space == Space::Input)
+                }
             });
-            access(body, pointer);
+            access(body, pointer.map(|it| (it, size / 4)));
         };
-        match alignment.filter(|_| size >= 4 && is_parameter) {
+        let has_vectors = matches!(array.space, Space::Input | Space::Output)
+            || is_shared && self.shared.layout.is_explicit;
+        match alignment.filter(|_| size >= 4 && has_vectors) {
             Some(Alignment::Unknown) => {
-                let excess =
-                    self.with_constant(Op::BitwiseAnd, U64, place.position, size as u64 - 1);
-                let is_aligned = self.compare(Op::IEqual, U64, excess, 0);
+                let (ty, unit) = if is_shared { (U32, len) } else { (U64, size) };
+                let excess = self.with_constant(Op::BitwiseAnd, ty, position, unit as u64 - 1);
+                let is_aligned = self.compare(Op::IEqual, ty, excess, 0);
                 self.branch(is_aligned, &mut arm);
             }
             alignment => arm(self, alignment.is_some()),

@@ -11,13 +11,20 @@ mod calls;
 mod control;
 mod conversions;
 mod entry;
+mod indices;
+mod layout_probe;
+mod matrices;
 mod memory;
 mod module;
+mod opaque;
+mod shared;
 mod subgroup;
+mod variables;
 
 use anabranch_ir::{Kernel, ScalarType};
 
 use crate::features::Features;
+pub(crate) use layout_probe::LayoutProbe;
 use module::Module;
 
 /// The name of every entry point.
@@ -42,7 +49,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// Whether the pipeline asks for whole subgroups, whose lanes are then the items in order by definition.
-    pub(crate) fn fills_subgroups(&self, kernel: &Kernel, features: &Features) -> bool {
+    fn fills_subgroups(&self, kernel: &Kernel, features: &Features) -> bool {
         let items = self.group_size.iter().product::<u32>() as usize;
         kernel.uses_subgroups
             && features.fills_subgroups
@@ -50,9 +57,16 @@ impl Shape {
     }
 }
 
-/// A kernel that has been converged if it is collective, as the words of a module; or what it has that cannot be said.
-pub(crate) fn translate(kernel: &Kernel, target: Target<'_>) -> Result<Vec<u32>, &'static str> {
+/// A module, and what its pipeline has to ask for.
+pub(crate) struct Shader {
+    pub(crate) code: Vec<u32>,
+    pub(crate) uses_subgroups: bool,
+    pub(crate) fills_subgroups: bool,
+}
+
+/// The module of a kernel that has been converged if it is collective; or what it has that cannot be said.
+pub(crate) fn translate(kernel: &Kernel, target: Target<'_>) -> Result<Shader, &'static str> {
     let mut module = Module::new(target);
     let entry = entry::define(&mut module, kernel);
-    module.finish(entry, kernel.uses_subgroups)
+    module.finish(entry, kernel)
 }

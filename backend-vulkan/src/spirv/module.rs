@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use anabranch_ir::ScalarType;
+use anabranch_ir::{Kernel, ScalarType};
 use rustc_hash::FxHashMap;
 use spirv::{
     AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, MemoryModel, Op,
     StorageClass,
 };
 
-use super::{ENTRY, Target};
+use super::{ENTRY, Shader, Target};
 use crate::features::Reconvergence;
 use crate::routines::Routine;
 
@@ -54,6 +54,8 @@ pub(super) struct Module<'a> {
     globals: Vec<Id>,
     /// The one that holds the push constants.
     pub(super) pushed: Id,
+    /// The low word of each constant integer.
+    pub(super) low_words: FxHashMap<Id, u32>,
     pub(super) functions: Code,
     pub(super) callees: FxHashMap<Callee, Id>,
     refusal: Option<&'static str>,
@@ -73,6 +75,7 @@ impl<'a> Module<'a> {
             declared: FxHashMap::default(),
             globals: Vec::new(),
             pushed: 0,
+            low_words: FxHashMap::default(),
             functions: Code::default(),
             callees: FxHashMap::default(),
             refusal: None,
@@ -160,7 +163,12 @@ impl<'a> Module<'a> {
 
     /// A struct that the host lays out, with a member every four bytes. Each member gets the `decoration`.
     pub(super) fn block_type(&mut self, members: &[Id], decoration: Option<Decoration>) -> Id {
-        let key = [&[Op::Decorate as u32, decoration.map_or(0, |it| it as u32)], members].concat();
+        self.laid_out(members, 0, decoration)
+    }
+
+    fn laid_out(&mut self, members: &[Id], offset: u32, decoration: Option<Decoration>) -> Id {
+        let key = [&[Op::Decorate as u32, offset, decoration.map_or(0, |it| it as u32)], members]
+            .concat();
         let (id, is_new) = self.declare(key, Op::TypeStruct, &[], members);
         if is_new {
             self.decorate(id, Decoration::Block, &[]);
@@ -169,11 +177,27 @@ impl<'a> Module<'a> {
                     let start = [id, member, decoration as u32];
                     self.decorations.push(Op::MemberDecorate, &[&start, operands]);
                 };
-                decorate(Decoration::Offset, &[4 * member]);
+                decorate(Decoration::Offset, &[offset + 4 * member]);
                 decoration.into_iter().for_each(|it| decorate(it, &[]));
             }
         }
         id
+    }
+
+    /// A struct that the host lays out, whose one member is an array that starts at `offset`. Its elements take `stride`
+    /// bytes each.
+    pub(super) fn array_block_type(&mut self, element: Id, [offset, stride, len]: [u32; 3]) -> Id {
+        let count = self.word(len);
+        let (array, is_new) = self.declare(
+            vec![Op::MemberDecorate as u32, element, len],
+            Op::TypeArray,
+            &[],
+            &[element, count],
+        );
+        if is_new {
+            self.decorate(array, Decoration::ArrayStride, &[stride]);
+        }
+        self.laid_out(&[array], offset, None)
     }
 
     /// A value from its encoding in the IR.
@@ -182,7 +206,12 @@ impl<'a> Module<'a> {
         match ty {
             ScalarType::Bool if bits == 0 => self.declare_constant(Op::ConstantFalse, id, &[]),
             ScalarType::Bool => self.declare_constant(Op::ConstantTrue, id, &[]),
-            _ => self.declare_constant(Op::Constant, id, &words[..ty.size().div_ceil(4)]),
+            _ => {
+                let constant =
+                    self.declare_constant(Op::Constant, id, &words[..ty.size().div_ceil(4)]);
+                self.low_words.extend(ty.is_whole().then_some((constant, words[0])));
+                constant
+            }
         }
     }
 
@@ -218,8 +247,8 @@ impl<'a> Module<'a> {
     pub(super) fn finish(
         mut self,
         entry: Id,
-        uses_subgroups: bool,
-    ) -> Result<Vec<u32>, &'static str> {
+        kernel @ &Kernel { uses_subgroups, .. }: &Kernel,
+    ) -> Result<Shader, &'static str> {
         let (features, mut modes) = (self.target.features, Code::default());
         let items = self.target.shape.group_size.iter().product();
         modes.push(Op::ExecutionMode, &[&[entry, ExecutionMode::LocalSize as u32, items, 1, 1]]);
@@ -254,7 +283,11 @@ impl<'a> Module<'a> {
         let start = [ExecutionModel::GLCompute as u32, entry];
         all.push(Op::EntryPoint, &[&start, &text(ENTRY.to_bytes()), &self.globals]);
         let sections = [all, modes, self.decorations, self.declarations, self.functions];
-        self.refusal.map_or_else(|| Ok(sections.map(|code| code.0).concat()), Err)
+        let (code, fills_subgroups) = (
+            sections.map(|code| code.0).concat(),
+            self.target.shape.fills_subgroups(kernel, features),
+        );
+        self.refusal.map_or(Ok(Shader { code, uses_subgroups, fills_subgroups }), Err)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anabranch_ir::ScalarType::{U32, U64};
 use anabranch_ir::{Expr, Geometry};
-use spirv::{Capability, Op, Scope, StorageClass};
+use spirv::{Capability, Op, Scope};
 
 use super::body::Body;
 use super::module::Id;
@@ -50,12 +50,8 @@ impl Body<'_, '_> {
     /// Whether a condition is false for every item of the group, which all get here.
     pub(super) fn holds_for_nobody(&mut self, condition: &Expr) -> Id {
         let word = self.module.words_type(1);
-        let ty = self.module.array_type(word, 1);
-        let flag =
-            self.vote.unwrap_or_else(|| self.module.global(StorageClass::Workgroup, ty, None));
-        self.vote = Some(flag);
         let [zero, one] = [0, 1].map(|it| self.module.word(it));
-        let flag = self.in_variable(StorageClass::Workgroup, flag, word, zero);
+        let flag = self.in_shared(self.shared.layout.vote, word, 4, zero);
         let is_first = self.compare(Op::IEqual, U64, self.geometry[&Geometry::Rank], 0);
         for (holds, value) in [(is_first, zero), (self.value(condition), one)] {
             self.when(holds, |body| {

@@ -32,6 +32,11 @@ impl DeviceHandle {
         &self.0.device.info
     }
 
+    /// Whether it is software that plays a GPU.
+    pub fn is_emulated(self) -> bool {
+        self.info().description.is_emulated
+    }
+
     /// Starts to describe a new queue.
     pub fn queue_builder(self, order: Order) -> QueueBuilder {
         QueueBuilder::new(self.0, order)

@@ -28,6 +28,31 @@ pub fn renew() {
     unsafe { libc::atexit(drain) };
 }
 
+/// Has the exit of a forked child skip the handlers that are registered now, since a driver's own would free what the
+/// parent is using. Only glibc tells a handler the status to exit with.
+pub fn skip_handlers_in_children() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::{c_int, c_void};
+        unsafe extern "C" {
+            fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        }
+        extern "C" fn leave_if_child(status: c_int, parent: *mut c_void) {
+            if parent.addr() != std::process::id() as usize {
+                // SAFETY: a null stream stands for all of them, and `_exit` has no preconditions.
+                unsafe {
+                    libc::fflush(std::ptr::null_mut());
+                    libc::_exit(status);
+                }
+            }
+        }
+        // SAFETY: the handler is a plain function that does not unwind, and takes its argument for a number.
+        unsafe {
+            on_exit(leave_if_child, std::ptr::without_provenance_mut(std::process::id() as usize))
+        };
+    }
+}
+
 /// Parks a thread that would hand the driver more work while the process exits.
 pub fn stop_if_exiting() {
     let _ = LAST_WORD.try_with(|_| {});

@@ -12,7 +12,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::ops::Range;
 
-use anabranch_ir::{FaultReport, Kernel, Line};
+use anabranch_ir::{FaultReport, Kernel, Line, MatrixUnits};
 
 pub use beacon::Beacon;
 pub use host::{host_cores, host_free_memory, host_memory, take_host_faults};
@@ -330,6 +330,12 @@ pub unsafe trait Driver: Any + Send + Sync {
     /// This driver adopted the block, and no device uses it again.
     unsafe fn disown(&self, kind: MemoryKind, block: Block) {
         let _ = (kind, block);
+    }
+
+    /// The matrix units of a device that has to run a kernel to learn how those spread a tile. The core asks only for
+    /// kernels with tiles.
+    fn find_matrix_units(&self) -> Option<MatrixUnits> {
+        None
     }
 
     /// Compiles a kernel. If the compiler refuses it, the error's message is the log.

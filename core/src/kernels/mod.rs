@@ -10,7 +10,7 @@ mod variants;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
-use anabranch_ir::{Axis, Kernel, LowerError, Param, bundle};
+use anabranch_ir::{Axis, Kernel, LowerError, MatrixUnits, Param, bundle};
 use rustc_hash::FxBuildHasher;
 
 pub(crate) use estimate::Estimate;
@@ -21,7 +21,7 @@ pub(crate) use variants::{Compiled, Target, Variants, for_any_launch};
 use source::SourceId;
 use variants::IS_OFF;
 
-use crate::backend::MAX_PARAMETER_BYTES;
+use crate::backend::{Driver, MAX_PARAMETER_BYTES};
 use crate::error::{Error, Limit, Result};
 use crate::info::{Capability, DeviceInfo, DeviceKind};
 
@@ -76,10 +76,15 @@ impl Default for Kernels {
 
 impl Kernels {
     #[inline]
-    pub(crate) fn get(&self, source: &KernelSource, info: &DeviceInfo) -> Result<&Lowered> {
+    pub(crate) fn get(
+        &self,
+        source: &KernelSource,
+        info: &DeviceInfo,
+        driver: &dyn Driver,
+    ) -> Result<&Lowered> {
         self.slot(source.id())
             .lowered
-            .get_or_init(|| lower(source, info))
+            .get_or_init(|| lower(source, info, driver))
             .as_ref()
             .map_err(Error::clone)
     }
@@ -98,11 +103,17 @@ impl Kernels {
     }
 }
 
-fn lower(source: &KernelSource, info: &DeviceInfo) -> Result<Lowered> {
+fn lower(source: &KernelSource, info: &DeviceInfo, driver: &dyn Driver) -> Result<Lowered> {
     let device = info.spec();
     let refused = |log: String| Error::Compile { kernel: source.name, device, log: log.into() };
-    let kernel = source
-        .lower(info.subgroup_size(), info.description.matrix_units, info.description.runs_ir)
+    let with = |units: Option<MatrixUnits>| {
+        source.lower(info.subgroup_size(), units, info.description.runs_ir)
+    };
+    let kernel = with(info.description.matrix_units)
+        .and_then(|kernel| match kernel.uses_tiles.then(|| driver.find_matrix_units()).flatten() {
+            Some(found) => with(Some(found)),
+            None => Ok(kernel),
+        })
         .map_err(|error| match error {
             LowerError::Unsupported { .. } | LowerError::Unmarked(_) => refused(error.to_string()),
             LowerError::HugeConstant(bytes) => Error::LimitExceeded {

@@ -25,6 +25,13 @@ pub(crate) struct Census {
     pub(crate) arrays: Vec<Uses>,
 }
 
+impl Kernel {
+    /// For each variable, whether anything sets it apart from its [`Stmt::Let`].
+    pub fn reassigned(&self) -> Vec<bool> {
+        Census::of(self).vars.iter().map(|uses| uses.writes > usize::from(uses.declared)).collect()
+    }
+}
+
 impl Census {
     pub(crate) fn of(kernel: &Kernel) -> Self {
         let none = |len: usize| vec![Uses::default(); len];

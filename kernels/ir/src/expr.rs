@@ -236,6 +236,11 @@ impl Expr {
         })
     }
 
+    /// Whether a condition may be what makes evaluating this valid.
+    pub fn needs_guard(&self) -> bool {
+        self.loads() || self.may_divide_badly()
+    }
+
     /// Whether evaluating this takes so long that a branch around it pays.
     pub(crate) fn is_slow(&self) -> bool {
         use BinaryOp::{Atan2, Div, Hypot, Powf, Rem};

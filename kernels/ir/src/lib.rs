@@ -22,6 +22,7 @@ mod ops;
 mod optimise;
 mod print;
 mod scalar;
+mod spread;
 mod stmt;
 pub mod syntax;
 mod tidy;
@@ -35,13 +36,14 @@ pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
 pub use fault::{FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower, lower_function};
-pub use matrix::{MatrixUnits, TILE_SIDE};
+pub use matrix::MatrixUnits;
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
 pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
 pub use print::Source;
 pub use scalar::{Encode, ScalarType};
+pub use spread::{Spread, TILE_SIDE, TileLayout};
 pub use stmt::{Alignment, Fault, Label, Repetition, Scope, Stmt, Unroll};
-pub use tidy::without_short_loops;
+pub use tidy::{with_loops_unrolled, without_short_loops};
 pub use types::{Field, OPTION, POSITIONS, RESULT, Type, Variant, tag_type};
 
 /// The most items in a group, on any device.

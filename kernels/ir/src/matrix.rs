@@ -1,13 +1,11 @@
-//! The kinds of hardware that multiply tiles of 16 by 16 elements, and how those are spread over a subgroup.
+//! The kinds of hardware that multiply tiles of 16 by 16 elements.
 
 use crate::expr::{Cell, Expr, ExprKind, Geometry, VarId};
 use crate::kernel::Kernel;
 use crate::ops::BinaryOp::{Add, BitOr, Div, Mul, Rem, Shl};
-use crate::scalar::ScalarType::{U16, U32};
+use crate::scalar::ScalarType::{self, U16, U32};
+use crate::spread::{COLUMN, ROW, Spread, TileLayout};
 use crate::stmt::Stmt;
-
-/// The number of rows of a tile, and of columns.
-pub const TILE_SIDE: usize = 16;
 
 /// The number of 16-bit scalars that a lane names in a [`Stmt::LoadTile`].
 pub(crate) const TILE_RUN: usize = 8;
@@ -21,28 +19,45 @@ pub enum MatrixUnits {
     Mfma,
     /// Those of AMD's RDNA 3 and 4.
     Wmma,
+    /// Vulkan's cooperative matrices, which each driver spreads in its own way.
+    Cooperative {
+        /// The width of a subgroup.
+        lanes: usize,
+        /// How the driver spreads tiles.
+        layout: TileLayout,
+        /// Whether the factors may be `bf16`, as well as `f16`.
+        takes_bf16: bool,
+    },
 }
 
 impl MatrixUnits {
     /// The width of the subgroups that they work in.
     pub fn lanes(self) -> usize {
-        if self == Self::Mfma { 64 } else { 32 }
-    }
-
-    /// Where a lane's `element` of a factor is: its row in the left factor or its column in the right, and its depth.
-    pub fn in_factor(self, lane: usize, element: usize) -> [usize; 2] {
         match self {
-            Self::Mma => {
-                [lane / 4 + element / 2 % 2 * 8, lane % 4 * 2 + element % 2 + element / 4 * 8]
-            }
-            Self::Mfma | Self::Wmma => [lane % 16, lane / 16 * (256 / self.lanes()) + element],
+            Self::Mma | Self::Wmma => 32,
+            Self::Mfma => 64,
+            Self::Cooperative { lanes, .. } => lanes,
         }
     }
 
-    /// The row and the column of a lane's `element` of the sums.
-    pub fn in_sums(self, lane: usize, element: usize) -> [usize; 2] {
-        let [line, depth] = self.in_factor(lane, element);
-        if self == Self::Mma { [line, depth] } else { [depth, line] }
+    /// How they spread tiles.
+    pub fn layout(self) -> TileLayout {
+        match self {
+            Self::Mma => {
+                let all = Spread::new(
+                    [COLUMN[1], COLUMN[2], ROW[0], ROW[1], ROW[2]],
+                    [COLUMN[0], ROW[3], COLUMN[3]],
+                );
+                TileLayout { left: all, right: all, sums: all }
+            }
+            Self::Mfma | Self::Wmma => TileLayout::plain(self.lanes()),
+            Self::Cooperative { layout, .. } => layout,
+        }
+    }
+
+    /// Whether they work with tiles of a type.
+    pub(crate) fn take(self, ty: ScalarType) -> bool {
+        ty != ScalarType::BF16 || !matches!(self, Self::Cooperative { takes_bf16: false, .. })
     }
 }
 

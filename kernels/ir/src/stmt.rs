@@ -285,7 +285,7 @@ impl Stmt {
     }
 
     /// Shows `look` all the cells that this statement itself accesses.
-    pub(crate) fn for_each_cell(&self, look: &mut dyn FnMut(&Cell)) {
+    pub fn for_each_cell(&self, look: &mut dyn FnMut(&Cell)) {
         self.cell().map(&mut *look);
         for expr in self.exprs() {
             expr.for_each(&mut |part| {

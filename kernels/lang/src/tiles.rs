@@ -1,40 +1,33 @@
 //! The intrinsics that tiles are written with. The host is a subgroup of one lane, with no matrix units.
 
-use anabranch_ir::MatrixUnits;
+use anabranch_ir::TILE_SIDE;
 use anabranch_macros::builtin;
 
 use crate::scalar::Scalar;
 
-/// Whether the device has NVIDIA's units.
+/// Whether the device has matrix units for factors of `T`.
 #[builtin]
-#[intrinsic(Has(MatrixUnits::Mma))]
-pub fn has_mma() -> bool {
+#[intrinsic(HasMatrixUnits(T::TYPE))]
+pub fn has_matrix_units<T: Scalar>() -> bool {
+    let _ = T::TYPE;
     false
 }
 
+/// An array for a tile of `T` that has only a lane's share of the `N` words, whatever its type says.
 #[builtin]
-#[intrinsic(Has(MatrixUnits::Mfma))]
-fn has_mfma() -> bool {
-    false
+#[intrinsic(PerLane(T::TYPE))]
+pub fn per_lane<T: Scalar, U, const N: usize, F: FnMut(usize) -> U>(word: F) -> [U; N] {
+    let _ = T::TYPE;
+    std::array::from_fn(word)
 }
 
+/// The row and the column of a lane's `element` in a tile of `T`. A right factor counts as transposed, and a tile of `f32`
+/// has sums.
 #[builtin]
-#[intrinsic(Has(MatrixUnits::Wmma))]
-fn has_wmma() -> bool {
-    false
-}
-
-/// Whether it has any.
-#[builtin]
-pub fn has_matrix_units() -> bool {
-    has_mma() || has_mfma() || has_wmma()
-}
-
-/// An array that has only a lane's share of `N` elements, whatever its type says.
-#[builtin]
-#[intrinsic(PerLane(N))]
-pub fn per_lane<T, const N: usize, F: FnMut(usize) -> T>(element: F) -> [T; N] {
-    std::array::from_fn(element)
+#[intrinsic(InTile(T::TYPE))]
+pub fn in_tile<T: Scalar>(_is_right: bool, _lane: usize, element: usize) -> [usize; 2] {
+    let _ = T::TYPE;
+    [element / TILE_SIDE, element % TILE_SIDE]
 }
 
 /// Whether the next two can read a slice.

@@ -132,9 +132,10 @@ fn multiply<T: Number, U: Number, const N: usize>(
     if rows.min(columns) > THIN {
         // The condition is constant so that other types do not carry these kernels.
         if const { T::IS_FLOAT && size_of::<T>() == 2 && U::IS_FLOAT && size_of::<U>() <= 4 }
-            && steps.device().supports(Capability::MatrixUnits)
-            && let Some(launch) = in_tiles::<f16, _, _, _, N>(&steps, product)
-                .or_else(|| in_tiles::<bf16, _, _, _, N>(&steps, product))
+            && let Some(launch) =
+                in_tiles::<f16, _, _, _, N>(&steps, Capability::MatrixUnits, product).or_else(
+                    || in_tiles::<bf16, _, _, _, N>(&steps, Capability::Bf16MatrixUnits, product),
+                )
         {
             return launch.enqueue(&mut steps);
         }
@@ -145,11 +146,13 @@ fn multiply<T: Number, U: Number, const N: usize>(
     thin::plan(&mut steps, product).enqueue(&mut steps)
 }
 
-/// The launch with matrix units, if the factors hold `H`.
+/// The launch with matrix units, if the factors hold `H` and the device has the `units` for that.
 fn in_tiles<H: TileElement, T: Number, U: Number, F: Finish<U::Accumulator, N>, const N: usize>(
     steps: &Steps<'_>,
+    units: Capability,
     Product { a, b, finish, output }: Product<'_, T, U, F, N>,
 ) -> Option<Planned> {
+    steps.device().supports(units).then_some(())?;
     let [a, b] = [a, b].map(|view| (view as &dyn Any).downcast_ref::<BufferView<H, N>>());
     tiles::plan(steps, Product { a: a?, b: b?, finish, output })
 }

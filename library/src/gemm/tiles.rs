@@ -54,6 +54,7 @@ fn with_tiles<
     let sums = count * TILE_SIDE * SUMS_PITCH;
     let fits = (left + right) * size_of::<H>() + sums * size_of::<f32>()
         <= device.max_shared_memory()
+        && device.subgroup_size() >= TILE_SIDE * TILE_SIDE / VECTOR
         && count * device.subgroup_size() <= device.max_group_size();
     fits.then(|| Planned {
         call: multiply_tiles::<H, U, F, N, DOWN, ACROSS, DEPTH, STAGES>(

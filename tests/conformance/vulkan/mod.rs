@@ -1,11 +1,12 @@
-//! What the Vulkan backend has to work around: Vulkan's limits, and lavapipe's faults.
+//! What the Vulkan backend has to work around: Vulkan's limits, and the faults of drivers.
 
 pub(crate) mod routines;
 
 use anabranch::prelude::*;
-use anabranch::{Error, Result};
+use anabranch::{Capability, Error, Number, Result};
+use anabranch_ir::MatrixUnits;
 
-use crate::rig::Rig;
+use crate::rig::{self, Rig};
 
 cases![
     launch_may_have_more_groups_than_a_dispatch,
@@ -14,6 +15,11 @@ cases![
     fill_touches_only_its_own_bytes_of_a_word,
     shared_slice_may_have_any_length,
     fields_of_one_size_share_their_shared_memory,
+    fields_of_several_sizes_do_so_too,
+    tiles_use_the_cooperative_matrices if |rig| rig.has(Capability::MatrixUnits),
+    unrolled_loops_run_every_round_once,
+    indices_reach_the_end_of_the_largest_buffer,
+    saturating_and_three_way_forms_keep_their_meaning,
     tables_may_be_long,
     function_may_have_hundreds_of_arguments,
     round_may_have_a_hundred_ways_to_continue,
@@ -107,6 +113,127 @@ fn fields_of_one_size_share_their_shared_memory(rig: &Rig) -> Result<()> {
     let out = queue.zeros(2)?;
     queue.launch(pass_on(rig.device.info().max_shared_memory() / 8 - 8, &out).groups(1, 2))?;
     assert_eq!(queue.read(&out)?, [-1.5; 2]);
+    Ok(())
+}
+
+fn fields_of_several_sizes_do_so_too(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn pass_on(mut all: SharedSlice<(u32, u16, u8, i8)>, out: &mut [u32]) {
+        let last = all.len() - 1;
+        if local_id() == 1 {
+            (all[0], all[last]) = ((1, 2, 3, 4), (5000, 600, 70, -8));
+        }
+        barrier();
+        let (a, b, c, d) = all[last * local_id()];
+        out[local_id()] = (a + u32::from(b) + u32::from(c)).wrapping_add_signed(d.into());
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let out = queue.zeros(2)?;
+    queue.launch(pass_on(rig.device.info().max_shared_memory() / 8, &out).groups(1, 2))?;
+    assert_eq!(queue.read(&out)?, [10, 5662]);
+    Ok(())
+}
+
+/// The cases about tiles would pass with plain arithmetic too.
+fn tiles_use_the_cooperative_matrices(rig: &Rig) -> Result<()> {
+    let found = rig::reopen(&rig.device).and_then(|driver| driver.find_matrix_units());
+    let offers_bf16 = rig.has(Capability::Bf16MatrixUnits).is_ok();
+    assert!(
+        matches!(found, Some(MatrixUnits::Cooperative { takes_bf16, .. }) if takes_bf16 == offers_bf16),
+        "{found:?}"
+    );
+    Ok(())
+}
+
+fn unrolled_loops_run_every_round_once(rig: &Rig) -> Result<()> {
+    #[device]
+    fn mixed(digest: u32, value: i32) -> u32 {
+        digest.wrapping_mul(31).wrapping_add_signed(value).wrapping_add(1)
+    }
+    /// The ranges have up to 13 rounds, and lie at both ends of their types too.
+    #[device]
+    fn walked(a: i32, b: i32) -> [u32; 5] {
+        let (mut digests, end) = ([0; 5], b.min(a.saturating_add(13)));
+        for i in a..end {
+            digests[0] = mixed(digests[0], i);
+        }
+        #[unroll(3)]
+        for i in a as u8..=b as u8 {
+            digests[1] = mixed(digests[1], i.into());
+        }
+        for i in (a as usize % 16..=b as usize % 32).step_by(3) {
+            digests[2] = mixed(digests[2], i as i32);
+        }
+        let mut i = a as i8 / 2;
+        while i < b as i8 / 2 {
+            (digests[3], i) = (mixed(digests[3], i.into()), i + 2);
+        }
+        'outer: for i in 0..3 {
+            for j in a..end {
+                if j == i + 6 {
+                    continue 'outer;
+                }
+                digests[4] = mixed(digests[4], j);
+            }
+        }
+        digests
+    }
+    let inputs = [i32::MIN, i32::MIN + 2, -128, -3, 0, 1, 4, 5, 9, 31, 127, i32::MAX - 4, i32::MAX];
+    compare!(rig, walked: fn(i32) -> [u32; 5], inputs);
+    Ok(())
+}
+
+/// Indices are computed in 32 bits, apart from their constants.
+fn indices_reach_the_end_of_the_largest_buffer(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn mark<T: Number>(near: usize, beyond: usize, all: &mut [T]) {
+        (all[near], all[near + 1], all[beyond - 40_000]) = (T::ONE, 2.cast(), 3.cast());
+    }
+    fn check<T: Number>(queue: &Queue, bytes: &Buffer<u8>) -> Result<()> {
+        let (all, expected) = (bytes.cast::<T>()?, [0, 1, 2, 3].map(i32::cast::<T>));
+        let end = all.slice(all.len() - 4..)?;
+        queue.fill(&end, T::ZERO)?;
+        queue.launch(mark(all.len() - 3, all.len() - 1 + 40_000, &all).over(1))?;
+        assert_eq!(queue.read(&end)?, expected);
+        Ok(())
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let bytes = queue.uninit(rig.device.info().max_allocation().min(5 << 30) / 4096 * 4096)?;
+    [check::<u8>, check::<u16>, check::<u64>].iter().try_for_each(|check| check(&queue, &bytes))
+}
+
+/// As people write them by hand. NVIDIA's compiler recognises such forms, and gets them wrong.
+fn saturating_and_three_way_forms_keep_their_meaning(rig: &Rig) -> Result<()> {
+    #[device]
+    #[expect(clippy::all, reason = "the forms are the point")]
+    fn forms(a: u64, b: u64) -> [u64; 8] {
+        let sum = a.wrapping_add(b);
+        let order = if a < b {
+            0
+        } else if a == b {
+            1
+        } else {
+            2
+        };
+        let narrow_order = if a as u32 == b as u32 {
+            1
+        } else if (a as u32) < b as u32 {
+            0
+        } else {
+            2
+        };
+        [
+            if a < b { 0 } else { a - b },
+            if a == 0 { 0 } else { a - 1 },
+            a.max(b) - b,
+            if sum < a { u64::MAX } else { sum },
+            a.min(!b) + b,
+            (order - 1) as u64,
+            (narrow_order - 1) as u64,
+            (a as u8).wrapping_neg() as i8 as u64,
+        ]
+    }
+    compare!(rig, forms: fn(u64) -> [u64; 8], [0, 1, 128, 1 << 31, 1 << 32, (1 << 40) + 5, 1 << 63, u64::MAX - 1, u64::MAX]);
     Ok(())
 }
 

@@ -1,11 +1,10 @@
 //! Tiles of matrices that a subgroup multiplies, with the device's matrix units where it has those.
 //!
 //! Each lane holds an equal share of a tile. The arrays here have room for a whole one, which is a lane's share on the
-//! host; on a device, `per_lane` makes them shorter. `MatrixUnits` says which elements a lane has. With no units, they
-//! are spread as AMD's are.
+//! host; on a device, `per_lane` makes them shorter. The IR's `TileLayout` says which elements a lane has.
 
 use anabranch_lang::__private::tiles::{
-    has_matrix_units, has_mma, load_runs, load_runs_transposed, multiply, per_lane,
+    has_matrix_units, in_tile, load_runs, load_runs_transposed, multiply, per_lane,
     suits_tile_loads,
 };
 use anabranch_lang::__private::{Record, device};
@@ -19,7 +18,7 @@ pub const TILE_SIDE: usize = anabranch_ir::TILE_SIDE;
 
 const ELEMENTS: usize = TILE_SIDE * TILE_SIDE;
 
-/// A word has two neighbours along the depth of a factor, the first in its low half.
+/// A word has two elements of a factor, the first in its low half.
 const WORDS: usize = ELEMENTS / 2;
 
 mod sealed {
@@ -101,28 +100,11 @@ impl<T> Record for LeftTile<T> {}
 impl<T> Record for RightTile<T> {}
 impl Record for SumTile {}
 
-/// The row and the depth of this lane's `element` of a left factor.
-#[device(crate = "crate")]
-fn in_factor(element: usize) -> [usize; 2] {
-    let lane = subgroup_lane();
-    if has_mma() {
-        [lane / 4 + element / 2 % 2 * 8, lane % 4 * 2 + element % 2 + element / 4 * 8]
-    } else if subgroup_size() < TILE_SIDE {
-        [element / TILE_SIDE * subgroup_size() + lane % subgroup_size(), element % TILE_SIDE]
-    } else {
-        [lane % TILE_SIDE, lane / TILE_SIDE * (ELEMENTS / subgroup_size()) + element]
-    }
-}
-
 /// The index of this lane's `element` of the sums that start at `corner`.
 #[device(crate = "crate")]
 fn in_sums(corner: [usize; 2], element: usize) -> [usize; 2] {
-    let [line, depth] = in_factor(element);
-    if has_mma() {
-        [corner[0] + line, corner[1] + depth]
-    } else {
-        [corner[0] + depth, corner[1] + line]
-    }
+    let [row, column] = in_tile::<f32>(false, subgroup_lane(), element);
+    [corner[0] + row, corner[1] + column]
 }
 
 /// Faults unless a tile at `corner` lies within the view. All lanes then fault, and no index wraps.
@@ -170,10 +152,17 @@ impl<T: TileElement> LeftTile<T> {
                 view.layout.offset(view.elements, [row, depth + run]),
             ))
         } else {
-            per_lane(|word| {
-                let [row, depth] = in_factor(2 * word);
-                let (low, high) =
-                    (view[[top + row, left + depth]], view[[top + row, left + depth + 1]]);
+            let index = |element: usize| {
+                let [row, depth] = in_tile::<T>(is_right, lane, element);
+                [top + row, left + depth]
+            };
+            let are_neighbours = in_tile::<T>(is_right, 0, 1)[1] == 1;
+            per_lane::<T, _, WORDS, _>(|word| {
+                let [low, high] = if are_neighbours {
+                    view.load_vector::<2>(index(2 * word))
+                } else {
+                    [view[index(2 * word)], view[index(2 * word + 1)]]
+                };
                 low.to_low_half() | high.to_low_half() << 16
             })
         };
@@ -209,19 +198,21 @@ impl<T: TileElement> RightTile<T> {
 impl SumTile {
     /// A tile of zeroes.
     pub fn zero() -> Self {
-        Self { sums: per_lane(|_| 0.0) }
+        Self { sums: per_lane::<f32, _, ELEMENTS, _>(|_| 0.0) }
     }
 
     /// As [`LeftTile::load`].
     #[track_caller]
     pub fn load<T: Float>(view: View<'_, T, 2>, corner: [usize; 2]) -> Self {
         check_corner(view, corner);
-        Self { sums: per_lane(|element| view[in_sums(corner, element)].cast()) }
+        Self {
+            sums: per_lane::<f32, _, ELEMENTS, _>(|element| view[in_sums(corner, element)].cast()),
+        }
     }
 
     /// Adds `left` times `right`. The products are exact; the order and the rounding of their sums are the device's.
     pub fn add_product<T: TileElement>(&mut self, left: &LeftTile<T>, right: &RightTile<T>) {
-        if has_matrix_units() {
+        if has_matrix_units::<T>() {
             self.sums = multiply::<T>(left.words, right.transposed.words, self.sums);
             return;
         }

@@ -44,10 +44,11 @@ impl Lowering {
                     lowering.call_value(function.clone(), vec![Value::Scalar(i.clone())])
                 })
             }
-            (I::PerLane(len), [_]) => {
+            (I::PerLane(ty), [_]) => {
                 (self.kernel.uses_tiles, self.kernel.uses_groups) = (true, true);
-                self.intrinsic(I::FromFn(len / self.kernel.subgroup_size), arguments)
+                self.intrinsic(I::FromFn(self.words_per_lane(ty)), arguments)
             }
+            (I::InTile(ty), _) => self.in_tile(ty, &arguments),
             (I::SuitsTileLoads, [Ref(slice)]) => {
                 let slice = self.target((**slice).clone())?;
                 Ok(Value::Scalar(Expr::truth(self.suits_tile_loads(&slice))))
@@ -135,7 +136,7 @@ impl Lowering {
             (I::Cast(ty), [a]) => a.clone().cast(ty),
             (I::Bitcast(ty), [a]) => a.clone().bitcast(ty),
             (I::Geometry(what), []) => Expr::geometry(what),
-            (I::Has(units), []) => Expr::truth(self.kernel.matrix_units == Some(units)),
+            (I::HasMatrixUnits(ty), []) => Expr::truth(self.units_for(ty).is_some()),
             (I::SubgroupSize, []) => Expr::index(self.kernel.subgroup_size),
             (I::Ballot, [holds]) if alone => holds.clone().cast(ScalarType::U64),
             (I::Ballot, [holds]) => self.fixed(holds.clone().ballot()),

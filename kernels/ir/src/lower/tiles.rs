@@ -7,9 +7,38 @@ use super::{Lowering, UNNAMED};
 use crate::expr::{Cell, Expr, VarId};
 use crate::matrix::{MatrixUnits, TILE_RUN};
 use crate::scalar::ScalarType;
+use crate::spread::{Spread, TileLayout};
 use crate::stmt::{Alignment, Scope, Stmt};
 
 impl Lowering {
+    pub(super) fn units_for(&self, ty: ScalarType) -> Option<MatrixUnits> {
+        self.kernel.matrix_units.filter(|units| units.take(ty))
+    }
+
+    /// How a tile of a type is spread as the left factor, and as the transpose of the right. Those of `f32` are sums.
+    fn spreads(&self, ty: ScalarType) -> [Spread; 2] {
+        let plain = || TileLayout::plain(self.kernel.subgroup_size);
+        let TileLayout { left, right, sums } =
+            self.units_for(ty).map_or_else(plain, MatrixUnits::layout);
+        if ty.is_half() { [left, right] } else { [sums; 2] }
+    }
+
+    pub(super) fn words_per_lane(&self, ty: ScalarType) -> usize {
+        self.spreads(ty)[0].share() / if ty.is_half() { 2 } else { 1 }
+    }
+
+    /// The arguments are whether it is the right factor, the lane and the element.
+    pub(super) fn in_tile(&mut self, ty: ScalarType, arguments: &[Value]) -> Lowered<Value> {
+        let [is_right, lane, element] = arguments else { return malformed() };
+        let mut scalar = |value: &Value| self.operand(value.clone()).map(|it| self.fixed(it));
+        let (is_right, lane, element) = (scalar(is_right)?, scalar(lane)?, scalar(element)?);
+        let [left, right] = self.spreads(ty).map(|spread| spread.place(&lane, &element));
+        let chosen = |(right, left): (Expr, Expr)| {
+            Value::Scalar(Expr::select(is_right.clone(), right, left))
+        };
+        self.array(right.into_iter().zip(left).map(chosen).collect())
+    }
+
     pub(super) fn suits_tile_loads(&self, slice: &Place) -> bool {
         let Place::Sequence(elements) = slice else { return false };
         let Node::Cells(cells) = self.node(elements.element) else { return false };
@@ -45,7 +74,7 @@ impl Lowering {
                 operands.push(self.fixed(operand));
             }
         }
-        self.in_subgroup(ScalarType::F32, operands.len() / 2, |sums, present| {
+        self.in_subgroup(ScalarType::F32, self.words_per_lane(ScalarType::F32), |sums, present| {
             let or_zero = |it: Expr| {
                 let zero = Expr::constant(it.ty, 0);
                 Expr::select(present.clone(), it, zero)

@@ -2,7 +2,6 @@
 
 use super::code::Code;
 use crate::expr::Geometry;
-use crate::matrix::MatrixUnits;
 use crate::ops::{AtomicOp, BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 use crate::stmt::Scope;
@@ -150,10 +149,12 @@ pub enum Intrinsic {
     CopyAsync(usize),
     /// `wait_for_copies`.
     AwaitCopies,
-    /// Whether the device has these matrix units.
-    Has(MatrixUnits),
-    /// Like `FromFn`, for a lane's share of this many elements of a tile.
-    PerLane(usize),
+    /// Whether the device has matrix units for factors of this type.
+    HasMatrixUnits(ScalarType),
+    /// Like `FromFn`, for a lane's share of a tile of this type: the words of a factor, or the sums.
+    PerLane(ScalarType),
+    /// The row and the column of a lane's element in such a tile.
+    InTile(ScalarType),
     /// Whether `LoadTile` can read a slice.
     SuitsTileLoads,
     /// A lane's words of a factor, transposed or not, from the run of a slice that each lane names.

@@ -4,6 +4,7 @@ mod arrays;
 mod declare;
 mod flatten;
 mod propagate;
+mod repeat;
 mod unread;
 mod unroll;
 
@@ -26,6 +27,16 @@ pub fn without_short_loops(finished: &Kernel) -> Kernel {
     let mut kernel = finished.clone();
     undeclare(&mut kernel.body);
     simplify(&mut kernel, Some(Wishes::ShortLoops));
+    declare(&mut kernel);
+    kernel
+}
+
+/// The same, and with other loops unrolled in part, for a driver that does neither.
+pub fn with_loops_unrolled(finished: &Kernel) -> Kernel {
+    let mut kernel = without_short_loops(finished);
+    undeclare(&mut kernel.body);
+    repeat::repeat_rounds(&mut kernel);
+    tidy(&mut kernel);
     declare(&mut kernel);
     kernel
 }
