@@ -10,7 +10,7 @@ use anabranch_ir::{FaultReport, Param};
 use ash::vk::{self, AccessFlags, PipelineStageFlags};
 use smallvec::SmallVec;
 
-use crate::barriers::{Barrier, Scope, Use};
+use crate::barriers::{Barrier, Level, Node, Scope, Use, levels};
 use crate::context::Context;
 use crate::memory::{Buffer, Position, Reader};
 use crate::parameters::{self, Words};
@@ -45,7 +45,7 @@ enum Work {
 /// It must outlive every run of a buffer that it is recorded in.
 pub(crate) struct Command {
     work: Work,
-    pub(crate) uses: SmallVec<[Use; 4]>,
+    uses: SmallVec<[Use; 4]>,
     /// Whether the host reads anything that it writes.
     writes_to_host: bool,
 }
@@ -133,7 +133,7 @@ impl Command {
         Ok(Self { work, uses, writes_to_host })
     }
 
-    pub(crate) fn stage(&self) -> PipelineStageFlags {
+    fn stage(&self) -> PipelineStageFlags {
         match self.work {
             Work::Nothing | Work::Timestamp(_) => PipelineStageFlags::empty(),
             Work::Dispatch { .. } => PipelineStageFlags::COMPUTE_SHADER,
@@ -143,7 +143,7 @@ impl Command {
 
     /// # Safety
     /// The buffer is being recorded, for a queue that can run the command. The command's memory is live.
-    pub(crate) unsafe fn record(&self, context: &Context, buffer: vk::CommandBuffer) {
+    unsafe fn record(&self, context: &Context, buffer: vk::CommandBuffer) {
         let Context { device, layout, features, all_bytes, .. } = context;
         // SAFETY: passed on to the caller. The push constants are within the layout's range.
         unsafe {
@@ -195,6 +195,35 @@ impl Command {
                 }
             }
         }
+    }
+}
+
+/// Records commands with the barriers that their edges need. `after` gives the earlier commands that one follows.
+///
+/// # Safety
+/// As for [`Command::record`].
+pub(crate) unsafe fn record_all<'a>(
+    context: &Context,
+    buffer: vk::CommandBuffer,
+    commands: &[Command],
+    after: impl Fn(usize) -> &'a [usize],
+) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if let [only] = commands {
+            only.record(context, buffer);
+        } else {
+            let nodes = commands.iter().enumerate().map(|(index, command)| Node {
+                stage: command.stage(),
+                uses: &command.uses,
+                after: after(index),
+            });
+            for Level { barrier, nodes } in levels(&Vec::from_iter(nodes)) {
+                barrier.into_iter().for_each(|barrier| barrier.record(context, buffer));
+                nodes.into_iter().for_each(|node| commands[node].record(context, buffer));
+            }
+        }
+        Barrier::for_host(commands).into_iter().for_each(|it| it.record(context, buffer));
     }
 }
 
@@ -268,8 +297,8 @@ fn copy(
 impl Barrier {
     /// What has to follow some commands for the host to see their writes, if it reads any. A semaphore covers only
     /// the device.
-    pub(crate) fn for_host<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Option<Self> {
-        let writers = commands.into_iter().filter(|command| command.writes_to_host);
+    fn for_host(commands: &[Command]) -> Option<Self> {
+        let writers = commands.iter().filter(|command| command.writes_to_host);
         let stages = writers.map(Command::stage).reduce(|a, b| a | b)?;
         let after = Scope {
             stages: PipelineStageFlags::HOST,
@@ -280,7 +309,7 @@ impl Barrier {
 
     /// # Safety
     /// The buffer is being recorded, for a queue that has the stages.
-    pub(crate) unsafe fn record(self, context: &Context, buffer: vk::CommandBuffer) {
+    unsafe fn record(self, context: &Context, buffer: vk::CommandBuffer) {
         let Self { before, after } = self;
         let memory = [vk::MemoryBarrier::default()
             .src_access_mask(before.access)

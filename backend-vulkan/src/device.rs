@@ -116,8 +116,8 @@ unsafe impl Driver for VulkanDevice {
         Some(Box::new(self.enter(|context| unsafe { Graph::new(context, ops) }).ok()?))
     }
 
-    fn stream(&'static self, _: StreamOptions) -> DriverResult<Box<dyn Stream>> {
-        Ok(Box::new(self.enter(VulkanStream::new)?))
+    fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn Stream>> {
+        Ok(Box::new(self.enter(|context| VulkanStream::new(context, options))?))
     }
 
     unsafe fn query(&self, event: NativeEvent) -> DriverResult<bool> {

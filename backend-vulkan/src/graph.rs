@@ -7,8 +7,7 @@ use anabranch_core::fork;
 use ash::vk;
 use parking_lot::Mutex;
 
-use crate::barriers::{Barrier, Level, Node, levels};
-use crate::command::{Command, FaultSlots};
+use crate::command::{Command, FaultSlots, record_all};
 use crate::context::{CommandPool, Context};
 use crate::queues::Engine;
 
@@ -52,24 +51,12 @@ impl Graph {
         let Recording { context, commands, edges, pool, buffer, is_current, .. } =
             &mut *unsafe { &*handle.0.cast::<Self>() }.0.lock();
         if !*is_current {
-            let nodes = commands.iter().zip(&*edges).map(|(command, after)| Node {
-                stage: command.stage(),
-                uses: &command.uses,
-                after,
-            });
-            let levels = levels(&Vec::from_iter(nodes));
             // SAFETY: the buffer is the pool's and idle, and a compute queue runs every command.
             unsafe {
                 pool.record(*buffer, || {
-                    for Level { barrier, nodes } in levels {
-                        barrier.into_iter().for_each(|barrier| barrier.record(context, *buffer));
-                        nodes.into_iter().for_each(|node| commands[node].record(context, *buffer));
-                    }
-                    Barrier::for_host(&*commands)
-                        .into_iter()
-                        .for_each(|it| it.record(context, *buffer));
-                })?;
-            }
+                    record_all(context, *buffer, commands, |index| &edges[index])
+                })
+            }?;
             *is_current = true;
         }
         Ok(*buffer)

@@ -25,6 +25,8 @@ pub(crate) struct Probes {
     /// Of kernels by themselves, and of native graphs.
     pub(crate) launches: AtomicUsize,
     pub(crate) graph_launches: AtomicUsize,
+    /// How often a stream has begun or ceased to hold operations back, so odd while one does.
+    pub(crate) holding_changes: AtomicUsize,
     pub(crate) graph_nodes_built: AtomicUsize,
     pub(crate) refuse_launches: AtomicBool,
     pub(crate) dead: AtomicBool,
@@ -247,13 +249,19 @@ impl Stream for SpyStream {
         // SAFETY: passed on to the caller.
         unsafe {
             let (Op::Graph(graph), true) = (op, probes.has_graphs.load(SeqCst)) else {
-                return inner.submit(op, waits, signal);
+                let (held, event) = (inner.holds_back(), inner.submit(op, waits, signal));
+                probes.holding_changes.fetch_add((held != inner.holds_back()).into(), SeqCst);
+                return event;
             };
             for &op in &(*graph.0.cast::<SpyGraph>()).0 {
                 inner.submit(op, waits, Signal::Nobody)?;
             }
             inner.submit(Op::Nothing, waits, signal)
         }
+    }
+
+    fn holds_back(&self) -> bool {
+        self.0.holds_back()
     }
 
     unsafe fn recycle(&mut self, event: NativeEvent) -> bool {

@@ -541,7 +541,7 @@ impl QueueBuilder {
         let can_pay = device.info.kind() == DeviceKind::Gpu
             && (device.driver.has_graphs() || self.order == Order::OutOfOrder);
         let is_wanted =
-            !is_on("ANABRANCH_NO_BATCHING") && (can_pay || self.batching == Batching::Eager);
+            !self.options.submits_at_once && (can_pay || self.batching == Batching::Eager);
         // Where slices take turns, a batch would also wait for long commands that only one of its own does.
         if is_wanted && device.has_concurrent_slices { self.batching } else { Batching::Off }
     }
@@ -564,6 +564,8 @@ impl QueueBuilder {
             (false, _) => {}
         }
         let peer_copies = self.peer_copies && !is_on("ANABRANCH_NO_PEER_COPIES");
+        self.options.submits_at_once =
+            self.batching == Batching::Off || is_on("ANABRANCH_NO_BATCHING");
         fork::expect_threads();
         let scheduler = Scheduler::new(
             StreamSet::new(self.context, self.order, self.options)?,

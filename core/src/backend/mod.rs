@@ -268,6 +268,8 @@ pub enum Signal {
 pub struct StreamOptions {
     /// A hint, which a backend may ignore.
     pub priority: Priority,
+    /// Never [hold operations back](Stream::holds_back).
+    pub submits_at_once: bool,
     /// Build the stream on the driver's out-of-order queue. Asked only of a device that has one.
     pub native_out_of_order: bool,
     /// Look for races between items. Asked only of a device that has a checker.
@@ -384,7 +386,7 @@ pub unsafe trait Driver: Any + Send + Sync {
     unsafe fn release(&self, event: NativeEvent);
 }
 
-/// Runs operations one after another, without the host's help or any flush.
+/// Runs operations one after another, without the host's help or any flush unless it [holds them back](Self::holds_back).
 pub trait Stream: Send {
     /// Appends `op`, to start after `waits`. Returns an event for its end, unless nobody needs one.
     ///
@@ -397,6 +399,12 @@ pub trait Stream: Send {
         waits: &[NativeEvent],
         signal: Signal,
     ) -> DriverResult<Option<NativeEvent>>;
+
+    /// Whether it keeps its latest operations from a busy device, to submit them together. Asking for an event submits
+    /// them, which the core does within about 100 µs.
+    fn holds_back(&self) -> bool {
+        false
+    }
 
     /// Appends the writing of a beacon, if it has those. Once the host has seen that, all operations so far have
     /// completed, and it may take their faults.

@@ -6,6 +6,7 @@
 
 mod fence;
 mod fences;
+mod flush;
 mod retire;
 mod submit;
 mod timer;
@@ -105,6 +106,8 @@ struct State {
     awaited: Vec<(Place, u64)>,
     /// How many more operations get a fence whether or not they ask for one.
     eager: u32,
+    /// Whether a thread is about to submit what the driver's stream holds back.
+    is_flush_due: bool,
 }
 
 impl State {
@@ -144,6 +147,7 @@ impl Stream {
             faults,
             awaited,
             eager: 0,
+            is_flush_due: false,
         });
         let new = |index: usize| Self {
             id: StreamId(index),

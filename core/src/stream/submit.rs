@@ -120,7 +120,12 @@ impl Stream {
         }
         jobs.iter().for_each(|job| job.command.submitted(place, &mut due));
         state.in_flight.push_back(Entry { jobs, extra });
+        let needs_flush =
+            state.native.holds_back() && !std::mem::replace(&mut state.is_flush_due, true);
         drop(guard);
+        if needs_flush {
+            self.flush_soon();
+        }
         wake::all(due);
         if self.device.is_lost() {
             self.retire();
@@ -207,7 +212,7 @@ impl Stream {
     }
 
     /// Records a fence for all that has been submitted.
-    fn record(&self, state: &mut State) {
+    pub(super) fn record(&self, state: &mut State) {
         let seq = state.submitted();
         // SAFETY: the operation uses no memory and no events.
         let _ = unsafe { self.submit(state, seq, Op::Nothing, &[], Signal::Host) }

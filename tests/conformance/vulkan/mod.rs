@@ -2,11 +2,14 @@
 
 pub(crate) mod routines;
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use anabranch::prelude::*;
 use anabranch::{Capability, Error, Number, Result};
 use anabranch_ir::MatrixUnits;
 
-use crate::rig::{self, Rig};
+use crate::rig::{self, LEN, Rig, add};
+use crate::spy;
 
 cases![
     launch_may_have_more_groups_than_a_dispatch,
@@ -20,6 +23,7 @@ cases![
     unrolled_loops_run_every_round_once,
     indices_reach_the_end_of_the_largest_buffer,
     saturating_and_three_way_forms_keep_their_meaning,
+    #[alone] launches_that_are_held_back_start_by_themselves,
     tables_may_be_long,
     function_may_have_hundreds_of_arguments,
     round_may_have_a_hundred_ways_to_continue,
@@ -234,6 +238,26 @@ fn saturating_and_three_way_forms_keep_their_meaning(rig: &Rig) -> Result<()> {
         ]
     }
     compare!(rig, forms: fn(u64) -> [u64; 8], [0, 1, 128, 1 << 31, 1 << 32, (1 << 40) + 5, 1 << 63, u64::MAX - 1, u64::MAX]);
+    Ok(())
+}
+
+fn launches_that_are_held_back_start_by_themselves(rig: &Rig) -> Result<()> {
+    let (device, probes) = spy::wrap(rig::reopen(&rig.device).unwrap(), |_| {});
+    let spied = Rig::new(device, false);
+    let builders =
+        [spied.builder(Order::InOrder).without_batching(), spied.builder(Order::InOrder)];
+    for (builder, holds_back) in builders.into_iter().zip([false, true]) {
+        let (queue, [a, b]) = (builder.build()?, spied.buffers([1, 0])?);
+        let (slow, changes) =
+            (spied.copy_taking(100, &a, &b), || probes.holding_changes.load(SeqCst));
+        queue.launch(add(1, &a).over(LEN))?.wait()?;
+        queue.launch(slow)?;
+        (0..5).try_for_each(|_| queue.launch(add(1, &b).over(LEN)).map(drop))?;
+        while changes() % 2 == 1 {
+            std::thread::yield_now();
+        }
+        assert_eq!((changes() > 0, queue.read(&b)?), (holds_back, vec![7; LEN]));
+    }
     Ok(())
 }
 
