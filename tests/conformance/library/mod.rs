@@ -14,8 +14,11 @@ use crate::spy;
 cases![steps_are_ordered_on_a_strict_queue, calls_can_be_recorded, wrong_shapes_name_the_call];
 
 pub(crate) mod limited {
-    use super::small_groups_and_little_shared_memory_are_enough;
-    cases_without_rig![small_groups_and_little_shared_memory_are_enough];
+    use super::{groups_select_in_any_order, small_groups_and_little_shared_memory_are_enough};
+    cases_without_rig![
+        small_groups_and_little_shared_memory_are_enough,
+        groups_select_in_any_order
+    ];
 }
 
 /// The longest first: a small launch takes any variant that is safe for it, so few are compiled.
@@ -106,6 +109,17 @@ fn small_groups_and_little_shared_memory_are_enough() -> Result<()> {
         products::transposes_equal_plain_rust(rig)?;
         products::halves_are_multiplied_in_singles(rig)?;
         folds::bins_are_exact(rig)?;
+    }
+    Ok(())
+}
+
+/// The CPU's threads start far apart, so their groups find that earlier ones have not run.
+fn groups_select_in_any_order() -> Result<()> {
+    for lanes in [32, 64] {
+        let (device, _) =
+            spy::wrap(anabranch_cpu::with_subgroups_of(lanes), |it| it.kind = DeviceKind::Gpu);
+        let rig = &Rig::new(device, false);
+        sorting::select_keeps_the_order(rig).and_then(|()| sorting::many_blocks_select(rig))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Sorting and selecting.
 
 use anabranch::prelude::*;
-use anabranch::{Pod, Result, library};
+use anabranch::{DeviceKind, Error, Pod, Result, library};
 
 use super::{is_odd, lengths, result, skewed};
 use crate::rig::{Rig, noise};
@@ -11,6 +11,7 @@ cases![
     pairs_sort_stably_for_keys_and_values_of_any_size if Rig::is_quick,
     many_spans_sort if Rig::is_quick,
     select_keeps_the_order,
+    many_blocks_select if |rig| (rig.device.info().kind() == DeviceKind::Gpu).then_some(()).ok_or("it is no GPU".into()),
 ];
 
 /// Any bits, so with NaN of both signs among floats.
@@ -62,7 +63,7 @@ fn many_spans_sort(rig: &Rig) -> Result<()> {
     check_pairs::<i8, u32>(&rig.queue(Order::OutOfOrder)?, arbitrary(70 * 4096 + 77, 6))
 }
 
-fn select_keeps_the_order(rig: &Rig) -> Result<()> {
+pub(super) fn select_keeps_the_order(rig: &Rig) -> Result<()> {
     let queue = rig.careful_queue()?;
     for (len, mask) in lengths(rig).into_iter().zip([0, 1, !1, 0, 0, 1, 0]) {
         let adjust = |value: u32| if mask == !1 { value & mask } else { value | mask };
@@ -75,5 +76,23 @@ fn select_keeps_the_order(rig: &Rig) -> Result<()> {
         expected.resize(len + 1, 8);
         assert!(queue.read(&kept)? == expected, "{len} values");
     }
+    Ok(())
+}
+
+/// A GPU's groups pass their counts on. A group that faults never does, and must not be waited for.
+pub(super) fn many_blocks_select(rig: &Rig) -> Result<()> {
+    let (queue, all) = (rig.queue(Order::InOrder)?, arbitrary::<u16>(3_000_017, 8));
+    let (values, kept, count) = (queue.upload(&all)?, queue.zeros(all.len())?, queue.zeros(1)?);
+    let below = |limit: u16| device_fn!(move |value: u16| value < limit);
+    for limit in [0, 40_000, u16::MAX] {
+        library::select(&queue, &values, below(limit), &kept, &count)?;
+        let expected = Vec::from_iter(all.iter().copied().filter(|value| *value < limit));
+        assert_eq!(queue.read(&count)?, [expected.len() as u64]);
+        assert!(queue.read(&kept.slice(..expected.len())?)? == expected, "below {limit}");
+    }
+    queue.fill(&values, 1).and(queue.fill(&values.slice(9..10)?, 0))?;
+    let divides = device_fn!(|value: u16| 60 % value == 0);
+    let faulting = library::select(&queue, &values.slice(..50_000)?, divides, &kept, &count)?;
+    assert_error!(faulting.wait(), Error::KernelFault { .. });
     Ok(())
 }
