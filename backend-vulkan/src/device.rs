@@ -1,6 +1,7 @@
 //! One Vulkan device, as the core sees it.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anabranch_core::backend::{
     self, Block, Description, Driver, DriverError, DriverResult, GraphOp, MemoryKind, NativeEvent,
@@ -16,6 +17,9 @@ use crate::probes::{self, fuses};
 use crate::program::{Fuses, Program};
 use crate::stream::VulkanStream;
 use crate::timeline::Event;
+
+/// How long a wait polls before it sleeps. Waking from the driver's wait can take 100 µs, which is a twentieth of this.
+const POLLING: Duration = Duration::from_millis(2);
 
 pub(crate) struct VulkanDevice {
     adapter: Adapter,
@@ -127,7 +131,13 @@ unsafe impl Driver for VulkanDevice {
 
     unsafe fn wait(&self, event: NativeEvent) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        self.enter(|context| unsafe { Event::of(event) }.point.wait(&context.device))
+        let point = unsafe { Event::of(event) }.point;
+        // A software device needs the core itself.
+        let patience = if self.adapter.description.is_emulated { Duration::ZERO } else { POLLING };
+        self.enter(|Context { device, .. }| match point.is_reached_within(device, patience)? {
+            true => Ok(()),
+            false => point.wait(device),
+        })
     }
 
     unsafe fn elapsed(&self, start: NativeEvent, end: NativeEvent) -> DriverResult<f64> {

@@ -157,12 +157,11 @@ impl VulkanStream {
     /// # Safety
     /// The held commands' memory is live.
     unsafe fn flush(&mut self) -> DriverResult<()> {
-        // SAFETY: passed on to the caller. Commands are held only for a compute queue.
         if self.held.is_empty() {
-            Ok(())
-        } else {
-            unsafe { self.send_held(self.choose_queue(Engine::Compute), &[]) }
+            return Ok(());
         }
+        // SAFETY: passed on to the caller. Commands are held only for a compute queue.
+        unsafe { self.send_held(self.choose_queue(Engine::Compute), &[]) }
     }
 
     /// Submits the held commands, each after the one before. They stay held if that fails.

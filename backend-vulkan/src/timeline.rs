@@ -1,5 +1,7 @@
 //! Points in a stream, each a value of the stream's timeline semaphore, and the times at which they are reached.
 
+use std::time::{Duration, Instant};
+
 use anabranch_core::backend::{DriverResult, Handle, NativeEvent};
 use ash::{Device, vk};
 use parking_lot::Mutex;
@@ -37,6 +39,22 @@ impl Point {
 
     pub(crate) fn is_reached(self, device: &Device) -> DriverResult<bool> {
         Ok(self.progress(device)? >= self.value)
+    }
+
+    /// Looks again and again until it is reached or `patience` is over, and says which.
+    pub(crate) fn is_reached_within(
+        self,
+        device: &Device,
+        patience: Duration,
+    ) -> DriverResult<bool> {
+        let start = Instant::now();
+        while start.elapsed() < patience {
+            if self.is_reached(device)? {
+                return Ok(true);
+            }
+            std::thread::yield_now();
+        }
+        Ok(false)
     }
 
     pub(crate) fn wait(self, device: &Device) -> DriverResult<()> {

@@ -64,7 +64,7 @@ impl Context {
     #[inline]
     pub(crate) fn kernel(&'static self, source: &KernelSource) -> Result<&'static Lowered> {
         self.device.health.check()?;
-        self.kernels.get(source, &self.device.info, &*self.device.driver)
+        self.kernels.get(source, &self.device.info, self.device.driver)
     }
 
     pub(crate) fn streams(&self) -> Vec<&'static Stream> {
