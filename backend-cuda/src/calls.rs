@@ -1,5 +1,6 @@
 //! The driver's calls, on a GPU's primary context.
 
+use std::ffi::{c_int, c_uint};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::OnceLock;
 
@@ -9,29 +10,30 @@ use anabranch_core::backend::{
 };
 use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, Loaded, RawOp};
 use anabranch_ir::Kernel;
-use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags};
 
 use crate::library::{answer, cuda};
 use crate::node::{Node, copy, on_device};
 use crate::occupancy::groups_within_reach;
+use crate::sys::{self, Pointer, Table};
 
 pub(crate) struct Cuda {
-    device: sys::CUdevice,
+    table: &'static Table,
+    device: c_int,
     compiler: Compiler,
     /// Retained on first use, because a context takes hundreds of megabytes.
     primary: OnceLock<Handle>,
 }
 
 impl Cuda {
-    pub(crate) fn new(device: sys::CUdevice, compiler: Compiler) -> Self {
-        Self { device, compiler, primary: OnceLock::new() }
+    pub(crate) fn new(table: &'static Table, device: c_int, compiler: Compiler) -> Self {
+        Self { table, device, compiler, primary: OnceLock::new() }
     }
 
     #[inline]
-    fn context(&self) -> DriverResult<sys::CUcontext> {
+    fn context(&self) -> DriverResult<Pointer> {
         match self.primary.get() {
-            Some(context) => Ok(context.0.cast()),
-            None => self.retain().map(|context| context.0.cast()),
+            Some(context) => Ok(context.0),
+            None => self.retain().map(|context| context.0),
         }
     }
 
@@ -39,8 +41,8 @@ impl Cuda {
     fn retain(&self) -> DriverResult<Handle> {
         let mut context = null_mut();
         // SAFETY: the device is valid, and the pointer is to a local.
-        unsafe { cuda!(cuDevicePrimaryCtxRetain(&raw mut context, self.device)) }?;
-        Ok(*self.primary.get_or_init(|| Handle(context.cast())))
+        unsafe { cuda!(self.table, cuDevicePrimaryCtxRetain(&raw mut context, self.device)) }?;
+        Ok(*self.primary.get_or_init(|| Handle(context)))
     }
 }
 
@@ -53,13 +55,13 @@ unsafe impl Gpu for Cuda {
     fn enter(&self) -> DriverResult<()> {
         let context = self.context()?;
         // SAFETY: the context is retained, and never released.
-        unsafe { cuda!(cuCtxSetCurrent(context)) }
+        unsafe { cuda!(self.table, cuCtxSetCurrent(context)) }
     }
 
     unsafe fn free_memory(&self) -> DriverResult<usize> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the pointers are to locals.
-        unsafe { cuda!(cuMemGetInfo_v2(&raw mut free, &raw mut total)) }.map(|()| free)
+        unsafe { cuda!(self.table, cuMemGetInfo_v2(&raw mut free, &raw mut total)) }.map(|()| free)
     }
 
     unsafe fn allocate(&self, kind: MemoryKind, size: usize) -> DriverResult<Handle> {
@@ -68,11 +70,10 @@ unsafe impl Gpu for Cuda {
         // SAFETY: the pointers are to locals.
         unsafe {
             match kind {
-                MemoryKind::Device => cuda!(cuMemAlloc_v2(&raw mut device, size))
+                MemoryKind::Device => cuda!(self.table, cuMemAlloc_v2(&raw mut device, size))
                     .map(|()| Handle(without_provenance_mut(device as usize))),
-                MemoryKind::Pinned => {
-                    cuda!(cuMemHostAlloc(&raw mut host, size, flags)).map(|()| Handle(host))
-                }
+                MemoryKind::Pinned => cuda!(self.table, cuMemHostAlloc(&raw mut host, size, flags))
+                    .map(|()| Handle(host)),
             }
         }
     }
@@ -81,8 +82,8 @@ unsafe impl Gpu for Cuda {
         // SAFETY: passed on to the caller.
         unsafe {
             match kind {
-                MemoryKind::Device => cuda!(cuMemFree_v2(on_device(address))),
-                MemoryKind::Pinned => cuda!(cuMemFreeHost(address.0)),
+                MemoryKind::Device => cuda!(self.table, cuMemFree_v2(on_device(address))),
+                MemoryKind::Pinned => cuda!(self.table, cuMemFreeHost(address.0)),
             }
         }
     }
@@ -90,58 +91,62 @@ unsafe impl Gpu for Cuda {
     unsafe fn register(&self, block: Block) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
         unsafe {
-            cuda!(cuMemHostRegister_v2(block.host.0, block.size, sys::CU_MEMHOSTREGISTER_PORTABLE))
+            cuda!(
+                self.table,
+                cuMemHostRegister_v2(block.host.0, block.size, sys::CU_MEMHOSTREGISTER_PORTABLE)
+            )
         }
     }
 
     unsafe fn unregister(&self, block: Block) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuMemHostUnregister(block.host.0)) }
+        unsafe { cuda!(self.table, cuMemHostUnregister(block.host.0)) }
     }
 
     unsafe fn connect(&self, peer: &Self) -> DriverResult<bool> {
         let mut possible = 0;
         // SAFETY: the devices are valid, and the pointer is to a local.
-        unsafe { cuda!(cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device)) }?;
+        unsafe {
+            cuda!(self.table, cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device))
+        }?;
         if possible == 0 {
             return Ok(self.device == peer.device);
         }
         let context = peer.context()?;
         // SAFETY: the context is retained, and never released.
-        let enabled = unsafe { cuda!(cuCtxEnablePeerAccess(context, 0)) };
-        answer(enabled, CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED).map(|_| true)
+        let enabled = unsafe { cuda!(self.table, cuCtxEnablePeerAccess(context, 0)) };
+        answer(enabled, sys::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED).map(|_| true)
     }
 
     unsafe fn compile(&self, kernel: &Kernel, description: &Description) -> DriverResult<Program> {
         self.compiler.build(kernel, description, |Binary { entry, code }| {
-            use CUfunction_attribute::*;
             let (mut module, mut function) = (null_mut(), null_mut());
             // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
             unsafe {
-                cuda!(cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
-                cuda!(cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
+                cuda!(self.table, cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
+                cuda!(self.table, cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
             }
-            let attribute = |which: CUfunction_attribute| {
+            let attribute = |which: c_uint| {
                 let mut value = 0;
                 // SAFETY: the function is loaded, and the pointer is to a local.
-                unsafe { cuda!(cuFuncGetAttribute(&raw mut value, which, function)) }
+                unsafe { cuda!(self.table, cuFuncGetAttribute(&raw mut value, which, function)) }
                     .map(|()| value)
             };
             // A launch gets more than 48 KiB of shared memory only if its function has asked for that.
             if description.shared_memory > 48 << 10 {
                 let room = description.shared_memory as i32
-                    - attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-                let dynamic = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                    - attribute(sys::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+                let dynamic = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
                 // SAFETY: the function is loaded.
-                unsafe { cuda!(cuFuncSetAttribute(function, dynamic, room)) }?;
+                unsafe { cuda!(self.table, cuFuncSetAttribute(function, dynamic, room)) }?;
             }
-            let registers = attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32;
+            let registers = attribute(sys::CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32;
             let items =
                 kernel.group_size.filter(|_| kernel.native.is_none()).map(|[x, y, z]| x * y * z);
             Ok(Loaded {
-                function: Handle(function.cast()),
-                max_group_size: attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
-                local_bytes: attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize,
+                function: Handle(function),
+                max_group_size: attribute(sys::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
+                local_bytes: attribute(sys::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize,
                 groups_within_reach: items.and_then(|items| groups_within_reach(items, registers)),
             })
         })
@@ -149,88 +154,92 @@ unsafe impl Gpu for Cuda {
 
     unsafe fn stream(&self, priority: Priority) -> DriverResult<Handle> {
         let (mut stream, mut highest) = (null_mut(), 0);
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = sys::CU_STREAM_NON_BLOCKING;
         // SAFETY: the pointers are to locals, or null where that is allowed.
         unsafe {
-            cuda!(cuCtxGetStreamPriorityRange(null_mut(), &raw mut highest))?;
+            cuda!(self.table, cuCtxGetStreamPriorityRange(null_mut(), &raw mut highest))?;
             let priority = if priority == Priority::High { highest } else { 0 };
-            cuda!(cuStreamCreateWithPriority(&raw mut stream, flags, priority))?;
+            cuda!(self.table, cuStreamCreateWithPriority(&raw mut stream, flags, priority))?;
         }
-        Ok(Handle(stream.cast()))
+        Ok(Handle(stream))
     }
 
     unsafe fn event(&self, timed: bool) -> DriverResult<Handle> {
-        let flags = if timed {
-            CUevent_flags::CU_EVENT_DEFAULT
-        } else {
-            CUevent_flags::CU_EVENT_DISABLE_TIMING
-        };
+        let flags = if timed { sys::CU_EVENT_DEFAULT } else { sys::CU_EVENT_DISABLE_TIMING };
         let mut event = null_mut();
         // SAFETY: the pointer is to a local.
-        unsafe { cuda!(cuEventCreate(&raw mut event, flags as u32)) }.map(|()| Handle(event.cast()))
+        unsafe { cuda!(self.table, cuEventCreate(&raw mut event, flags)) }.map(|()| Handle(event))
     }
 
     #[inline]
     unsafe fn record(&self, event: Handle, stream: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuEventRecord(event.0.cast(), stream.0.cast())) }
+        unsafe { cuda!(self.table, cuEventRecord(event.0, stream.0)) }
     }
 
     unsafe fn announce(&self, word: Handle, value: u32, stream: Handle) -> bool {
         // SAFETY: passed on to the caller. With no flags, a fence for the whole system comes before the write.
-        unsafe { cuda!(cuStreamWriteValue32_v2(stream.0.cast(), on_device(word), value, 0)) }
+        unsafe { cuda!(self.table, cuStreamWriteValue32_v2(stream.0, on_device(word), value, 0)) }
             .is_ok()
     }
 
     unsafe fn follow(&self, event: Handle, stream: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuStreamWaitEvent(stream.0.cast(), event.0.cast(), 0)) }
+        unsafe { cuda!(self.table, cuStreamWaitEvent(stream.0, event.0, 0)) }
     }
 
     unsafe fn query(&self, event: Handle) -> DriverResult<bool> {
         // SAFETY: passed on to the caller.
-        answer(unsafe { cuda!(cuEventQuery(event.0.cast())) }, CUresult::CUDA_ERROR_NOT_READY)
+        answer(unsafe { cuda!(self.table, cuEventQuery(event.0)) }, sys::CUDA_ERROR_NOT_READY)
     }
 
     unsafe fn wait(&self, event: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuEventSynchronize(event.0.cast())) }
+        unsafe { cuda!(self.table, cuEventSynchronize(event.0)) }
     }
 
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> DriverResult<f32> {
         let mut time = 0.0;
         // SAFETY: the pointer is to a local; the caller vouches for the events.
-        unsafe { cuda!(cuEventElapsedTime(&raw mut time, start.0.cast(), end.0.cast())) }
+        unsafe { cuda!(self.table, cuEventElapsedTime(&raw mut time, start.0, end.0)) }
             .map(|()| time)
     }
 
     #[inline]
     unsafe fn enqueue(&self, op: RawOp<'_>, stream: Handle) -> DriverResult<()> {
-        let stream = stream.0.cast();
+        let stream = stream.0;
         // SAFETY: passed on to the caller.
         unsafe {
             match op {
                 RawOp::Launch { function, grid, shared, extra } => {
-                    let (f, [gx, gy, gz], [x, y, z]) =
-                        (function.0.cast(), grid.groups, grid.group_size);
-                    cuda!(cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra))
+                    let (f, [gx, gy, gz], [x, y, z]) = (function.0, grid.groups, grid.group_size);
+                    cuda!(
+                        self.table,
+                        cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, stream, null_mut(), extra)
+                    )
                 }
                 RawOp::Fill { to, pattern, count } => match (on_device(to), pattern) {
-                    (to, Pattern::U8(value)) => cuda!(cuMemsetD8Async(to, value, count, stream)),
-                    (to, Pattern::U16(value)) => cuda!(cuMemsetD16Async(to, value, count, stream)),
-                    (to, Pattern::U32(value)) => cuda!(cuMemsetD32Async(to, value, count, stream)),
+                    (to, Pattern::U8(value)) => {
+                        cuda!(self.table, cuMemsetD8Async(to, value, count, stream))
+                    }
+                    (to, Pattern::U16(value)) => {
+                        cuda!(self.table, cuMemsetD16Async(to, value, count, stream))
+                    }
+                    (to, Pattern::U32(value)) => {
+                        cuda!(self.table, cuMemsetD32Async(to, value, count, stream))
+                    }
                 },
                 RawOp::Copy { direction, from, to, size } => {
                     match (direction, on_device(from), on_device(to)) {
                         (Direction::Upload, _, to) => {
-                            cuda!(cuMemcpyHtoDAsync_v2(to, from.0, size, stream))
+                            cuda!(self.table, cuMemcpyHtoDAsync_v2(to, from.0, size, stream))
                         }
                         (Direction::Download, from, _) => {
-                            cuda!(cuMemcpyDtoHAsync_v2(to.0, from, size, stream))
+                            cuda!(self.table, cuMemcpyDtoHAsync_v2(to.0, from, size, stream))
                         }
                         // This one finds out which GPU has each side.
                         (Direction::Across, from, to) => {
-                            cuda!(cuMemcpyAsync(to, from, size, stream))
+                            cuda!(self.table, cuMemcpyAsync(to, from, size, stream))
                         }
                     }
                 }
@@ -246,66 +255,77 @@ unsafe impl Gpu for Cuda {
         stream: Handle,
     ) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuMemcpy3DAsync_v2(&copy(direction, ends, rows), stream.0.cast())) }
+        unsafe { cuda!(self.table, cuMemcpy3DAsync_v2(&copy(direction, ends, rows), stream.0)) }
     }
 
     unsafe fn graph(&self) -> DriverResult<Handle> {
         let mut graph = null_mut();
         // SAFETY: the pointer is to a local.
-        unsafe { cuda!(cuGraphCreate(&raw mut graph, 0)) }.map(|()| Handle(graph.cast()))
+        unsafe { cuda!(self.table, cuGraphCreate(&raw mut graph, 0)) }.map(|()| Handle(graph))
     }
 
     unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle> {
         let (mut node, context) = (null_mut(), self.context()?);
-        let (new, graph, list, len) =
-            (&raw mut node, graph.0.cast(), after.as_ptr().cast(), after.len());
+        let (new, graph, list, len) = (&raw mut node, graph.0, after.as_ptr().cast(), after.len());
         // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
         unsafe {
             match &Node::from(op) {
-                Node::Kernel(it) => cuda!(cuGraphAddKernelNode_v2(new, graph, list, len, it)),
-                Node::Memset(it) => cuda!(cuGraphAddMemsetNode(new, graph, list, len, it, context)),
-                Node::Memcpy(it) => cuda!(cuGraphAddMemcpyNode(new, graph, list, len, it, context)),
+                Node::Kernel(it) => {
+                    cuda!(self.table, cuGraphAddKernelNode_v2(new, graph, list, len, it))
+                }
+                Node::Memset(it) => {
+                    cuda!(self.table, cuGraphAddMemsetNode(new, graph, list, len, it, context))
+                }
+                Node::Memcpy(it) => {
+                    cuda!(self.table, cuGraphAddMemcpyNode(new, graph, list, len, it, context))
+                }
             }
         }
-        .map(|()| Handle(node.cast()))
+        .map(|()| Handle(node))
     }
 
     unsafe fn join(&self, graph: Handle, after: &[Handle]) -> DriverResult<Handle> {
         let (mut node, list) = (null_mut(), after.as_ptr().cast());
         // SAFETY: as for `add`.
-        unsafe { cuda!(cuGraphAddEmptyNode(&raw mut node, graph.0.cast(), list, after.len())) }
-            .map(|()| Handle(node.cast()))
+        unsafe { cuda!(self.table, cuGraphAddEmptyNode(&raw mut node, graph.0, list, after.len())) }
+            .map(|()| Handle(node))
     }
 
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle> {
         let mut executable = null_mut();
         // SAFETY: the pointer is to a local; the caller vouches for the graph.
-        unsafe { cuda!(cuGraphInstantiateWithFlags(&raw mut executable, graph.0.cast(), 0)) }
-            .map(|()| Handle(executable.cast()))
+        unsafe { cuda!(self.table, cuGraphInstantiateWithFlags(&raw mut executable, graph.0, 0)) }
+            .map(|()| Handle(executable))
     }
 
     unsafe fn replace(&self, executable: Handle, node: Handle, op: RawOp<'_>) -> DriverResult<()> {
-        let (graph, node, context) = (executable.0.cast(), node.0.cast(), self.context()?);
+        let (graph, node, context) = (executable.0, node.0, self.context()?);
         // SAFETY: passed on to the caller.
         unsafe {
             match &Node::from(op) {
-                Node::Kernel(it) => cuda!(cuGraphExecKernelNodeSetParams_v2(graph, node, it)),
-                Node::Memset(it) => cuda!(cuGraphExecMemsetNodeSetParams(graph, node, it, context)),
-                Node::Memcpy(it) => cuda!(cuGraphExecMemcpyNodeSetParams(graph, node, it, context)),
+                Node::Kernel(it) => {
+                    cuda!(self.table, cuGraphExecKernelNodeSetParams_v2(graph, node, it))
+                }
+                Node::Memset(it) => {
+                    cuda!(self.table, cuGraphExecMemsetNodeSetParams(graph, node, it, context))
+                }
+                Node::Memcpy(it) => {
+                    cuda!(self.table, cuGraphExecMemcpyNodeSetParams(graph, node, it, context))
+                }
             }
         }
     }
 
     unsafe fn replay(&self, executable: Handle, stream: Handle) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
-        unsafe { cuda!(cuGraphLaunch(executable.0.cast(), stream.0.cast())) }
+        unsafe { cuda!(self.table, cuGraphLaunch(executable.0, stream.0)) }
     }
 
     unsafe fn destroy(&self, graph: Handle, executable: Option<Handle>) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
         unsafe {
-            executable.iter().try_for_each(|it| cuda!(cuGraphExecDestroy(it.0.cast())))?;
-            cuda!(cuGraphDestroy(graph.0.cast()))
+            executable.iter().try_for_each(|it| cuda!(self.table, cuGraphExecDestroy(it.0)))?;
+            cuda!(self.table, cuGraphDestroy(graph.0))
         }
     }
 }

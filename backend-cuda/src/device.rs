@@ -1,42 +1,42 @@
 //! What a GPU is and what it can do.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int, c_uint};
 
 use anabranch_core::backend::{Description, DriverResult, Opened};
 use anabranch_core::{Capability, DeviceKind, gpu};
 use anabranch_ir::{Dialect, MatrixUnits};
-use cudarc::driver::sys::{CUdevice, CUdevice_attribute as Attribute};
 
 use crate::calls::Cuda;
 use crate::library::cuda;
 use crate::nvrtc;
+use crate::sys::{self, Table};
 
 /// Opens a GPU of a driver for CUDA `version`.
-pub(crate) fn open(ordinal: i32, version: i32) -> Opened {
+pub(crate) fn open(table: &'static Table, ordinal: i32, version: i32) -> Opened {
     let (device, architecture, description) =
-        describe(ordinal, version).map_err(|error| error.to_string())?;
+        describe(table, ordinal, version).map_err(|error| error.to_string())?;
     let compiler = nvrtc::compiler(version / 1000, architecture)
         .map_err(|problem| format!("{}: {problem}", description.name))?;
-    Ok(gpu::open(Cuda::new(device, compiler), description))
+    Ok(gpu::open(Cuda::new(table, device, compiler), description))
 }
 
 /// The GPU, its compute capability in tenths, and its description.
-fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Description)> {
+fn describe(table: &Table, ordinal: i32, version: i32) -> DriverResult<(c_int, i32, Description)> {
     let (mut device, mut memory, mut name) = (0, 0, [0u8; 256]);
     // SAFETY: the pointers are to locals, and the name's last byte is left as its terminator.
     unsafe {
-        cuda!(cuDeviceGet(&raw mut device, ordinal))?;
-        cuda!(cuDeviceTotalMem_v2(&raw mut memory, device))?;
-        cuda!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
+        cuda!(table, cuDeviceGet(&raw mut device, ordinal))?;
+        cuda!(table, cuDeviceTotalMem_v2(&raw mut memory, device))?;
+        cuda!(table, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
     }
-    let attribute = |attribute: Attribute| {
+    let attribute = |attribute: c_uint| {
         let mut value = 0;
         // SAFETY: the device is valid, and the pointer is to a local.
-        unsafe { cuda!(cuDeviceGetAttribute(&raw mut value, attribute, device)) }
+        unsafe { cuda!(table, cuDeviceGetAttribute(&raw mut value, attribute, device)) }
             .map(|()| value as usize)
     };
-    let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let major = attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     let description = Description {
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
         driver: format!(
@@ -46,19 +46,19 @@ fn describe(ordinal: i32, version: i32) -> DriverResult<(CUdevice, i32, Descript
         ),
         kind: DeviceKind::Gpu,
         is_emulated: false,
-        compute_units: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        compute_units: attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory,
         max_allocation: memory,
-        max_group_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        max_group_size: attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         max_group_extent: [
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+            attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
         ],
         max_items: usize::MAX,
-        shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
-            .max(attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?),
-        subgroup_size: attribute(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+        shared_memory: attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
+            .max(attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?),
+        subgroup_size: attribute(sys::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         matrix_units: (major >= 8).then_some(MatrixUnits::Mma),
         dialect: Some(Dialect::Cuda),
         runs_ir: false,

@@ -1,6 +1,8 @@
 //! Anabranch's CUDA backend: the primary context, non-blocking streams, and NVRTC to a cubin.
 //!
-//! The driver and NVRTC are loaded at run time, so building needs no toolkit.
+//! The driver and NVRTC are loaded at run time, so building needs no toolkit. The driver is called through the small table
+//! in [`sys`], and not through cudarc: that crate's features hold for a whole build, so those that a library picks break the
+//! programs that need others. The tests check the table against it instead.
 
 mod calls;
 mod device;
@@ -8,19 +10,19 @@ mod library;
 mod node;
 mod nvrtc;
 mod occupancy;
+pub mod sys;
 
 use anabranch_core::backend::Discovery;
 
-pub use library::SYMBOLS;
 pub use nvrtc::compiler;
 
 use library::{cuda, load_driver};
 
 /// The NVIDIA GPUs, in the order of the driver. One that no installed NVRTC knows is left out.
 pub fn discover() -> Discovery {
-    let version = load_driver()?;
+    let (table, version) = load_driver()?;
     let mut count = 0;
-    // SAFETY: the driver is loaded, and the pointer is to a local.
-    unsafe { cuda!(cuDeviceGetCount(&raw mut count)) }.map_err(|error| error.to_string())?;
-    Ok((0..count).map(|ordinal| device::open(ordinal, version)).collect())
+    // SAFETY: the pointer is to a local.
+    unsafe { cuda!(table, cuDeviceGetCount(&raw mut count)) }.map_err(|error| error.to_string())?;
+    Ok((0..count).map(|ordinal| device::open(table, ordinal, version)).collect())
 }

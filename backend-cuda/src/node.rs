@@ -4,24 +4,25 @@ use std::ptr::null_mut;
 
 use anabranch_core::backend::{Handle, Rows};
 use anabranch_core::gpu::{Direction, RawOp};
-use cudarc::driver::sys::{self, CUmemorytype};
 
-pub(crate) fn on_device(address: Handle) -> sys::CUdeviceptr {
+use crate::sys;
+
+pub(crate) fn on_device(address: Handle) -> sys::DeviceAddress {
     address.0.addr() as u64
 }
 
 pub(crate) enum Node {
-    Kernel(sys::CUDA_KERNEL_NODE_PARAMS),
-    Memset(sys::CUDA_MEMSET_NODE_PARAMS),
-    Memcpy(sys::CUDA_MEMCPY3D),
+    Kernel(sys::KernelNodeParams),
+    Memset(sys::MemsetParams),
+    Memcpy(sys::Memcpy3D),
 }
 
 impl From<RawOp<'_>> for Node {
     fn from(op: RawOp<'_>) -> Self {
         match op {
             RawOp::Launch { function, grid, shared, extra } => {
-                Self::Kernel(sys::CUDA_KERNEL_NODE_PARAMS {
-                    func: function.0.cast(),
+                Self::Kernel(sys::KernelNodeParams {
+                    func: function.0,
                     gridDimX: grid.groups[0],
                     gridDimY: grid.groups[1],
                     gridDimZ: grid.groups[2],
@@ -35,7 +36,7 @@ impl From<RawOp<'_>> for Node {
                     ctx: null_mut(),
                 })
             }
-            RawOp::Fill { to, pattern, count } => Self::Memset(sys::CUDA_MEMSET_NODE_PARAMS {
+            RawOp::Fill { to, pattern, count } => Self::Memset(sys::MemsetParams {
                 dst: on_device(to),
                 pitch: 0,
                 value: pattern.value(),
@@ -52,16 +53,12 @@ impl From<RawOp<'_>> for Node {
     }
 }
 
-pub(crate) fn copy(
-    direction: Direction,
-    [from, to]: [Handle; 2],
-    rows: Rows,
-) -> sys::CUDA_MEMCPY3D {
+pub(crate) fn copy(direction: Direction, [from, to]: [Handle; 2], rows: Rows) -> sys::Memcpy3D {
     // Of a side's two addresses, the driver reads the one of this kind.
     let kind = |on_host: bool| {
-        if on_host { CUmemorytype::CU_MEMORYTYPE_HOST } else { CUmemorytype::CU_MEMORYTYPE_DEVICE }
+        if on_host { sys::CU_MEMORYTYPE_HOST } else { sys::CU_MEMORYTYPE_DEVICE }
     };
-    sys::CUDA_MEMCPY3D {
+    sys::Memcpy3D {
         srcXInBytes: 0,
         srcY: 0,
         srcZ: 0,

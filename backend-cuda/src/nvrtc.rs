@@ -1,6 +1,4 @@
 //! Finds an NVRTC that knows a GPU, and sets it up for that GPU.
-//!
-//! cudarc's own loader looks only for the NVRTC of its feature level, so this has a small one.
 
 use std::ffi::{OsStr, OsString, c_int};
 use std::path::PathBuf;

@@ -11,23 +11,14 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use libloading::Library;
+use anabranch_core::{driver_constants, driver_table};
 
 pub type Status = c_uint;
 
 /// An address, or a pointer to one of the runtime's objects.
 pub type Pointer = *mut c_void;
 
-macro_rules! constants {
-    ($($name:ident = $value:expr,)*) => {
-        $(pub const $name: c_uint = $value;)*
-
-        /// The names of all the constants.
-        pub const CONSTANTS: &[&str] = &[$(stringify!($name)),*];
-    };
-}
-
-constants! {
+driver_constants! {
     hipSuccess = 0,
     hipErrorOutOfMemory = 2,
     hipErrorNotReady = 600,
@@ -88,46 +79,7 @@ pub struct MemsetParams {
     pub width: usize,
 }
 
-macro_rules! table {
-    (
-        required { $(fn $name:ident($($parameter:ty),*) -> $result:ty;)* }
-        optional { $(fn $extra:ident($($extra_parameter:ty),*) -> $extra_result:ty;)* }
-    ) => {
-        /// The runtime's functions.
-        pub struct Table {
-            $(pub $name: unsafe extern "C" fn($($parameter),*) -> $result,)*
-            $(pub $extra: Option<unsafe extern "C" fn($($extra_parameter),*) -> $extra_result>,)*
-            _library: Library,
-        }
-
-        impl Table {
-            pub const REQUIRED: &[&str] = &[$(stringify!($name)),*];
-            pub const OPTIONAL: &[&str] = &[$(stringify!($extra)),*];
-
-            /// The optional functions that this runtime lacks.
-            pub fn missing(&self) -> Vec<&'static str> {
-                [$(self.$extra.is_none().then_some(stringify!($extra))),*].into_iter().flatten().collect()
-            }
-
-            /// Fails with the name of a required function that is missing.
-            ///
-            /// # Safety
-            /// The library is HIP's runtime.
-            pub(crate) unsafe fn new(library: Library) -> Result<Self, &'static str> {
-                // SAFETY: these are the signatures in HIP's header, and the table keeps the library.
-                unsafe {
-                    Ok(Self {
-                        $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
-                        $($extra: library.get(stringify!($extra)).ok().map(|symbol| *symbol),)*
-                        _library: library,
-                    })
-                }
-            }
-        }
-    };
-}
-
-table! {
+driver_table! {
     required {
         fn hipInit(c_uint) -> Status;
         fn hipRuntimeGetVersion(*mut c_int) -> Status;

@@ -1,7 +1,7 @@
 //! NVIDIA's driver, and the choice among several NVRTCs.
 
 use anabranch::{Backend, Device};
-use anabranch_cuda::SYMBOLS;
+use anabranch_cuda::sys::Table;
 use anabranch_ir::Source;
 
 use crate::Case;
@@ -12,7 +12,7 @@ pub(crate) const CASES: &[Case] = &[
         stubs.expect("cuda", "(libcuda) was not found; install")
     }),
     ("unknown_cuda_error_code_is_reported", |stubs| {
-        stubs.build("libcuda.so.1", "int cuInit(int flags) { return 54321; }", SYMBOLS);
+        stubs.build("libcuda.so.1", "int cuInit(int flags) { return 54321; }", Table::REQUIRED);
         stubs.expect("cuda", "cuInit failed with code 54321: unknown error");
     }),
     ("libraries_load_by_versioned_names_with_only_the_symbols_in_use", |stubs| {
@@ -21,7 +21,7 @@ pub(crate) const CASES: &[Case] = &[
         stubs.expect("cuda", r#"Ok(("cuda:0""#);
     }),
     ("missing_symbol_is_named", |stubs| {
-        stubs.build("libcuda.so.1", "", &without(SYMBOLS, "cuEventRecord"));
+        stubs.build("libcuda.so.1", "", &without(Table::REQUIRED, "cuEventRecord"));
         stubs.expect("cuda", "lacks cuEventRecord");
     }),
     ("unusable_nvrtc_is_named", |stubs| {
@@ -55,7 +55,7 @@ fn build_driver(stubs: &Stubs, gpus: &str) {
     stubs.build(
         "libcuda.so.1",
         &format!("#define GPUS {gpus}\n{}", include_str!("cuda.c")),
-        SYMBOLS,
+        Table::REQUIRED,
     );
 }
 

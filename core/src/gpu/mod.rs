@@ -10,6 +10,7 @@ mod faults;
 mod graph;
 mod raw_op;
 mod stream;
+mod table;
 
 use std::ffi::c_void;
 

@@ -14,17 +14,26 @@
 //!
 //! The bindings lack the macro `HIP_LAUNCH_PARAM_END`. The real hiprtc is tested in `tests/compilers`.
 
-#![cfg(test)]
-
-mod shape;
-
 use std::mem::offset_of;
 
 use anabranch_hip::sys::{self as ours, Table};
 use cubecl_hip_sys as current;
 use hip_sys::hiprt as old;
 
-use shape::{Shape, Shaped, shape_of};
+use crate::shape::{Shape, Shaped, shape_of, shapes};
+
+shapes!(Shape::Unsigned => old::hipError_t old::hipMemcpyKind old::hipDeviceAttribute_t old::hipFunction_attribute);
+shapes!((|_| Shape::Opaque) => ours::KernelNodeParams ours::MemsetParams old::hipDeviceProp_t current::hipDeviceProp_tR0600);
+
+/// For the structs that both bindings declare.
+macro_rules! opaque {
+    ($($name:ident)*) => {
+        shapes!((|_| Shape::Opaque) => $(old::$name current::$name)*);
+    };
+}
+
+opaque!(ihipStream_t ihipEvent_t ihipModule_t ihipModuleSymbol_t);
+opaque!(ihipGraph hipGraphNode hipGraphExec hipKernelNodeParams hipMemsetParams);
 
 /// Asserts that each function has one shape in our table and in the bindings. Gives the functions' names.
 macro_rules! assert_signatures {

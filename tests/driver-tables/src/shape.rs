@@ -2,9 +2,6 @@
 
 use std::ffi::c_void;
 
-use anabranch_hip::sys::{KernelNodeParams, MemsetParams};
-use hip_sys::hiprt::{hipDeviceAttribute_t, hipError_t, hipFunction_attribute, hipMemcpyKind};
-
 #[derive(Debug, PartialEq)]
 pub(crate) enum Shape {
     Signed(usize),
@@ -39,20 +36,11 @@ macro_rules! shapes {
 }
 
 shapes!(Shape::Signed => i8 i32);
-shapes!(Shape::Unsigned => u8 u16 u32 u64 usize hipError_t hipMemcpyKind hipDeviceAttribute_t hipFunction_attribute);
+shapes!(Shape::Unsigned => u8 u16 u32 u64 usize);
 shapes!(Shape::Float => f32);
-shapes!((|_| Shape::Opaque) => c_void KernelNodeParams MemsetParams);
-shapes!((|_| Shape::Opaque) => hip_sys::hiprt::hipDeviceProp_t cubecl_hip_sys::hipDeviceProp_tR0600);
+shapes!((|_| Shape::Opaque) => c_void);
 
-/// For the structs that both bindings declare.
-macro_rules! opaque {
-    ($($name:ident)*) => {
-        shapes!((|_| Shape::Opaque) => $(hip_sys::hiprt::$name cubecl_hip_sys::$name)*);
-    };
-}
-
-opaque!(ihipStream_t ihipEvent_t ihipModule_t ihipModuleSymbol_t);
-opaque!(ihipGraph hipGraphNode hipGraphExec hipKernelNodeParams hipMemsetParams);
+pub(crate) use shapes;
 
 impl<T: Shaped> Shaped for *mut T {
     fn shape() -> Shape {
@@ -79,6 +67,12 @@ macro_rules! functions {
         impl<R: Shaped, $($first: Shaped, $($rest: Shaped),*)?> Shaped for unsafe extern "C" fn($($first, $($rest),*)?) -> R {
             fn shape() -> Shape {
                 Shape::Function(vec![$($first::shape(), $($rest::shape(),)*)? R::shape()])
+            }
+        }
+        /// cudarc wraps each function in one of Rust's own.
+        impl<R: Shaped, $($first: Shaped, $($rest: Shaped),*)?> Shaped for unsafe fn($($first, $($rest),*)?) -> R {
+            fn shape() -> Shape {
+                <unsafe extern "C" fn($($first, $($rest),*)?) -> R>::shape()
             }
         }
         $(functions!($($rest)*);)?
