@@ -1,7 +1,9 @@
 //! A kernel's pipelines: one for each size of group and of shared memory.
 
 use anabranch_core::backend::{self, Arg, DriverError, DriverResult, Handle};
-use anabranch_ir::{Kernel, MAX_GROUP_SIZE, Param, ScalarType, converge, with_loops_unrolled};
+use anabranch_ir::{
+    Kernel, MAX_GROUP_SIZE, Param, ScalarType, converge, unroll_in_part, without_short_loops,
+};
 use ash::vk;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -30,10 +32,11 @@ impl Program {
         kernel: &Kernel,
         fuses: Fuses,
     ) -> DriverResult<backend::Program> {
-        let mut kernel = with_loops_unrolled(kernel);
+        let mut kernel = without_short_loops(kernel);
         if kernel.is_collective() {
             converge(&mut kernel, None);
         }
+        unroll_in_part(&mut kernel);
         let chosen = context.features.chosen_lanes.filter(|_| kernel.uses_subgroups);
         let max_group_size = chosen.map_or(MAX_GROUP_SIZE, |(_, most_items)| most_items);
         let has_shared_slices = kernel.params.iter().any(|param| matches!(param, Param::Shared(_)));

@@ -202,7 +202,7 @@ impl Body<'_, '_> {
     fn fused(&mut self, op: BinaryOp, ty: ScalarType, operands: [Id; 2]) -> Option<Id> {
         matches!(op, BinaryOp::Add | BinaryOp::Sub).then_some(())?;
         let (side, [x, y]) =
-            (0..2).find_map(|side| Some((side, *self.products.get(&operands[side])?)))?;
+            (0..2).find_map(|side| Some((side, self.products.factors(operands[side])?)))?;
         let mut terms = [x, y, operands[1 - side]];
         if op == BinaryOp::Sub {
             let subtracted = if side == 0 { 2 } else { 0 };
@@ -218,7 +218,7 @@ impl Body<'_, '_> {
             return b;
         }
         let product = self.float(Op::FMul, ty, &factors);
-        self.products.insert(product, factors);
+        self.products.note(product, factors);
         product
     }
 

@@ -7,6 +7,7 @@ use spirv::{GlslStd450Op, Op, SelectionControl};
 use super::control::Construct;
 use super::indices::LowWord;
 use super::module::{Code, GLSL, Id, Module};
+use super::products::Products;
 use super::shared::SharedMemory;
 use super::variables::Variables;
 
@@ -32,8 +33,7 @@ pub(super) struct Body<'a, 'm> {
     pub(super) block: Option<Id>,
     /// For the integers that have a constant part.
     pub(super) low_words: FxHashMap<Id, LowWord>,
-    /// The factors of the floats that a sum may be fused with.
-    pub(super) products: FxHashMap<Id, [Id; 2]>,
+    pub(super) products: Products,
     /// For each array that is not in shared memory, its device address or its variable, once it has one.
     pub(super) arrays: Vec<Option<Id>>,
     pub(super) shared: SharedMemory,
@@ -64,7 +64,7 @@ impl<'a, 'm> Body<'a, 'm> {
             first_block,
             block: Some(first_block),
             low_words: FxHashMap::default(),
-            products: FxHashMap::default(),
+            products: Products::default(),
             arrays: vec![None; kernel.arrays.len()],
             shared: SharedMemory::default(),
             geometry: FxHashMap::default(),
@@ -181,7 +181,11 @@ impl<'a, 'm> Body<'a, 'm> {
     pub(super) fn value(&mut self, expr: &Expr) -> Id {
         match &expr.kind {
             ExprKind::Constant(bits) => self.module.constant(expr.ty, *bits),
-            ExprKind::Var(var) => self.read(*var),
+            ExprKind::Var(var) => {
+                let value = self.read(*var);
+                self.products.note_read(value);
+                value
+            }
             ExprKind::Geometry(what) => {
                 let known = self.geometry.get(what).copied();
                 known.unwrap_or_else(|| self.module.refuse("a position outside a kernel"))

@@ -66,15 +66,17 @@ impl Body<'_, '_> {
     fn statement(&mut self, statement: &Stmt) {
         // A routine names a product in order to round it.
         if self.origin == Origin::Routine {
-            self.products.clear();
+            self.products.forget_all();
         }
         match statement {
             Stmt::Let(var, value) => {
                 let value = self.value(value);
+                self.products.note_assigned(value);
                 self.declare(*var, value);
             }
             Stmt::Assign(var, value) => {
                 let value = self.value(value);
+                self.products.note_assigned(value);
                 self.assign(*var, value);
             }
             Stmt::Store(cell, value) => self.store_vector(cell, std::slice::from_ref(value), None),

@@ -17,6 +17,7 @@ mod matrices;
 mod memory;
 mod module;
 mod opaque;
+mod products;
 mod shared;
 mod subgroup;
 mod variables;

@@ -135,7 +135,7 @@ impl Kernel {
                 Stmt::Loop(label, ..) | Stmt::Block(label, _) => {
                     *label = *renamed.entry(*label).or_insert(self.new_label());
                 }
-                Stmt::Break(label) | Stmt::Continue(label) => {
+                Stmt::Break(label) | Stmt::Continue(label) | Stmt::Vote(label, _) => {
                     *label = renamed.get(label).copied().unwrap_or(*label);
                 }
                 _ => {}

@@ -43,7 +43,7 @@ pub use print::Source;
 pub use scalar::{Encode, ScalarType};
 pub use spread::{Spread, TILE_SIDE, TileLayout};
 pub use stmt::{Alignment, Fault, Label, Repetition, Scope, Stmt, Unroll};
-pub use tidy::{with_loops_unrolled, without_short_loops};
+pub use tidy::{unroll_in_part, without_short_loops};
 pub use types::{Field, OPTION, POSITIONS, RESULT, Type, Variant, tag_type};
 
 /// The most items in a group, on any device.

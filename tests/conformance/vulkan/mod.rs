@@ -24,6 +24,8 @@ cases![
     indices_reach_the_end_of_the_largest_buffer,
     saturating_and_three_way_forms_keep_their_meaning,
     #[alone] launches_that_are_held_back_start_by_themselves,
+    unrolling_keeps_items_in_the_same_round,
+    product_is_rounded_alike_for_both_its_uses,
     tables_may_be_long,
     function_may_have_hundreds_of_arguments,
     round_may_have_a_hundred_ways_to_continue,
@@ -184,6 +186,45 @@ fn unrolled_loops_run_every_round_once(rig: &Rig) -> Result<()> {
     }
     let inputs = [i32::MIN, i32::MIN + 2, -128, -3, 0, 1, 4, 5, 9, 31, 127, i32::MAX - 4, i32::MAX];
     compare!(rig, walked: fn(i32) -> [u32; 5], inputs);
+    Ok(())
+}
+
+fn unrolling_keeps_items_in_the_same_round(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn number(uniform: u32, numbers: &mut [[u32; 2]]) {
+        let (mut carry, mut met) = (0, 0);
+        #[unroll(2)]
+        for at in (local_id()..numbers.len()).step_by(4) {
+            numbers[at][0] = carry + group_scan(1);
+            carry += group_sum(1);
+        }
+        #[unroll(2)]
+        for _ in 0..local_id() + 1 {
+            met += subgroup_sum(1);
+        }
+        #[unroll(2)]
+        for _ in 0..uniform {
+            met += group_sum(100);
+        }
+        numbers[local_id()][1] = met;
+    }
+    let queue = rig.queue(Order::InOrder)?;
+    let numbers = queue.zeros(6)?;
+    queue.launch(number(5, &numbers).groups(1, 4))?;
+    let met = if rig.device.info().subgroup_size() < 4 { [1, 2, 3, 4] } else { [4, 7, 9, 10] };
+    let expected = (0..6).map(|at| [at as u32 + 1, met.get(at).map_or(0, |met| met + 2000)]);
+    assert_eq!(queue.read(&numbers)?, Vec::from_iter(expected));
+    Ok(())
+}
+
+fn product_is_rounded_alike_for_both_its_uses(rig: &Rig) -> Result<()> {
+    #[device]
+    #[expect(clippy::eq_op, reason = "the difference is zero unless one side is fused")]
+    fn parts(a: f32, b: f32) -> [f32; 3] {
+        let (first, second) = (a * b, b * 1.1);
+        [(a * 3.3).fract(), first - first.floor(), second - second]
+    }
+    compare!(rig, parts: fn(f32) -> [f32; 3], [0.7f32, 10.0, 1_234_567.9, 7_654_321.5, -1e18]);
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod unread;
 mod unroll;
 
 pub(crate) use declare::{declare, undeclare};
+pub use repeat::unroll_in_part;
 
 use crate::kernel::Kernel;
 use unroll::Wishes;
@@ -27,16 +28,6 @@ pub fn without_short_loops(finished: &Kernel) -> Kernel {
     let mut kernel = finished.clone();
     undeclare(&mut kernel.body);
     simplify(&mut kernel, Some(Wishes::ShortLoops));
-    declare(&mut kernel);
-    kernel
-}
-
-/// The same, and with other loops unrolled in part, for a driver that does neither.
-pub fn with_loops_unrolled(finished: &Kernel) -> Kernel {
-    let mut kernel = without_short_loops(finished);
-    undeclare(&mut kernel.body);
-    repeat::repeat_rounds(&mut kernel);
-    tidy(&mut kernel);
     declare(&mut kernel);
     kernel
 }

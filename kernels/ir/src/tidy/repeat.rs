@@ -1,6 +1,6 @@
 //! Unrolls loops in part, for a driver that does not. The loads of several rounds can then be under way together.
 
-use super::unroll::peeled;
+use super::declare::{declare, undeclare};
 use crate::expr::{Expr, ExprKind};
 use crate::kernel::Kernel;
 use crate::ops::BinaryOp::{Add, BitOr, Ge, Gt, Le, Lt, Sub};
@@ -14,18 +14,36 @@ const MAX_USUAL_ROUND: usize = 48;
 const MAX_ASKED_STATEMENTS: usize = 1 << 15;
 
 /// Puts a loop with several rounds in one before each loop that is worth it. The loop itself runs the rounds that remain.
-pub(super) fn repeat_rounds(kernel: &mut Kernel) {
-    let mut body = std::mem::take(&mut kernel.body);
-    Stmt::retain_all(&mut body, &mut |statement| {
-        if let Stmt::Loop(label, repetition, round) = statement
-            && let Some(unrolled) = unrolled(kernel, *label, *repetition, round)
-        {
-            repetition.unroll = Unroll::By(1);
-            *statement = Stmt::all(vec![unrolled, statement.clone()]);
-        }
-        true
-    });
-    kernel.body = body;
+///
+/// A collective kernel has to have been converged. A loop with collective steps then tests a counter only if that is uniform,
+/// so the items still meet in the same rounds.
+pub fn unroll_in_part(finished: &mut Kernel) {
+    let mut body = std::mem::take(&mut finished.body);
+    undeclare(&mut body);
+    finished.body = list(finished, body);
+    declare(finished);
+}
+
+fn list(kernel: &mut Kernel, statements: Vec<Stmt>) -> Vec<Stmt> {
+    let mut out = Vec::new();
+    for statement in statements {
+        let statement = match statement {
+            Stmt::If(condition, then, otherwise) => {
+                Stmt::If(condition, list(kernel, then), list(kernel, otherwise))
+            }
+            Stmt::Block(label, body) => Stmt::Block(label, list(kernel, body)),
+            Stmt::Loop(label, repetition, round) => {
+                let round = list(kernel, round);
+                let ahead = unrolled(kernel, label, repetition, &round);
+                let unroll = if ahead.is_some() { Unroll::By(1) } else { repetition.unroll };
+                out.extend(ahead);
+                Stmt::Loop(label, Repetition { unroll, ..repetition }, round)
+            }
+            other => other,
+        };
+        out.push(statement);
+    }
+    out
 }
 
 fn unrolled(
@@ -36,11 +54,10 @@ fn unrolled(
 ) -> Option<Stmt> {
     let (exit, steps) = (round.first()?.as_exit(label)?, &round[1..]);
     let has = |test: &dyn Fn(&Stmt) -> bool| steps.iter().any(|it| it.any(test));
-    (!has(&|it| matches!(it, Stmt::Break(to) | Stmt::Continue(to) if *to == label)))
+    (!has(&|it| matches!(it, Stmt::Break(to) | Stmt::Continue(to) | Stmt::Vote(to, _) if *to == label)))
         .then_some(())?;
     // Loads cannot move past any of these.
-    let stops_loads =
-        |it: &Stmt| matches!(it, Stmt::Loop(..) | Stmt::Fault(_) | Stmt::Together(..));
+    let stops_loads = |it: &Stmt| matches!(it, Stmt::Loop(..) | Stmt::Fault(_));
     let rounds = match repetition.unroll {
         Unroll::By(rounds @ 2..)
             if rounds as usize * Stmt::count(steps) <= MAX_ASKED_STATEMENTS =>
@@ -53,7 +70,11 @@ fn unrolled(
         _ => return None,
     };
     let (too_few, own) = (has_fewer_rounds(exit, steps, rounds)?, kernel.new_label());
-    let copies = (0..rounds).map(|_| peeled(kernel, label, steps, own));
+    let copies = (0..rounds).flat_map(|_| {
+        let mut copy = steps.to_vec();
+        kernel.relabel(&mut copy);
+        copy
+    });
     let round = [Stmt::when(too_few, Stmt::Break(own))].into_iter().chain(copies).collect();
     Some(Stmt::Loop(own, Repetition { unroll: Unroll::By(1), ..repetition }, round))
 }

@@ -101,13 +101,14 @@ float_methods! {
     }
 
     fn powi(self, n: i32) -> T {
-        let (mut base, mut power, mut rest) = (wide(self), wide(T::ONE), n.unsigned_abs());
-        for _ in 0..32 - rest.leading_zeros() {
-            if rest & 1 == 1 {
+        let (mut base, mut power, bits) = (wide(self), wide(T::ONE), n.unsigned_abs());
+        for bit in 0..32 - bits.leading_zeros() {
+            if bit > 0 {
+                base *= base;
+            }
+            if bits >> bit & 1 == 1 {
                 power *= base;
             }
-            base *= base;
-            rest >>= 1;
         }
         if n < 0 { power.recip().cast() } else { power.cast() }
     }
