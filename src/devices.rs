@@ -151,6 +151,27 @@ impl Device {
         self.0.record(commands)
     }
 
+    /// Like [`Device::record`], for a closure with an error type of the caller's own.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let device = Device::best()?;
+    /// # let values = device.queue(Order::InOrder)?.zeros::<u32>(4)?;
+    /// let graph = device.try_record(|queue| -> Result<(), Box<dyn std::error::Error>> {
+    ///     queue.fill(&values, "7".parse()?)?;
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(graph.nodes().len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn try_record<E: From<Error>>(
+        &self,
+        commands: impl FnOnce(&Queue) -> Result<(), E>,
+    ) -> Result<Graph, E> {
+        self.0.record(commands)
+    }
+
     /// `len` zeroed elements of page-locked host memory, for copies that overlap other work.
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Pinned<T>> {
         self.0.pinned(len)

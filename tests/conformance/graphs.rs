@@ -21,6 +21,7 @@ cases![
     bad_arguments_are_refused_as_outside_a_recording,
     graph_that_is_too_large_is_refused,
     bad_changes_are_refused,
+    recording_may_fail_with_the_callers_error,
 ];
 
 fn pairs(graph: &Graph) -> Vec<(usize, usize)> {
@@ -252,6 +253,25 @@ fn graph_that_is_too_large_is_refused(rig: &Rig) -> Result<()> {
         }
     });
     assert_error!(endless, Error::LimitExceeded { limit: Limit::GraphSize, .. }, 32_768);
+    Ok(())
+}
+
+fn recording_may_fail_with_the_callers_error(rig: &Rig) -> Result<()> {
+    let ([a], mut kept) = (rig.buffers([0])?, None);
+    let mut record = |text: &str| {
+        rig.device.try_record(|queue| -> Result<(), Box<dyn std::error::Error>> {
+            kept = Some(queue.clone());
+            queue.fill(&a.slice(text.parse::<usize>()?..)?, 1)?;
+            Ok(())
+        })
+    };
+    assert_eq!(record("1").unwrap().nodes().len(), 1);
+    assert!(record("99999999").unwrap_err().is::<Error>());
+    assert!(record("one").unwrap_err().is::<std::num::ParseIntError>());
+    assert_error!(
+        kept.unwrap().fill(&a, 1),
+        Error::Recording { problem: RecordingProblem::Ended, .. }
+    );
     Ok(())
 }
 

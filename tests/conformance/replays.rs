@@ -21,6 +21,8 @@ cases![
     change_never_affects_an_enqueued_replay,
     thousands_of_changes_all_take_effect,
     changed_buffers_change_the_edges,
+    launch_may_get_another_size_and_a_longer_slice,
+    longer_slice_gets_the_edges_that_it_needs,
     fault_is_laid_on_the_replay_and_launch_that_had_it,
     replay_inherits_failure_only_from_what_it_reads_first,
     checked_queue_finds_a_race_in_a_replay if |rig| rig.has(Capability::Checker),
@@ -229,6 +231,47 @@ fn thousands_of_changes_all_take_effect(rig: &Rig) -> Result<()> {
         queue.replay(&graph.change().scalars(add(frame, &a)).build()?)?.wait()?;
     }
     assert_eq!(queue.read(&a)?, [50 * 5050; LEN]);
+    Ok(())
+}
+
+fn launch_may_get_another_size_and_a_longer_slice(rig: &Rig) -> Result<()> {
+    let (queue, [a]) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0])?);
+    let first = |len: usize| Ok::<_, Error>(add(1, &a.slice(..len)?).over(len));
+    let mut graph = rig.device.record(|queue| queue.launch(first(2)?).map(drop))?;
+    let (lengths, mut expected) = ([LEN, 3, 0, LEN - 1, 1], vec![0; LEN]);
+    for len in lengths {
+        graph = graph.change().launch(first(len)?).build()?;
+        queue.replay(&graph)?;
+        expected[..len].iter_mut().for_each(|count| *count += 1);
+    }
+    rig.assert_native_where_possible(&graph);
+    assert_eq!(queue.read(&a)?, expected);
+    let beyond = graph.change().launch(add(1, &a.slice(..2)?).over(3)).build()?;
+    assert_error!(queue.replay(&beyond)?.wait(), Error::KernelFault { .. });
+    Ok(())
+}
+
+fn longer_slice_gets_the_edges_that_it_needs(rig: &Rig) -> Result<()> {
+    let (queue, [a, b]) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0, 0])?);
+    let graph = rig.device.record(|queue| {
+        queue.launch(add(1, &a.slice(..4)?).over(4))?;
+        queue.fill(&a.slice(4..8)?, 9).map(drop)
+    })?;
+    let longer = graph.change().launch_of(0, add(2, &a.slice(1..10)?).over(9));
+    let (longer, elsewhere) =
+        (longer.build()?, graph.change().launch(add(3, &a).over(LEN)).buffer(&a, &b).build()?);
+    assert_eq!([&graph, &longer, &elsewhere].map(|it| it.edges().len()), [0, 1, 1]);
+    queue.replay(&longer).and(queue.replay(&elsewhere))?;
+    assert_eq!(queue.read(&a)?[..11], [0, 2, 2, 2, 9, 9, 9, 9, 2, 2, 0]);
+    assert_eq!(queue.read(&b)?[..11], [3, 3, 3, 3, 9, 9, 9, 9, 3, 3, 3]);
+    let refused = [
+        graph.change().launch(add(1, &a.slice(1..)?).over(1)),
+        graph.change().launch_of(1, add(1, &a).over(1)),
+        graph.change().launch_of(2, add(1, &a).over(1)),
+    ];
+    for change in refused {
+        assert_error!(change.build(), Error::InvalidArgument { argument: "launch", .. }, file!());
+    }
     Ok(())
 }
 

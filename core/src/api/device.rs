@@ -8,7 +8,7 @@ use super::pinned::Pinned;
 use super::queue::{Queue, QueueBuilder};
 use crate::backend::Driver;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::info::{DeviceInfo, DeviceSpec, Order};
 
 /// An open device, which stays open until the process ends.
@@ -44,7 +44,10 @@ impl DeviceHandle {
 
     /// Records commands as a graph.
     #[track_caller]
-    pub fn record(self, commands: impl FnOnce(&Queue) -> Result<()>) -> Result<Graph> {
+    pub fn record<E: From<Error>>(
+        self,
+        commands: impl FnOnce(&Queue) -> Result<(), E>,
+    ) -> Result<Graph, E> {
         Queue::record(self.0, commands)
     }
 

@@ -58,10 +58,10 @@ pub struct Queue {
 impl Queue {
     /// Records the commands that `commands` puts on an out-of-order queue.
     #[track_caller]
-    pub(super) fn record(
+    pub(super) fn record<E: From<Error>>(
         context: &'static Context,
-        commands: impl FnOnce(&Self) -> Result<()>,
-    ) -> Result<Graph> {
+        commands: impl FnOnce(&Self) -> Result<(), E>,
+    ) -> Result<Graph, E> {
         let queue = QueueBuilder::new(context, Order::OutOfOrder).build()?;
         Graph::record(context, |recorder| {
             commands(&Self { recorder: Some(Arc::clone(recorder)), ..queue })

@@ -1,4 +1,4 @@
-//! Makes a graph from another, with other scalars or buffers.
+//! Makes a graph from another, with other scalars, sizes or buffers.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use super::Graph;
 use super::entry::Entry;
 use super::recorder::Recording;
 use crate::api::buffer::Storage;
-use crate::api::launch::Call;
+use crate::api::launch::{Call, Launch};
 use crate::api::request::Request;
 use crate::api::roaming::with_room;
 use crate::error::{CallSite, Error, Result};
+use crate::kernels::Shape;
 use crate::memory::{Access, Accesses};
 use crate::order::Mode;
 use crate::schedule::reclaim;
@@ -36,10 +37,48 @@ use crate::schedule::reclaim;
 #[must_use = "call `build` to get the changed graph"]
 pub struct Change<'a> {
     graph: &'a Graph,
-    calls: Vec<(CallSite, Option<usize>, Call)>,
+    calls: Vec<NewCall>,
     buffers: Vec<(CallSite, [Access; 2])>,
     /// A call that has named a view for a buffer.
     with_view: Option<CallSite>,
+}
+
+/// What takes the place of some launches.
+struct NewCall {
+    site: CallSite,
+    node: Option<usize>,
+    call: Call,
+    /// Absent if only scalars change.
+    shape: Option<Shape>,
+}
+
+impl NewCall {
+    /// Whether it is meant for a launch of `old`, apart from that launch's node.
+    fn replaces(&self, old: &Call) -> bool {
+        let memory = |access: &Access| {
+            let whole = self.shape.is_none().then(|| access.footprint.clone());
+            (Arc::as_ptr(&access.allocation), access.footprint.span().start, whole)
+        };
+        let takes_any_buffers = self.shape.is_some() && self.node.is_some();
+        self.call.source.id() == old.source.id()
+            && (takes_any_buffers
+                || self.call.accesses.iter().map(memory).eq(old.accesses.iter().map(memory)))
+    }
+
+    /// What its argument has to be, for when it replaces nothing.
+    fn unmatched(&self) -> Error {
+        let (argument, expected) = match (self.shape, self.node) {
+            (None, _) => {
+                ("call", "of a kernel that the graph launches there, with the same buffers")
+            }
+            (Some(_), None) => (
+                "launch",
+                "of a kernel that the graph launches with slices that start at the same places",
+            ),
+            (Some(_), Some(_)) => ("launch", "of the kernel that the graph launches at that node"),
+        };
+        Error::InvalidArgument { command: self.site, argument, expected: expected.into() }
+    }
 }
 
 impl<'a> Change<'a> {
@@ -51,14 +90,46 @@ impl<'a> Change<'a> {
     /// `.scalars(saxpy(3.0, &x, &y))`.
     #[track_caller]
     pub fn scalars(mut self, call: Call) -> Self {
-        self.calls.push((CallSite::here("scalars"), None, call));
+        self.calls.push(NewCall { site: CallSite::here("scalars"), node: None, call, shape: None });
         self
     }
 
     /// Like [`Change::scalars`], for the one launch that has this index in [`Graph::nodes`].
     #[track_caller]
     pub fn scalars_of(mut self, node: usize, call: Call) -> Self {
-        self.calls.push((CallSite::here("scalars_of"), Some(node), call));
+        self.calls.push(NewCall {
+            site: CallSite::here("scalars_of"),
+            node: Some(node),
+            call,
+            shape: None,
+        });
+        self
+    }
+
+    /// Puts `launch` in the place of every launch of that kernel whose slices start where its own do. So those get its
+    /// size and its scalars, and longer or shorter slices: `.launch(saxpy(3.0, &x.slice(..n)?, &y.slice(..n)?).over(n))`.
+    #[track_caller]
+    pub fn launch(mut self, launch: Launch) -> Self {
+        let Launch { call, shape } = launch;
+        self.calls.push(NewCall {
+            site: CallSite::here("launch"),
+            node: None,
+            call,
+            shape: Some(shape),
+        });
+        self
+    }
+
+    /// Puts `launch`, with any arguments, in the place of the launch of that kernel that has this index in [`Graph::nodes`].
+    #[track_caller]
+    pub fn launch_of(mut self, node: usize, launch: Launch) -> Self {
+        let Launch { call, shape } = launch;
+        self.calls.push(NewCall {
+            site: CallSite::here("launch_of"),
+            node: Some(node),
+            call,
+            shape: Some(shape),
+        });
         self
     }
 
@@ -79,22 +150,23 @@ impl<'a> Change<'a> {
         let (old, site) = (&*self.graph.0, CallSite::here("build"));
         let Recording { mut entries, mut scratch } = old.recording.clone();
         let mut changed = vec![false; entries.len()];
-        for (site, node, call) in &self.calls {
-            let named = node.map(|node| old.entry_of_node.get(node..=node).unwrap_or_default());
+        for new in &self.calls {
             let mut found = false;
-            for &index in named.unwrap_or(&old.entry_of_node) {
-                if let Request::Launch(launch) = &mut entries[index].request
-                    && is_same_but_for_scalars(&launch.call, call)
+            let of_node =
+                |node: usize| old.entry_of_node.get(node).map_or(0..0, |index| *index..index + 1);
+            for index in new.node.map_or(0..entries.len(), of_node) {
+                if let Request::Launch(launch) = &old.recording.entries[index].request
+                    && new.replaces(&launch.call)
                 {
-                    (launch.call, changed[index], found) = (call.clone(), true, true);
+                    let shape = new.shape.unwrap_or(launch.shape);
+                    entries[index].request =
+                        Request::Launch(Launch { call: new.call.clone(), shape });
+                    (changed[index], found) = (true, true);
                 }
             }
-            require(
-                found,
-                *site,
-                "call",
-                "of a kernel that the graph launches there, with the same buffers",
-            )?;
+            if !found {
+                return Err(new.unmatched());
+            }
         }
         self.check_buffers()?;
         // Graphs on other buffers are independent, which shared scratch would spoil.
@@ -179,12 +251,6 @@ fn overlapping<'a, T>(
     let reaches =
         |it: &&T| (access(it).position().0, access(it).footprint.span().end) > wanted.position();
     before_end.iter().rev().take_while(reaches).find(|it| access(it).overlaps(wanted))
-}
-
-fn is_same_but_for_scalars(a: &Call, b: &Call) -> bool {
-    let memory = |access: &Access| (Arc::as_ptr(&access.allocation), access.footprint.clone());
-    a.source.id() == b.source.id()
-        && a.accesses.iter().map(memory).eq(b.accesses.iter().map(memory))
 }
 
 fn require(holds: bool, command: CallSite, argument: &'static str, expected: &str) -> Result<()> {

@@ -16,7 +16,7 @@ pub(super) use recorder::Recorder;
 use super::roaming::Placement;
 use crate::batch::Batch;
 use crate::context::Context;
-use crate::error::{CallSite, Result};
+use crate::error::{CallSite, Error, Result};
 use crate::info::DeviceSpec;
 use crate::memory::{Accesses, Owner};
 use crate::order::Reason;
@@ -61,10 +61,10 @@ pub struct GraphEdge {
 impl Graph {
     /// The graph of what `commands` adds to a recorder.
     #[track_caller]
-    pub(super) fn record(
+    pub(super) fn record<E: From<Error>>(
         context: &'static Context,
-        commands: impl FnOnce(&Arc<Recorder>) -> Result<()>,
-    ) -> Result<Self> {
+        commands: impl FnOnce(&Arc<Recorder>) -> Result<(), E>,
+    ) -> Result<Self, E> {
         /// Ends the recording also if `commands` fails or panics.
         struct Open(Arc<Recorder>);
         impl Drop for Open {
@@ -79,7 +79,7 @@ impl Graph {
         if let Some(stray) = stray.filter(|_| recording.entries.is_empty()) {
             stray::warn(CallSite::here("record"), stray);
         }
-        Self::new(context, CallSite::here("record"), recording, None)
+        Ok(Self::new(context, CallSite::here("record"), recording, None)?)
     }
 
     /// It shares the native graphs of `like` if it has the same shape.
@@ -177,7 +177,7 @@ impl Graph {
         dot + "}\n"
     }
 
-    /// Starts to describe a graph like this one, with other scalars or buffers.
+    /// Starts to describe a graph like this one, with other scalars, sizes or buffers.
     pub fn change(&self) -> Change<'_> {
         Change::new(self)
     }
