@@ -1,5 +1,6 @@
 //! Finds and opens devices.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
@@ -122,7 +123,7 @@ impl Device {
         self.0.queue_builder(order)
     }
 
-    /// Records launches, copies and fills as a graph, for [`Queue::replay`]. Nothing runs.
+    /// Records launches, copies, fills and loops as a graph, for [`Queue::replay`]. Nothing runs.
     ///
     /// The queue that `commands` gets is out-of-order, so the graph's shape follows from the data. On it,
     /// blocking calls, allocation and outside events are errors. Afterwards, so are that queue and its events.
@@ -183,7 +184,14 @@ impl Device {
         self.0.free_memory()
     }
 
-    /// Gives the driver back the memory of dropped buffers, which is otherwise kept for reuse.
+    /// The `cl_context` in which other code makes the memory and the queues that it shares with this device, or on CUDA
+    /// the primary `CUcontext`. Other backends have none. It lives until the process ends.
+    pub fn native_context(&self) -> Result<Option<*mut c_void>> {
+        self.0.native_context()
+    }
+
+    /// Gives the driver back the memory of dropped buffers, which is otherwise kept for reuse. It also drops the owners
+    /// of imports that have become idle, without the usual delay.
     ///
     /// This is for sharing the device with other code. Anabranch does it by itself before it runs out.
     pub fn free_idle_memory(&self) {

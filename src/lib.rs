@@ -24,7 +24,7 @@
 //!
 //! The features `cuda`, `hip`, `opencl`, `vulkan` and `cpu`, all on by default, each add a backend. Drivers are
 //! loaded at run time, so a program builds with no toolkit and starts with no driver. The features `glam-0.34` and
-//! `num-complex` let kernels use those crates' types.
+//! `num-complex` let kernels use those crates' types, and `dlpack` adds a module that exchanges tensors with other libraries.
 //!
 //! # Stability
 //!
@@ -51,6 +51,9 @@ pub use anabranch_core::{
     RecordingProblem, Result, RightTile, Storage, SumTile, TILE_SIDE, TileElement, Timestamp,
     UserEvent, View, ViewMut, WriteGuard, native, trace,
 };
+#[cfg(feature = "dlpack")]
+#[doc(inline)]
+pub use anabranch_dlpack as dlpack;
 pub use anabranch_ir::{Dialect, FaultKind, Line};
 pub use anabranch_lang::{
     Data, DeviceFn, Element, Float, Integer, Number, Packed, Scalar, device_fn, lang, ops,
@@ -86,7 +89,8 @@ const _: () = {
     );
     sendable::<(Event, UserEvent, Timestamp, Completion, Reading<u8>, Graph, Call, Launch, Error)>(
     );
-    sendable::<(trace::Tracer, trace::Trace, BufferView<u8, 2>, PinnedView<u8, 2>)>();
+    sendable::<(trace::Tracer, trace::Trace, BufferView<u8, 2>, PinnedView<u8, 2>, native::Export)>(
+    );
 };
 
 #[cfg(doctest)]
@@ -104,6 +108,10 @@ struct LibraryPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/native.md")]
 struct NativePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/interop.md")]
+struct InteropPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/views.md")]

@@ -2,6 +2,8 @@
 //!
 //! The *engine* runs kernels with vector instructions. The *interpreter* walks their IR: it looks for races, plays adverse
 //! orders, and is the engine's reference in tests.
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 mod engine;
 mod grid;
@@ -18,8 +20,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use anabranch_core::backend::{
-    Block, Description, Discovery, Driver, DriverResult, Handle, MemoryKind, NativeEvent, Program,
-    Stream, StreamOptions, host_cores, host_free_memory, host_memory,
+    Address, Block, Description, Discovery, Driver, DriverResult, Foreign, Handle, ImportProblem,
+    Imported, MemoryKind, NativeEvent, Program, Stream, StreamOptions, host_cores,
+    host_free_memory, host_memory,
 };
 use anabranch_core::{Capability, DeviceKind, env};
 use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE};
@@ -118,6 +121,7 @@ unsafe impl Driver for Cpu {
                 Capability::DeviceFence,
                 Capability::ConcurrentSlices,
                 Capability::Checker,
+                Capability::ForeignMemory,
                 Capability::NarrowBuffers,
                 Capability::Subnormals,
             ],
@@ -143,6 +147,10 @@ unsafe impl Driver for Cpu {
 
     unsafe fn adopt(&self, owner: &dyn Driver, kind: MemoryKind, _: Block) -> bool {
         kind == MemoryKind::Pinned || (owner as &dyn Any).is::<Self>()
+    }
+
+    fn foreign(&self) -> Option<&dyn Foreign> {
+        Some(self)
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
@@ -178,5 +186,12 @@ unsafe impl Driver for Cpu {
     unsafe fn release(&self, event: NativeEvent) {
         // SAFETY: a live event is a pointer from `Arc::into_raw`, and this is its last use.
         drop(unsafe { Arc::<Signal>::from_raw(event.handle.0.cast()) });
+    }
+}
+
+// SAFETY: the device's memory is the host's.
+unsafe impl Foreign for Cpu {
+    unsafe fn import(&self, start: Address, _: usize) -> Result<Imported, ImportProblem> {
+        Ok(Imported::at(start.pointer()))
     }
 }

@@ -72,7 +72,7 @@ impl Stream for CpuStream {
                     slot.unwrap_or(0),
                 )
             }
-            Op::Native(_) | Op::Graph(_) => {
+            Op::Native(_) | Op::Graph(_) | Op::LoopStart | Op::LoopEnd { .. } => {
                 return Err(DriverError::new("submit", 0, "there is no native stream"));
             }
             Op::Fill { to, size, pattern } => OwnedOp::Fill(to.pointer(), size, pattern),

@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{
-    Block, Description, DriverResult, Handle, MemoryKind, Pattern, Program, Rows,
+    Block, Description, DriverResult, Handle, ImportProblem, MemoryKind, Pattern, Program, Rows,
 };
-use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, Loaded, RawOp};
+use anabranch_core::gpu::{Binary, Compiler, Direction, DynamicGraphs, Gpu, Loaded, RawOp};
 use anabranch_ir::Kernel;
+use parking_lot::Mutex;
 
 use crate::library::{answer, cuda};
 use crate::node::{Node, copy, on_device};
@@ -17,20 +18,45 @@ use crate::occupancy::groups_within_reach;
 use crate::sys::{self, Pointer, Table};
 
 pub(crate) struct Cuda {
-    table: &'static Table,
+    pub(crate) table: &'static Table,
     device: c_int,
-    compiler: Compiler,
+    /// The driver's, such as 12040 for CUDA 12.4.
+    version: c_int,
+    pub(crate) compiler: Compiler,
     /// Retained on first use, because a context takes hundreds of megabytes.
     primary: OnceLock<Handle>,
+    /// Idle streams on which to capture native code.
+    pub(crate) capturing: Mutex<Vec<Handle>>,
+    pub(crate) loop_control: OnceLock<DriverResult<Handle>>,
 }
 
 impl Cuda {
-    pub(crate) fn new(table: &'static Table, device: c_int, compiler: Compiler) -> Self {
-        Self { table, device, compiler, primary: OnceLock::new() }
+    pub(crate) fn new(
+        table: &'static Table,
+        device: c_int,
+        version: c_int,
+        compiler: Compiler,
+    ) -> Self {
+        let (primary, capturing, loop_control) = Default::default();
+        Self { table, device, version, compiler, primary, capturing, loop_control }
+    }
+
+    /// Loads a binary for good, and returns its entry point.
+    ///
+    /// # Safety
+    /// The GPU is current, and the binary is a whole cubin.
+    pub(crate) unsafe fn load(&self, Binary { entry, code }: &Binary) -> DriverResult<Handle> {
+        let (mut module, mut function) = (null_mut(), null_mut());
+        // SAFETY: the name is terminated, and the pointers are to locals; the caller vouches for the rest.
+        unsafe {
+            cuda!(self.table, cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
+            cuda!(self.table, cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
+        }
+        Ok(Handle(function))
     }
 
     #[inline]
-    fn context(&self) -> DriverResult<Pointer> {
+    pub(crate) fn primary(&self) -> DriverResult<Pointer> {
         match self.primary.get() {
             Some(context) => Ok(context.0),
             None => self.retain().map(|context| context.0),
@@ -51,9 +77,17 @@ impl Cuda {
 unsafe impl Gpu for Cuda {
     const END_OF_OPTIONS: usize = 0;
 
+    fn dynamic_graphs(&self) -> Option<&dyn DynamicGraphs> {
+        (self.version >= 12040).then_some(self)
+    }
+
+    fn context(&self) -> DriverResult<Option<Handle>> {
+        self.primary().map(|context| Some(Handle(context)))
+    }
+
     #[inline]
     fn enter(&self) -> DriverResult<()> {
-        let context = self.context()?;
+        let context = self.primary()?;
         // SAFETY: the context is retained, and never released.
         unsafe { cuda!(self.table, cuCtxSetCurrent(context)) }
     }
@@ -88,6 +122,46 @@ unsafe impl Gpu for Cuda {
         }
     }
 
+    unsafe fn check_import(&self, address: Handle, size: usize) -> Result<(), ImportProblem> {
+        let mut names = [
+            sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            sys::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            sys::CU_POINTER_ATTRIBUTE_CONTEXT,
+            sys::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            sys::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let (mut kind, mut ordinal, mut context): (c_uint, c_int, Pointer) = (0, 0, null_mut());
+        let (mut start, mut len, first) = (0u64, 0usize, on_device(address));
+        let mut values: [Pointer; 5] = [
+            (&raw mut kind).cast(),
+            (&raw mut ordinal).cast(),
+            (&raw mut context).cast(),
+            (&raw mut start).cast(),
+            (&raw mut len).cast(),
+        ];
+        // SAFETY: each value has its attribute's type. For an address that it does not know, the driver gives zeros.
+        unsafe {
+            cuda!(
+                self.table,
+                cuPointerGetAttributes(5, names.as_mut_ptr(), values.as_mut_ptr(), first)
+            )
+        }?;
+        // Memory from a stream-ordered pool has no context.
+        Err(if kind != sys::CU_MEMORYTYPE_DEVICE {
+            ImportProblem::MustBe("the address of device memory, and CUDA knows none there")
+        } else if ordinal != self.device {
+            ImportProblem::OtherDevice(ordinal as usize)
+        } else if !context.is_null() && context != self.primary()? {
+            ImportProblem::MustBe("of the GPU's primary context")
+        } else if len > 0 && first + size as u64 > start + len as u64 {
+            ImportProblem::MustBe(
+                "within one allocation, and this many elements reach beyond its end",
+            )
+        } else {
+            return Ok(());
+        })
+    }
+
     unsafe fn register(&self, block: Block) -> DriverResult<()> {
         // SAFETY: passed on to the caller.
         unsafe {
@@ -112,20 +186,16 @@ unsafe impl Gpu for Cuda {
         if possible == 0 {
             return Ok(self.device == peer.device);
         }
-        let context = peer.context()?;
+        let context = peer.primary()?;
         // SAFETY: the context is retained, and never released.
         let enabled = unsafe { cuda!(self.table, cuCtxEnablePeerAccess(context, 0)) };
         answer(enabled, sys::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED).map(|_| true)
     }
 
     unsafe fn compile(&self, kernel: &Kernel, description: &Description) -> DriverResult<Program> {
-        self.compiler.build(kernel, description, |Binary { entry, code }| {
-            let (mut module, mut function) = (null_mut(), null_mut());
-            // SAFETY: the image is a whole cubin, the name is terminated, and the pointers are to locals.
-            unsafe {
-                cuda!(self.table, cuModuleLoadData(&raw mut module, code.as_ptr().cast()))?;
-                cuda!(self.table, cuModuleGetFunction(&raw mut function, module, entry.as_ptr()))?;
-            }
+        self.compiler.build(kernel, description, |binary| {
+            // SAFETY: the GPU is current, and the compiler gives whole binaries.
+            let Handle(function) = unsafe { self.load(binary) }?;
             let attribute = |which: c_uint| {
                 let mut value = 0;
                 // SAFETY: the function is loaded, and the pointer is to a local.
@@ -265,7 +335,7 @@ unsafe impl Gpu for Cuda {
     }
 
     unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle> {
-        let (mut node, context) = (null_mut(), self.context()?);
+        let (mut node, context) = (null_mut(), self.primary()?);
         let (new, graph, list, len) = (&raw mut node, graph.0, after.as_ptr().cast(), after.len());
         // SAFETY: a handle is a pointer, and the others are to locals; the caller vouches for the rest.
         unsafe {
@@ -299,7 +369,7 @@ unsafe impl Gpu for Cuda {
     }
 
     unsafe fn replace(&self, executable: Handle, node: Handle, op: RawOp<'_>) -> DriverResult<()> {
-        let (graph, node, context) = (executable.0, node.0, self.context()?);
+        let (graph, node, context) = (executable.0, node.0, self.primary()?);
         // SAFETY: passed on to the caller.
         unsafe {
             match &Node::from(op) {

@@ -17,7 +17,7 @@ pub(crate) fn open(table: &'static Table, ordinal: i32, version: i32) -> Opened 
         describe(table, ordinal, version).map_err(|error| error.to_string())?;
     let compiler = nvrtc::compiler(version / 1000, architecture)
         .map_err(|problem| format!("{}: {problem}", description.name))?;
-    Ok(gpu::open(Cuda::new(table, device, compiler), description))
+    Ok(gpu::open(Cuda::new(table, device, version, compiler), description))
 }
 
 /// The GPU, its compute capability in tenths, and its description.
@@ -68,6 +68,7 @@ fn describe(table: &Table, ordinal: i32, version: i32) -> DriverResult<(c_int, i
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
+            Capability::ForeignMemory,
             Capability::NarrowBuffers,
             Capability::Subnormals,
         ]

@@ -3,9 +3,12 @@
 //! The driver and NVRTC are loaded at run time, so building needs no toolkit. The driver is called through the small table
 //! in [`sys`], and not through cudarc: that crate's features hold for a whole build, so those that a library picks break the
 //! programs that need others. The tests check the table against it instead.
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 mod calls;
 mod device;
+mod dynamic;
 mod library;
 mod node;
 mod nvrtc;
@@ -14,6 +17,7 @@ pub mod sys;
 
 use anabranch_core::backend::Discovery;
 
+pub use dynamic::loop_control;
 pub use nvrtc::compiler;
 
 use library::{cuda, load_driver};

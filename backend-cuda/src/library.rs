@@ -11,10 +11,16 @@ use crate::sys::{self, Status, Table};
 const FILES: &[&str] =
     if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
 
-/// Calls a function of a [`Table`].
+/// Calls a function of a [`Table`]. With `?` after its name, it is an optional one.
 macro_rules! cuda {
     ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {
         $crate::library::check($table, stringify!($function), ($table.$function)($($argument),*))
+    };
+    ($table:expr, $function:ident?($($argument:expr),* $(,)?)) => {
+        match $table.$function {
+            Some(function) => $crate::library::check($table, stringify!($function), function($($argument),*)),
+            None => Err(DriverError::new(stringify!($function), 0, "the driver lacks it")),
+        }
     };
 }
 

@@ -37,11 +37,20 @@ driver_constants! {
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
     CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
     CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+    CU_GRAPH_COND_TYPE_WHILE = 1,
+    CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
     CU_MEMHOSTALLOC_DEVICEMAP = 2,
     CU_MEMHOSTALLOC_PORTABLE = 1,
     CU_MEMHOSTREGISTER_PORTABLE = 1,
     CU_MEMORYTYPE_DEVICE = 2,
     CU_MEMORYTYPE_HOST = 1,
+    CU_POINTER_ATTRIBUTE_CONTEXT = 1,
+    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+    CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
+    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
+    CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
     CU_STREAM_NON_BLOCKING = 1,
 }
 
@@ -100,6 +109,25 @@ pub struct Memcpy3D {
     pub Depth: usize,
 }
 
+#[repr(C)]
+pub struct ConditionalNodeParams {
+    pub handle: u64,
+    pub type_: c_uint,
+    pub size: c_uint,
+    pub phGraph_out: *mut Pointer,
+    pub ctx: Pointer,
+}
+
+/// `CUgraphNodeParams`, with the one member of its union that is used.
+#[repr(C)]
+pub struct NodeParams {
+    pub type_: c_uint,
+    pub reserved0: [c_int; 3],
+    pub conditional: ConditionalNodeParams,
+    pub reserved1: [i64; 25],
+    pub reserved2: i64,
+}
+
 driver_table! {
     required {
         fn cuCtxEnablePeerAccess(Pointer, c_uint) -> Status;
@@ -153,9 +181,17 @@ driver_table! {
         fn cuMemsetD8Async(DeviceAddress, u8, usize, Pointer) -> Status;
         fn cuModuleGetFunction(*mut Pointer, Pointer, *const c_char) -> Status;
         fn cuModuleLoadData(*mut Pointer, *const c_void) -> Status;
+        fn cuPointerGetAttributes(c_uint, *mut c_uint, *mut Pointer, DeviceAddress) -> Status;
         fn cuStreamCreateWithPriority(*mut Pointer, c_uint, c_int) -> Status;
+        fn cuStreamEndCapture(Pointer, *mut Pointer) -> Status;
         fn cuStreamWaitEvent(Pointer, Pointer, c_uint) -> Status;
         fn cuStreamWriteValue32_v2(Pointer, DeviceAddress, u32, c_uint) -> Status;
     }
-    optional {}
+    // Without these, a thread runs a graph's loops, and native code is called at each replay.
+    optional {
+        fn cuGraphAddNode(*mut Pointer, Pointer, *const Pointer, usize, *mut NodeParams) -> Status;
+        fn cuGraphConditionalHandleCreate(*mut u64, Pointer, Pointer, c_uint, c_uint) -> Status;
+        fn cuStreamBeginCaptureToGraph(Pointer, Pointer, *const Pointer, *const c_void, usize, c_uint) -> Status;
+        fn cuStreamGetCaptureInfo_v2(Pointer, *mut c_uint, *mut u64, *mut Pointer, *mut *const Pointer, *mut usize) -> Status;
+    }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anabranch_core::Priority;
 use anabranch_core::backend::{
-    Block, Description, DriverError, DriverResult, GraphOp, Handle, MemoryKind, Pattern, Program,
-    Rows,
+    Block, Description, DriverError, DriverResult, GraphOp, Handle, ImportProblem, MemoryKind,
+    Pattern, Program, Rows,
 };
 use anabranch_core::gpu::{Binary, Compiler, Direction, Gpu, Loaded, RawOp};
 use anabranch_ir::Kernel;
@@ -108,6 +108,23 @@ unsafe impl Gpu for Hip {
             match kind {
                 MemoryKind::Device => hip!(self.table, hipFree(address.0)),
                 MemoryKind::Pinned => hip!(self.table, hipHostFree(address.0)),
+            }
+        }
+    }
+
+    /// Only the device is asked for. The values for kinds of memory differ between releases.
+    unsafe fn check_import(&self, address: Handle, _: usize) -> Result<(), ImportProblem> {
+        let (mut ordinal, name): (c_int, _) = (-1, sys::HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+        // SAFETY: the pointer is to a local of the attribute's type.
+        let asked = unsafe {
+            hip!(self.table, hipPointerGetAttribute?((&raw mut ordinal).cast(), name, address.0))
+        };
+        match (asked, usize::try_from(ordinal)) {
+            (Err(error), _) if self.table.hipPointerGetAttribute.is_none() => Err(error.into()),
+            (Ok(()), Ok(_)) if ordinal == self.ordinal => Ok(()),
+            (Ok(()), Ok(other)) => Err(ImportProblem::OtherDevice(other)),
+            _ => {
+                Err(ImportProblem::MustBe("the address of device memory, and HIP knows none there"))
             }
         }
     }

@@ -103,6 +103,7 @@ fn describe(
             Capability::DeviceFence,
             Capability::ConcurrentSlices,
             Capability::NativeCode,
+            Capability::ForeignMemory,
             Capability::NarrowBuffers,
             Capability::Subnormals,
         ],

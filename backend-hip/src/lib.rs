@@ -2,6 +2,8 @@
 //!
 //! The runtime and hiprtc are loaded at run time, through the small table in [`sys`]. The `hip-sys` crate
 //! would make every build need ROCm, and has no hiprtc; the tests check the table against it instead.
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 mod calls;
 mod device;

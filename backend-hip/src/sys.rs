@@ -34,6 +34,7 @@ driver_constants! {
     hipDeviceAttributeMaxSharedMemoryPerBlock = 74,
     hipDeviceAttributeWarpSize = 87,
     HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+    HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     hipStreamNonBlocking = 1,
     hipEventDefault = 0,
     hipEventDisableTiming = 2,
@@ -114,12 +115,13 @@ driver_table! {
         fn hipEventSynchronize(Pointer) -> Status;
         fn hipEventElapsedTime(*mut f32, Pointer, Pointer) -> Status;
     }
-    // One of the first two is needed. Without the others, priorities are ignored, copies are staged, and
+    // One of the first two is needed. Without the others, priorities are ignored, copies are staged, no memory is imported, and
     // graphs are replayed from a schedule.
     optional {
         fn hipGetDeviceProperties(Pointer, c_int) -> Status;
         fn hipGetDevicePropertiesR0600(Pointer, c_int) -> Status;
         fn hipDeviceGetStreamPriorityRange(*mut c_int, *mut c_int) -> Status;
+        fn hipPointerGetAttribute(Pointer, c_uint, Pointer) -> Status;
         fn hipHostRegister(Pointer, usize, c_uint) -> Status;
         fn hipHostUnregister(Pointer) -> Status;
         fn hipDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> Status;

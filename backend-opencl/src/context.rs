@@ -123,7 +123,7 @@ impl Context {
     }
 
     /// # Safety
-    /// The block is from [`Context::allocate`] or [`Context::pin`], and nothing uses it again.
+    /// The block is from [`Context::allocate`] or [`Context::pin`], or is a reference to an imported buffer; and nothing uses it again.
     pub(crate) unsafe fn free(&self, block: Block) {
         self.buffers_freed.fetch_add(1, SeqCst);
         // SAFETY: passed on to the caller.

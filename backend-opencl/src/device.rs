@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, NativeEvent,
-    Program, Stream, StreamOptions, host_free_memory,
+    Block, Description, Driver, DriverError, DriverResult, Foreign, Handle, MemoryKind,
+    NativeEvent, Program, Stream, StreamOptions, host_free_memory,
 };
 use anabranch_core::{Capability, DeviceKind};
 use anabranch_ir::{Dialect, Kernel, MAX_GROUP_SIZE, MatrixUnits};
@@ -92,7 +92,7 @@ impl OpenClDevice {
         self.description.kind == DeviceKind::Cpu
     }
 
-    fn context(&self) -> DriverResult<&Context> {
+    pub(crate) fn context(&self) -> DriverResult<&Context> {
         let _opening = self.opening.lock();
         match self.context.get() {
             Some(context) => Ok(context),
@@ -156,6 +156,7 @@ fn describe(platform: Platform, device: Device, has_fence: bool) -> Result<Descr
         ),
         (Capability::DeviceFence, has_fence),
         (Capability::NativeCode, true),
+        (Capability::ForeignMemory, true),
         (Capability::NarrowBuffers, true),
         (Capability::Subnormals, device.single_fp_config()? & CL_FP_DENORM != 0),
         (Capability::NativeOutOfOrder, has_out_of_order),
@@ -235,6 +236,10 @@ unsafe impl Driver for OpenClDevice {
     /// Each device has a context of its own, and OpenCL cannot pin memory that it did not allocate.
     unsafe fn adopt(&self, _: &dyn Driver, kind: MemoryKind, _: Block) -> bool {
         kind == MemoryKind::Pinned && self.is_host()
+    }
+
+    fn foreign(&self) -> Option<&dyn Foreign> {
+        Some(self)
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {

@@ -1,11 +1,14 @@
 //! Anabranch's OpenCL backend, for version 1.2 and later. Each device has a context of its own.
 //!
 //! The OpenCL loader is loaded at run time, so building needs no SDK.
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 mod arguments;
 mod context;
 mod device;
 mod faults;
+mod foreign;
 mod large;
 mod library;
 mod program;

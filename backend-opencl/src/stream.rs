@@ -177,10 +177,12 @@ impl OpenClStream {
                     if n > 0 {
                         cl!(clEnqueueBarrierWithWaitList(q, n, list, null_mut()))?;
                     }
-                    enqueue(queue);
+                    let _ = enqueue(queue);
                     cl!(clEnqueueMarkerWithWaitList(q, 0, null(), out))
                 }
-                Op::Graph(_) => Err(DriverError::new("submit", 0, "there are no native graphs")),
+                Op::Graph(_) | Op::LoopStart | Op::LoopEnd { .. } => {
+                    Err(DriverError::new("submit", 0, "there are no native graphs"))
+                }
                 Op::Fill { to, size, ref pattern } => {
                     let (value, width): (*const c_void, usize) = match pattern {
                         Pattern::U8(value) => (from_ref(value).cast(), 1),

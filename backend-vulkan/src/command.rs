@@ -122,7 +122,7 @@ impl Command {
             Op::Download { from, to, size } => copy(on_device(from)?, on_host(to)?, one(size)),
             Op::UploadRows { from, to, rows } => copy(on_host(from)?, on_device(to)?, rows),
             Op::DownloadRows { from, to, rows } => copy(on_device(from)?, on_host(to)?, rows),
-            Op::Timestamp | Op::Native(_) | Op::Graph(_) => {
+            Op::Timestamp | Op::Native(_) | Op::Graph(_) | Op::LoopStart | Op::LoopEnd { .. } => {
                 return Err(DriverError::new(
                     "submit",
                     0,

@@ -12,6 +12,8 @@
 //! | `program`, `pipeline`, `spirv`, `routines`, `parameters`, `storage` | Kernels: their pipelines, their code, their arguments and their arrays. |
 //! | `context`, `queues`, `memory`, `timeline` | An open device, and what it owns. |
 //! | `adapter`, `features`, `matrices`, `library` | What a device offers; the loader. |
+//!
+//! Programs depend on `anabranch`, not on this crate, whose interface may change in any release.
 
 // The macros' output starts its paths with this name.
 extern crate anabranch_lang as anabranch;

@@ -10,6 +10,7 @@ mod library;
 mod ordinary;
 mod raw;
 mod scaling;
+mod solver;
 mod startup;
 mod table;
 mod transfers;
@@ -76,6 +77,7 @@ fn run(Arguments { device, json, rows, .. }: Arguments) -> Result {
             table.row("launch_cudarc", || launch::against_cudarc(device, cuda))?;
             table.row("cameras_replay", || cameras::replayed(device, cuda))?;
             table.row("changing", || changing::against_a_graph(device, cuda))?;
+            table.row("solver", || solver::against_reading_the_residual(device, cuda))?;
             for (name, case) in library::ROWS {
                 table.row(name, || library::against_nvidia(device, cuda, &case()))?;
             }

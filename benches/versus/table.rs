@@ -7,7 +7,7 @@ use anabranch::Queue;
 use crate::Result;
 
 /// Every row. A device has those for which there is a baseline.
-pub(crate) const NAMES: [&str; 67] = [
+pub(crate) const NAMES: [&str; 68] = [
     "launch",
     "launch_cudarc",
     "launch_unordered",
@@ -19,6 +19,7 @@ pub(crate) const NAMES: [&str; 67] = [
     "cameras_wait",
     "cameras_replay",
     "changing",
+    "solver",
     "never_repeating",
     "long_and_short",
     "host_work",

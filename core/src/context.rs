@@ -58,7 +58,11 @@ impl Context {
     }
 
     pub(crate) fn of(device: &Device) -> Option<&'static Self> {
-        CONTEXTS.iter().map(|(_, context)| context).find(|context| context.device == device)
+        Self::all().find(|context| context.device == device)
+    }
+
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        CONTEXTS.iter().map(|(_, context)| context)
     }
 
     #[inline]

@@ -129,6 +129,26 @@ pub enum Error {
         /// The device that it was used on.
         device: DeviceSpec,
     },
+    /// Memory to be imported overlaps an import that the program still has.
+    #[error(
+        "{command}: the memory overlaps that of the {earlier}, which a buffer, a view or a graph still has; slice that buffer, or drop it first"
+    )]
+    #[non_exhaustive]
+    ImportedTwice {
+        /// The refused call.
+        command: CallSite,
+        /// The call that made the other import.
+        earlier: CallSite,
+    },
+    /// `Queue::release` would follow a user event that has not been signalled.
+    #[error(
+        "{command} would follow a user event that is not complete, and another's stream cannot wait for the host; signal the event first"
+    )]
+    #[non_exhaustive]
+    Held {
+        /// The refused command.
+        command: CallSite,
+    },
     /// A request is beyond what a device can ever do.
     #[error("{requested} {limit} is more than the limit of {max} on {device}")]
     #[non_exhaustive]
@@ -484,7 +504,7 @@ pub enum LayoutProblem {
 pub enum RecordingProblem {
     /// It blocks, allocates, or is a kind of command that no graph holds.
     #[error(
-        "cannot be recorded: a graph holds launches, copies and fills; allocate, write and wait outside it"
+        "cannot be recorded: a graph holds launches, copies, fills, `recordable_native` and `replay_while`; allocate, write and wait outside it"
     )]
     NotRecordable,
     /// Its wait list has an event that is not of the same recording.

@@ -52,7 +52,7 @@ pub enum Capability {
     ConcurrentSlices,
     /// Kernels with atomics of 64 bits.
     Atomic64,
-    /// Kernels in the driver's own language, and `Queue::native`.
+    /// Kernels in the driver's own language, `Queue::native`, and order with other code's streams.
     NativeCode,
     /// Queues that look for races between items; see `QueueBuilder::checked`.
     Checker,
@@ -66,6 +66,8 @@ pub enum Capability {
     Subnormals,
     /// Matrix units that take `bf16` too. Only a device of Vulkan can have units that do not.
     Bf16MatrixUnits,
+    /// Memory that is shared with other code; see `Queue::import` and `Buffer::export`.
+    ForeignMemory,
 }
 
 impl fmt::Display for Capability {
@@ -81,6 +83,7 @@ impl fmt::Display for Capability {
             Self::MatrixUnits => "matrix units",
             Self::Bf16MatrixUnits => "matrix units for bf16",
             Self::NarrowBuffers => "8-bit and 16-bit numbers in buffers",
+            Self::ForeignMemory => "memory that is shared with other code",
             Self::Subnormals => "subnormal floats",
         })
     }

@@ -1,4 +1,4 @@
-//! Calls cuBLAS between two Rust kernels. No event is placed by hand: the accesses order all three.
+//! Records cuBLAS between two Rust kernels as a graph. No event is placed by hand: the accesses order all three.
 
 mod blas;
 mod layer;
@@ -21,19 +21,29 @@ fn main() -> anabranch::Result<ExitCode> {
     let (queue, len) = (device.queue(Order::OutOfOrder)?, SIDE * SIDE);
     let (a, b, c) = (queue.zeros(len)?, queue.zeros(len)?, queue.zeros(len)?);
 
-    queue.launch(initialise(&a, &b).over(len))?;
-    // SAFETY: on the stream that it is given, cuBLAS reads `a` and `b` and writes `c`, all this large.
-    unsafe {
-        queue.native("sgemm", [reads(&a), reads(&b), writes(&c)], move |stream, matrices| {
-            blas.multiply(stream, SIDE as i32, matrices)
-        })
-    }?;
-    queue.launch(rectify(&c).over(len))?;
+    let graph = device.record(|queue| {
+        queue.launch(initialise(&a, &b).over(len))?;
+        let accesses = [reads(&a), reads(&b), writes(&c)];
+        // SAFETY: on the stream that it is given, cuBLAS reads `a` and `b` and writes `c`, all this large.
+        unsafe {
+            queue.recordable_native("sgemm", accesses, move |stream, matrices| {
+                blas.multiply(stream, SIDE as i32, matrices)
+            })
+        }?;
+        queue.launch(rectify(&c).over(len)).map(drop)
+    })?;
+    for _ in 0..3 {
+        queue.fill(&c, -1.0)?;
+        queue.replay(&graph)?;
+    }
 
     if queue.read(&c)? != expected() {
         eprintln!("{device}: the result differs from plain Rust's");
         return Ok(ExitCode::FAILURE);
     }
-    println!("{device}: a Rust kernel, cuBLAS and another Rust kernel give what plain Rust does");
+    let how = if graph.is_native() { "in one native graph" } else { "on streams" };
+    println!(
+        "{device}: a Rust kernel, cuBLAS and another Rust kernel, {how}, give what plain Rust does"
+    );
     Ok(ExitCode::SUCCESS)
 }

@@ -40,6 +40,11 @@ fn main() -> ExitCode {
         });
         let nvrtc = anabranch_cuda::compiler(13, architecture);
         trials.extend(compilations(&format!("sm_{architecture}"), nvrtc, files, 1));
+        let control = Trial::test(format!("sm_{architecture}::loop_control"), move || {
+            let nvrtc = anabranch_cuda::compiler(13, architecture)?;
+            Ok(nvrtc.compile(&anabranch_cuda::loop_control(), false).map(drop)?)
+        });
+        trials.extend(unless_missing(vec![control], &anabranch_cuda::compiler(13, architecture)));
     }
     let compiler = |architecture: &str| {
         hiprtc.as_ref().map_err(String::clone).map(|it| it.compiler(architecture).unwrap())

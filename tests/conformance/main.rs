@@ -38,11 +38,13 @@ mod groups;
 mod growth;
 mod host;
 mod host_tasks;
+mod interop;
 mod known;
 mod language;
 mod large;
 mod library;
 mod lifetime;
+mod loops;
 mod methods;
 mod model;
 mod names;
@@ -65,6 +67,7 @@ mod soak;
 mod spy;
 mod strict;
 mod targets;
+mod tensors;
 mod tiles;
 mod tracing;
 mod transfers;
@@ -100,6 +103,7 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
     ("library", library::limited::CASES),
     ("library", library::random::on_host::CASES),
     ("tiles", tiles::simulated::CASES),
+    ("dlpack", tensors::on_host::CASES),
     ("runner", runner::CASES),
 ];
 

@@ -1,6 +1,9 @@
 //! The escape hatches: kernels in a driver's own language, and closures that get its stream.
 
 use std::ptr::null;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anabranch::Outcome;
 use anabranch::native::{Memory, Stream, reads, writes};
@@ -15,6 +18,9 @@ cases![
     native_kernel_that_cannot_run_says_why if is_native,
     native_command_is_ordered_by_its_accesses if is_native,
     native_command_fails_with_its_error_or_panic if is_native,
+    graph_holds_a_recordable_closure if is_native,
+    recorded_closure_fails_only_its_own_replay if is_native,
+    closure_that_spoils_its_capture_is_called_at_each_replay if |rig| (rig.device.spec().backend() == "cuda").then_some(()).ok_or("it captures nothing".into()),
     device_without_native_code_says_so if |rig| is_native(rig).err().map(drop).ok_or("it has it".into()),
 ];
 
@@ -213,6 +219,82 @@ fn native_command_fails_with_its_error_or_panic(rig: &Rig) -> Result<()> {
     assert_error!(panicked.wait(), Error::NativeFailed { .. }, "on purpose");
     assert_error!(queue.read(&a), Error::NativeFailed { .. }, "no licence");
     assert_eq!(queue.read(&b)?, [2; LEN]);
+    Ok(())
+}
+
+/// Records a copy by the driver, whose closure counts its calls and first runs `before`.
+fn record_copy(
+    queue: &Queue,
+    [from, to]: [&Buffer<u32>; 2],
+    calls: &Arc<AtomicUsize>,
+    before: fn(Stream, usize) -> Outcome,
+) -> Result<Event> {
+    assert!(from.len() == LEN && to.len() == LEN);
+    let (dialect, calls) = (queue.device_info().dialect(), Arc::clone(calls));
+    // SAFETY: each call enqueues the same copy, which reads and writes exactly the accesses.
+    unsafe {
+        queue.recordable_native("driver_copy", [reads(from), writes(to)], move |stream, both| {
+            before(stream, calls.fetch_add(1, SeqCst))
+                .and_then(|()| driver_copy(dialect, stream, both))
+        })
+    }
+}
+
+fn graph_holds_a_recordable_closure(rig: &Rig) -> Result<()> {
+    let (queue, [a, b, c, other]) = (rig.queue(Order::OutOfOrder)?, rig.buffers([0, 0, 0, 0])?);
+    let (calls, captures) = (Arc::default(), rig.device.spec().backend() == "cuda");
+    let graph = rig.device.record(|queue| {
+        assert_error!(copied(queue.into(), &a, &b), Error::Recording { .. });
+        queue.launch(rig.copy_taking(10, &a, &b))?;
+        record_copy(queue, [&b, &c], &calls, |_, _| Ok(()))?;
+        queue.launch(add(1, &c).over(LEN))?;
+        record_copy(queue, [&c, &a], &calls, |_, _| Ok(())).map(drop)
+    })?;
+    assert_eq!((graph.is_native(), graph.depth()), (captures, 4));
+    for round in 1..=3 {
+        queue.replay(&graph)?;
+        assert_eq!(queue.read(&a)?, [round; LEN]);
+    }
+    assert_eq!(calls.load(SeqCst), if captures { 2 } else { 6 });
+
+    queue.replay_while(&graph, &queue.upload(&[1])?, 4)?;
+    queue.replay(&graph.change().buffer(&a, &other).build()?)?;
+    record_copy(&queue, [&other, &b], &calls, |_, _| Ok(()))?;
+    drop(graph);
+    assert_eq!([queue.read(&a)?, queue.read(&b)?], [[7; LEN], [1; LEN]]);
+    Ok(())
+}
+
+fn recorded_closure_fails_only_its_own_replay(rig: &Rig) -> Result<()> {
+    let (queue, [a, b], calls) = (rig.queue(Order::InOrder)?, rig.buffers([4, 0])?, Arc::default());
+    // Where there is a capture, that fails too.
+    let at_first =
+        |_: Stream, call: usize| if call < 100 { Err("no licence".into()) } else { Ok(()) };
+    let graph =
+        rig.device.record(|queue| record_copy(queue, [&a, &b], &calls, at_first).map(drop))?;
+    assert_error!(
+        queue.replay(&graph)?.wait(),
+        Error::NativeFailed { .. },
+        "driver_copy (",
+        "no licence"
+    );
+    calls.store(100, SeqCst);
+    queue.fill(&b, 0).and(queue.replay(&graph))?.wait()?;
+    assert_eq!(queue.read(&b)?, [4; LEN]);
+    Ok(())
+}
+
+fn closure_that_spoils_its_capture_is_called_at_each_replay(rig: &Rig) -> Result<()> {
+    let (queue, [a, b], calls) = (rig.queue(Order::InOrder)?, rig.buffers([4, 0])?, Arc::default());
+    // SAFETY: the stream is live.
+    let wait = |stream: Stream, _: usize| {
+        Ok(unsafe { cudarc::driver::result::stream::synchronize(stream.handle().cast()) }?)
+    };
+    let graph = rig.device.record(|queue| {
+        queue.launch(add(1, &a).over(LEN)).and(record_copy(queue, [&a, &b], &calls, wait)).map(drop)
+    })?;
+    queue.replay(&graph).and(queue.replay_while(&graph, &queue.upload(&[1])?, 3))?;
+    assert_eq!((graph.is_native(), queue.read(&b)?), (false, vec![8; LEN]));
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anabranch::{Capability, Device};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, GraphOp, Handle, KernelFault,
+    Block, Description, Driver, DriverError, DriverResult, Foreign, GraphOp, Handle, KernelFault,
     MemoryKind, NativeEvent, NativeGraph, Op, Program, Signal, Stream, StreamOptions,
 };
 use anabranch_ir::{Kernel, MatrixUnits};
@@ -158,6 +158,10 @@ unsafe impl Driver for Spy {
 
     unsafe fn disown(&self, _: MemoryKind, _: Block) {
         self.probes.adopted.fetch_sub(1, SeqCst);
+    }
+
+    fn foreign(&self) -> Option<&dyn Foreign> {
+        self.inner.foreign()
     }
 
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {

@@ -7,10 +7,11 @@ use std::ops::RangeBounds;
 use bytemuck::Pod;
 use bytemuck::allocation::try_zeroed_slice_box;
 
+use super::native::Export;
 use super::view::BufferView;
 use crate::backend::Address;
 use crate::error::{Error, Result};
-use crate::info::DeviceSpec;
+use crate::info::{Capability, DeviceSpec};
 use crate::memory::{Region, check_layout};
 
 /// What stands for ordinary memory in messages.
@@ -151,6 +152,32 @@ impl<T: Pod> Buffer<T> {
         BufferView::of(&self.region, shape)
     }
 
+    /// Some of its elements along up to four axes, from the first on, with so many elements between two neighbours along
+    /// each axis: `buffer.strided_view([rows, columns], [pitch, 1])`.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] if the buffer is too short. [`Error::InvalidArgument`] unless each stride steps over all that the
+    /// axes with shorter strides span.
+    #[track_caller]
+    pub fn strided_view<const N: usize>(
+        &self,
+        shape: [usize; N],
+        strides: [usize; N],
+    ) -> Result<BufferView<T, N>> {
+        BufferView::strided(&self.region, shape, strides)
+    }
+
+    /// A handle that tells other code where the memory is, and keeps it alive.
+    ///
+    /// Commands know nothing of what that code does. Order the two with `Queue::release` and `Queue::acquire`.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] without [`Capability::ForeignMemory`], or [`Error::InvalidArgument`] for a roaming buffer.
+    #[track_caller]
+    pub fn export(&self) -> Result<Export> {
+        export(&self.region)
+    }
+
     /// Some of the elements. Commands on slices that do not overlap are independent.
     ///
     /// # Errors
@@ -170,6 +197,14 @@ impl<T: Pod> Buffer<T> {
     pub(super) fn address(&self) -> Address {
         self.region.address()
     }
+}
+
+#[track_caller]
+pub(super) fn export(region: &Region) -> Result<Export> {
+    let roams = || Error::invalid_argument("export", "self", "on one device, and not roaming");
+    let device = region.allocation().device().ok_or_else(roams)?;
+    Error::unless_supported(&device.info, Capability::ForeignMemory)?;
+    region.allocation().check().map(|()| Export(region.clone(), device.spec()))
 }
 
 impl<T> Clone for Buffer<T> {

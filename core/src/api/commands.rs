@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
+use super::buffer::Buffer;
 use super::closure::Outcome;
 use super::enqueue::After;
 use super::event::Event;
-use super::graph::Graph;
+use super::graph::{Graph, Repeat};
 use super::host_task::{self, PinnedRanges};
 use super::launch::Launch;
 use super::native;
 use super::request::Request;
-use super::roaming::Need;
 use super::timestamp::Timestamp;
 use crate::command::check_owner;
 use crate::error::{CallSite, Error, Result};
 use crate::info::{Capability, DeviceInfo, DeviceSpec};
 use crate::memory::Accesses;
-use crate::order::Role;
 use crate::order::span::Kind;
+use crate::order::{Mode, Role};
 use crate::schedule::{Node, Work};
 use crate::stream::Clock;
 
@@ -56,15 +56,26 @@ impl After<'_> {
         accesses: [native::Access; N],
         enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> Outcome + Send + 'static,
     ) -> Result<Event> {
+        self.refuse_if_recording(CallSite::here(name))?;
+        // SAFETY: the command is not recorded, so the closure is called only once; the caller vouches for the rest.
+        unsafe { self.recordable_native(name, accesses, enqueue) }
+    }
+
+    /// The same for a closure that a graph may hold.
+    ///
+    /// # Safety
+    /// As for `Queue::recordable_native`.
+    #[track_caller]
+    pub unsafe fn recordable_native<const N: usize>(
+        &self,
+        name: &'static str,
+        accesses: [native::Access; N],
+        enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> Outcome + Send + 'static,
+    ) -> Result<Event> {
         Error::unless_supported(self.device_info(), Capability::NativeCode)?;
-        let (site, accesses) =
-            (CallSite::here(name), accesses.into_iter().map(|it| it.0).collect());
-        self.enqueue_placed(site, Role::Plain, accesses, Need::Device, None, |accesses| {
-            check_owner(self.context().device, site, &accesses)?;
-            let work = native::work(&accesses, enqueue);
-            // SAFETY: the caller vouches for what the closure enqueues.
-            unsafe { Node::new(site, accesses, work) }
-        })
+        let accesses = accesses.into_iter().map(|access| access.0).collect();
+        let request = Request::Native(accesses, native::closure(enqueue));
+        self.request(CallSite::here(name), Role::Plain, request)
     }
 
     /// Runs a closure on a thread of the library, with the pinned memory that it reads and writes.
@@ -86,19 +97,48 @@ impl After<'_> {
     /// Runs a graph as one command.
     #[track_caller]
     pub fn replay(&self, graph: &Graph) -> Result<Event> {
-        let (command, device) = (CallSite::here("replay"), self.context().device);
-        if graph.0.context.device != device {
-            return Err(Error::WrongDevice {
-                command,
-                argument: "graph",
-                owner: graph.device(),
-                device: device.spec(),
-            });
+        let site = CallSite::here("replay");
+        self.check_graph(site, graph).and_then(|()| self.enqueue_replay(site, graph))
+    }
+
+    /// Runs a graph, and again while `flag` is not zero, at most `most` times in all.
+    #[track_caller]
+    pub fn replay_while(&self, graph: &Graph, flag: &Buffer<u32>, most: usize) -> Result<Event> {
+        let site = CallSite::here("replay_while");
+        self.check_graph(site, graph)?;
+        if flag.len() != 1 {
+            return Err(Error::shape(site.name, "flag", 1, flag.len()));
         }
-        self.check(command)?;
-        let (batch, accesses, mut placement) = graph.0.place(command)?;
+        let flag = flag.region.access::<u32>("flag", Mode::Read);
+        check_owner(self.context().device, site, std::slice::from_ref(&flag))?;
+        match (self.recorder, Repeat { site, flag, most }) {
+            _ if most == 0 => self.request(site, Role::Plain, Request::Nothing),
+            (Some(recorder), repeat) => recorder.add_loop(&self.waits, graph, repeat),
+            (None, repeat) => {
+                self.check(site).and_then(|()| self.enqueue_replay(site, &graph.repeated(repeat)?))
+            }
+        }
+    }
+
+    fn check_graph(&self, command: CallSite, graph: &Graph) -> Result<()> {
+        if graph.0.context.device == self.context().device {
+            return Ok(());
+        }
+        let (owner, device) = (graph.device(), self.device());
+        Err(Error::WrongDevice { command, argument: "graph", owner, device })
+    }
+
+    fn enqueue_replay(&self, site: CallSite, graph: &Graph) -> Result<Event> {
+        self.check(site)?;
+        let (batch, accesses, mut placement) = graph.0.place(site)?;
         // SAFETY: the batch is of this device, and these are the accesses of its nodes.
-        let node = unsafe { Node::new(command, accesses, Work::Replay(batch)) }?;
+        let node = unsafe {
+            let work = match batch.has_loops() && !graph.is_native() {
+                true => Work::rounds(&self.queue.scheduler.streams, batch),
+                false => Work::Replay(batch),
+            };
+            Node::new(site, accesses, work)
+        }?;
         self.accept(node, Role::Plain, None, placement.as_mut())
     }
 

@@ -1,5 +1,7 @@
 //! An open device. The facade, which knows the backends, wraps it and adds discovery.
 
+use std::ffi::c_void;
+
 use bytemuck::Pod;
 
 use super::enqueue::After;
@@ -9,7 +11,9 @@ use super::queue::{Queue, QueueBuilder};
 use crate::backend::Driver;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::fork;
 use crate::info::{DeviceInfo, DeviceSpec, Order};
+use crate::memory::drop_idle_owners;
 
 /// An open device, which stays open until the process ends.
 #[derive(Clone, Copy)]
@@ -63,8 +67,19 @@ impl DeviceHandle {
         device.driver.free_memory().map_err(|cause| device.error(cause))
     }
 
-    /// Gives the memory that its pools keep for reuse back to the driver.
+    /// The driver's context, if it has such a thing.
+    pub fn native_context(self) -> Result<Option<*mut c_void>> {
+        let device = self.0.device;
+        device.health.check()?;
+        let context = device.driver.foreign().map_or(Ok(None), |driver| driver.context());
+        Ok(context.map_err(|cause| device.error(cause))?.map(|context| context.0))
+    }
+
+    /// Gives the memory that its pools keep for reuse back to the driver, and drops the owners of idle imports.
     pub fn free_idle_memory(self) {
         self.0.free_idle_memory();
+        if !fork::has_lost_threads() {
+            drop_idle_owners();
+        }
     }
 }

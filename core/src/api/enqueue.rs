@@ -138,7 +138,16 @@ impl After<'_> {
             Work::Write { data, .. } if may_be_held(edges, device) => copy
                 .try_reserve_exact(data.len())
                 .map_err(|_| Error::OutOfMemory { device: device.spec(), bytes: data.len() }),
-            Work::Read { .. } => refuse_wait_for_own_task(edges.iter().map(|edge| &edge.from)),
+            Work::Read { .. } | Work::Release { to_stream: false } => {
+                refuse_wait_for_own_task(edges.iter().map(|edge| &edge.from))
+            }
+            Work::Release { to_stream: true }
+                if edges.iter().any(|edge| edge.from.may_wait_for_program()) =>
+            {
+                refuse_wait_for_own_task(edges.iter().map(|edge| &edge.from))?;
+                let is_held = edges.iter().any(|edge| edge.from.waits_for_user_event());
+                if is_held { Err(Error::Held { command: site }) } else { Ok(()) }
+            }
             _ => Ok(()),
         };
         let application = Application {

@@ -8,6 +8,7 @@ mod device;
 mod enqueue;
 mod event;
 mod extent;
+mod foreign;
 mod future;
 mod graph;
 mod host_task;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::launch::Launch;
 use super::roaming::Need;
 use crate::backend::Arg;
-use crate::command::check_owner;
+use crate::command::{NativeClosure, Operation, check_owner};
 use crate::context::Context;
 use crate::error::{CallSite, Result};
 use crate::memory::{Accesses, Pairing};
@@ -21,6 +21,10 @@ pub(super) enum Request {
     Fill(Accesses, SmallVec<[u8; 16]>),
     /// Of the only access.
     Discard(Accesses),
+    Native(Accesses, NativeClosure),
+    /// Only a recording takes these two. The end has the flag as its only access, and the most rounds.
+    LoopStart,
+    LoopEnd(Accesses, usize),
     /// It only waits.
     Nothing,
 }
@@ -49,9 +53,20 @@ impl Request {
                 check_owner(context.device, site, accesses)?;
                 (Work::Discard, accesses)
             }
+            Self::Native(accesses, closure) => {
+                check_owner(context.device, site, accesses)?;
+                (Work::Operation(Operation::Native(closure.bind(site, accesses))), accesses)
+            }
+            Self::LoopStart => (Work::Operation(Operation::LoopStart), &mut Accesses::new()),
+            Self::LoopEnd(accesses, most) => {
+                check_owner(context.device, site, accesses)?;
+                let end = Operation::LoopEnd { flag: accesses[0].address(), most: *most };
+                (Work::Operation(end), accesses)
+            }
             Self::Nothing => (Work::NOTHING, &mut Accesses::new()),
         };
-        // SAFETY: a copy and a fill touch just their accesses. `take_operation` has checked the limits, and matched the
+        // SAFETY: a copy, a fill and the end of a loop touch just their accesses, and `unsafe` code has vouched for a closure.
+        // `take_operation` has checked the limits, and matched the
         // arguments and accesses to the kernel. Its variant checks every index that these arguments could put out of
         // bounds, unless `unsafe` code has vouched for it.
         unsafe { Node::new(site, std::mem::take(accesses), work) }
@@ -68,10 +83,12 @@ impl Request {
     pub(super) fn take_accesses(&mut self) -> Accesses {
         match self {
             Self::Launch(launch) => std::mem::take(&mut launch.call.accesses),
-            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
-                std::mem::take(accesses)
-            }
-            Self::Nothing => Accesses::new(),
+            Self::Copy(accesses, ..)
+            | Self::Fill(accesses, _)
+            | Self::Discard(accesses)
+            | Self::Native(accesses, _)
+            | Self::LoopEnd(accesses, _) => std::mem::take(accesses),
+            Self::LoopStart | Self::Nothing => Accesses::new(),
         }
     }
 
@@ -79,10 +96,12 @@ impl Request {
     pub(super) fn accesses(&self) -> Option<&Accesses> {
         match self {
             Self::Launch(launch) => Some(&launch.call.accesses),
-            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
-                Some(accesses)
-            }
-            Self::Nothing => None,
+            Self::Copy(accesses, ..)
+            | Self::Fill(accesses, _)
+            | Self::Discard(accesses)
+            | Self::Native(accesses, _)
+            | Self::LoopEnd(accesses, _) => Some(accesses),
+            Self::LoopStart | Self::Nothing => None,
         }
     }
 
@@ -96,10 +115,12 @@ impl Request {
                 starts.zip(&new).for_each(|(start, access)| *start = access.address());
                 call.accesses = new;
             }
-            Self::Copy(accesses, ..) | Self::Fill(accesses, _) | Self::Discard(accesses) => {
-                *accesses = new
-            }
-            Self::Nothing => {}
+            Self::Copy(accesses, ..)
+            | Self::Fill(accesses, _)
+            | Self::Discard(accesses)
+            | Self::Native(accesses, _)
+            | Self::LoopEnd(accesses, _) => *accesses = new,
+            Self::LoopStart | Self::Nothing => {}
         }
     }
 }

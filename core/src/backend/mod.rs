@@ -6,6 +6,7 @@
 
 mod beacon;
 pub mod exit;
+mod foreign;
 mod host;
 
 use std::any::Any;
@@ -15,9 +16,11 @@ use std::ops::Range;
 use anabranch_ir::{FaultReport, Kernel, Line, MatrixUnits};
 
 pub use beacon::Beacon;
+pub use foreign::{Foreign, ImportProblem, Imported};
 pub use host::{host_cores, host_free_memory, host_memory, take_host_faults};
 
 pub use crate::error::DriverError;
+use crate::error::Error;
 pub use crate::info::Description;
 use crate::info::Priority;
 
@@ -199,6 +202,9 @@ pub struct Rows {
     pub pitches: [usize; 2],
 }
 
+/// Enqueues on an in-order stream of the driver's. A stream ignores its error, which the core has noted.
+pub type NativeCode<'a> = &'a dyn Fn(Handle) -> Result<(), Error>;
+
 /// One step of a stream. Host addresses lie in pinned blocks; sizes are in bytes.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
@@ -211,7 +217,7 @@ pub enum Op<'a> {
     Launch { program: &'a Program, grid: &'a Grid, args: &'a [Arg], slot: Option<u32> },
     /// Calls a function, before `submit` returns, with an in-order stream of the driver's. What it
     /// enqueues there is the operation. Asked only of a device that supports native code.
-    Native(&'a dyn Fn(Handle)),
+    Native(NativeCode<'a>),
     /// Runs a [`NativeGraph`] of this driver, which is idle and whose fault slots are clear.
     Graph(Handle),
     /// Repeats a pattern. The address and the size are multiples of the pattern's size.
@@ -226,9 +232,14 @@ pub enum Op<'a> {
     UploadRows { from: Handle, to: Address, rows: Rows },
     /// Copies rows to the host, likewise.
     DownloadRows { from: Address, to: Handle, rows: Rows },
+    /// Only in a graph: the operations up to the matching [`Op::LoopEnd`] are the body of a loop. Both ends follow all
+    /// before them, and all after them follow them.
+    LoopStart,
+    /// Runs the body again while the `u32` at `flag` is not zero and no earlier launch has faulted, up to `most` rounds in all.
+    LoopEnd { flag: Address, most: usize },
 }
 
-/// A launch, a fill, a plain copy or [`Op::Nothing`] in a graph, and the indices of the earlier ones that it follows.
+/// A launch, a fill, a plain copy, native code, an end of a loop or [`Op::Nothing`] in a graph, and the indices of the earlier ones that it follows.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "described above")]
 pub struct GraphOp<'a> {
@@ -334,6 +345,11 @@ pub unsafe trait Driver: Any + Send + Sync {
         let _ = (kind, block);
     }
 
+    /// Present if the device supports foreign memory.
+    fn foreign(&self) -> Option<&dyn Foreign> {
+        None
+    }
+
     /// The matrix units of a device that has to run a kernel to learn how those spread a tile. The core asks only for
     /// kernels with tiles.
     fn find_matrix_units(&self) -> Option<MatrixUnits> {
@@ -345,6 +361,11 @@ pub unsafe trait Driver: Any + Send + Sync {
 
     /// Whether [`Driver::instantiate`] takes any graph at all.
     fn has_graphs(&self) -> bool {
+        false
+    }
+
+    /// Whether it is also asked for graphs with loops or native code.
+    fn has_dynamic_graphs(&self) -> bool {
         false
     }
 
@@ -399,6 +420,11 @@ pub trait Stream: Send {
         waits: &[NativeEvent],
         signal: Signal,
     ) -> DriverResult<Option<NativeEvent>>;
+
+    /// The driver's stream, if other code may make that wait.
+    fn handle(&self) -> Option<Handle> {
+        None
+    }
 
     /// Whether it keeps its latest operations from a busy device, to submit them together. Asking for an event submits
     /// them, which the core does within about 100 µs.

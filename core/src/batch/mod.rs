@@ -5,6 +5,7 @@
 mod branches;
 mod cache;
 mod native;
+mod stages;
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,14 +13,19 @@ use smallvec::SmallVec;
 
 pub(crate) use cache::GraphCache;
 pub(crate) use native::{Loan, NativeGraphs};
+pub(crate) use stages::Stage;
 
 use crate::backend::KernelFault;
 use crate::command::{Job, Operation};
+use crate::device::Device;
 use crate::error::CallSite;
 use crate::kernels::fault::explain;
 use crate::memory::{Access, Lease};
 use crate::submit::{StreamSet, Submission};
 use branches::Branches;
+
+/// The native graphs for the replays in flight of a user's graph have up to this many nodes in all.
+pub(crate) const MAX_NATIVE_NODES: usize = 4096;
 
 /// The indices of the earlier nodes that one follows, in order, with none that the others imply.
 pub(crate) type Links = SmallVec<[usize; 2]>;
@@ -46,18 +52,30 @@ pub(crate) struct Batch {
     pub(crate) graphs: Option<Arc<NativeGraphs>>,
     /// Planned when it first runs without a native graph.
     branches: OnceLock<Branches>,
+    /// Present if it has loops. It is cut up when the host first runs those.
+    stages: Option<OnceLock<Vec<Stage>>>,
 }
 
 impl Batch {
     pub(crate) fn new(nodes: Vec<BatchNode>, graphs: Option<Arc<NativeGraphs>>) -> Arc<Self> {
-        Arc::new(Self { nodes, graphs, branches: OnceLock::new() })
+        let stages = nodes.iter().any(|node| node.operation.bounds_loop()).then(OnceLock::new);
+        Arc::new(Self { nodes, graphs, branches: OnceLock::new(), stages })
+    }
+
+    pub(crate) fn has_loops(&self) -> bool {
+        self.stages.is_some()
+    }
+
+    /// Its parts, if it has loops.
+    pub(crate) fn stages(&self, device: &'static Device) -> &[Stage] {
+        self.stages.as_ref().map_or(&[], |it| it.get_or_init(|| stages::cut(device, &self.nodes)))
     }
 
     /// Submits it: in `loan`, if there is one.
     ///
     /// # Safety
     /// The nodes are of the submission's device, and their edges order all that conflict. The submission has a command
-    /// for each, or one with the accesses of all. `loan` is for this batch.
+    /// for each, or one with the accesses of all. `loan` is for this batch, which has no loops unless there is one.
     pub(crate) unsafe fn submit(
         self: &Arc<Self>,
         submission: Submission,

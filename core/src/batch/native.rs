@@ -27,9 +27,12 @@ struct Instance {
 
 impl Instance {
     fn new(device: &'static Device, batch: &Arc<Batch>) -> Option<Self> {
-        if batch.nodes.iter().any(|node| matches!(node.operation, Operation::Rows { .. })) {
-            return None;
-        }
+        let is_possible = |node: &BatchNode| match node.operation {
+            Operation::Rows { .. } => false,
+            Operation::Native(_) | Operation::LoopStart => device.driver.has_dynamic_graphs(),
+            _ => true,
+        };
+        batch.nodes.iter().all(is_possible).then_some(())?;
         let nodes = batch.nodes.iter().enumerate();
         let ops = Vec::from_iter(nodes.map(|(slot, node)| GraphOp {
             op: node.operation.op(slot, false),

@@ -21,6 +21,15 @@ pub(crate) fn check_owner(device: &Device, command: CallSite, accesses: &[Access
     })
 }
 
+/// Refuses a write to memory that was imported as read-only.
+#[inline]
+pub(crate) fn check_writable(command: CallSite, accesses: &[Access]) -> Result<()> {
+    let refused = accesses.iter().find(|it| it.mode.writes() && it.allocation.is_read_only());
+    let Some(Access { name: argument, .. }) = refused else { return Ok(()) };
+    let expected = "memory that may be written, and this was imported as read-only".into();
+    Err(Error::InvalidArgument { command, argument, expected })
+}
+
 /// Refuses arguments that alias.
 #[inline]
 pub(crate) fn check_aliases(command: CallSite, accesses: &[Access]) -> Result<()> {

@@ -41,6 +41,8 @@ pub(super) fn check_hazards(
 
 fn describe(hazard: Conflict<'_>, access: &Access, command: CallSite, stamp: &Stamp) -> Error {
     let Conflict { command: earlier, reason, bytes, .. } = hazard;
+    let origin = access.allocation.origin();
+    let bytes = bytes.start - origin..bytes.end - origin;
     let verb = |writes: bool| if writes { "writes" } else { "reads" };
     let queue = match earlier.stamp.queue_name() {
         _ if earlier.stamp.queue() == stamp.queue() => "the same out-of-order queue".to_owned(),

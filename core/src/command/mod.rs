@@ -4,10 +4,12 @@ mod checks;
 mod hazard;
 mod job;
 mod locks;
+mod native_code;
 mod operation;
 mod sequencer;
 
-pub(crate) use checks::{check_aliases, check_owner};
+pub(crate) use checks::{check_aliases, check_owner, check_writable};
 pub(crate) use job::{Job, Jobs};
+pub(crate) use native_code::NativeClosure;
 pub(crate) use operation::{Args, Engine, Operation};
 pub(crate) use sequencer::{Application, Sequencer};

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::native_code::NativeCall;
 use crate::backend::{Address, Arg, Grid, Op, Pattern, Rows};
 use crate::kernels::{Compiled, Estimate};
 use crate::memory::Location;
@@ -48,6 +49,13 @@ pub(crate) enum Operation {
         to: Location,
         rows: Rows,
     },
+    Native(NativeCall),
+    /// Only a user's graph has these two; see [`Op::LoopStart`].
+    LoopStart,
+    LoopEnd {
+        flag: Address,
+        most: usize,
+    },
 }
 
 impl Operation {
@@ -72,7 +80,15 @@ impl Operation {
                 (Location::Device(from), Location::Host(to)) => Op::DownloadRows { from, to, rows },
                 _ => Op::Nothing,
             },
+            Self::Native(ref call) => Op::Native(call.code()),
+            Self::LoopStart => Op::LoopStart,
+            Self::LoopEnd { flag, most } => Op::LoopEnd { flag, most },
         }
+    }
+
+    /// Whether it is the start or the end of a loop.
+    pub(crate) fn bounds_loop(&self) -> bool {
+        matches!(self, Self::LoopStart | Self::LoopEnd { .. })
     }
 
     #[inline]
@@ -98,6 +114,7 @@ impl Operation {
             Self::Fill { size, .. } | Self::Copy { size, .. } => Estimate::of_transfer(size),
             // A driver may take as long for a narrow row as for a wide one.
             Self::Rows { rows, .. } => Estimate::of_transfer(rows.count * rows.width.max(512)),
+            Self::Native(_) | Self::LoopStart | Self::LoopEnd { .. } => Estimate::UNKNOWN,
         }
     }
 
@@ -111,6 +128,9 @@ impl Operation {
             Self::Fill { .. } => 1,
             Self::Copy { .. } => 2 + self.engine() as usize,
             Self::Rows { .. } => 8,
+            Self::Native(_) => 9,
+            Self::LoopStart => 10,
+            Self::LoopEnd { .. } => 11,
         }
     }
 }

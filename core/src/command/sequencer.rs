@@ -106,6 +106,8 @@ impl Sequencer {
             tracker.predecessors(footprint, *mode, Some(self.device), |earlier, reason| {
                 found.add(earlier, reason)
             });
+            let earlier_imports = access.allocation.earlier_commands().iter();
+            earlier_imports.for_each(|earlier| found.add(earlier, Reason::WriteAfterWrite));
             if let Some(writers) = &mut writers {
                 tracker
                     .conflicts(footprint, *mode, |writer| writers.push(Arc::clone(writer.command)));

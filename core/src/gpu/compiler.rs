@@ -181,6 +181,19 @@ impl Compiler {
         })
     }
 
+    /// The same for a kernel of the backend's own, whose entry point is `extern "C"`.
+    pub fn build_own<T>(
+        &self,
+        source: &Source,
+        Description { name, driver, .. }: &Description,
+        load: impl Fn(&Binary) -> DriverResult<T>,
+    ) -> DriverResult<T> {
+        CacheEntry::new(source, &[&self.identity(false), name, driver]).load_or_build(
+            |bytes| load(&Binary::from_bytes(&bytes)?).ok(),
+            || self.compile(source, false).and_then(|it| Ok((load(&it)?, Some(it.to_bytes())))),
+        )
+    }
+
     /// Compiles `source`. If that is `native`, its entry is a C++ name, which may need mangling.
     pub fn compile(&self, source: &Source, native: bool) -> DriverResult<Binary> {
         let rtc = self.rtc;

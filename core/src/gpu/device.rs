@@ -13,8 +13,8 @@ use super::faults::FaultSlots;
 use super::graph::Graph;
 use super::stream::Stream;
 use crate::backend::{
-    self, Beacon, Block, Description, Driver, DriverResult, FAULT_SLOTS, GraphOp, Handle,
-    MemoryKind, NativeEvent, NativeGraph, Program, StreamOptions,
+    self, Address, Beacon, Block, Description, Driver, DriverResult, FAULT_SLOTS, Foreign, GraphOp,
+    Handle, ImportProblem, Imported, MemoryKind, NativeEvent, NativeGraph, Program, StreamOptions,
 };
 
 /// The blocks that are registered with each API. That holds for all its GPUs, and cannot be done twice.
@@ -22,8 +22,9 @@ static REGISTERED: Mutex<BTreeSet<(TypeId, usize)>> = Mutex::new(BTreeSet::new()
 
 /// The driver for `gpu`.
 pub fn open(gpu: impl Gpu, description: Description) -> Box<dyn Driver> {
-    let (events, fault_slots) = Default::default();
-    Box::new(Device { gpu, description, events, fault_slots })
+    let fault_slots = FaultSlots::new(MemoryKind::Pinned);
+    let loop_slots = FaultSlots::new(MemoryKind::Device);
+    Box::new(Device { gpu, description, events: Events::default(), fault_slots, loop_slots })
 }
 
 struct Device<G> {
@@ -31,6 +32,7 @@ struct Device<G> {
     description: Description,
     events: Events,
     fault_slots: FaultSlots,
+    loop_slots: FaultSlots,
 }
 
 impl<G: Gpu> Device<G> {
@@ -101,6 +103,10 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         }
     }
 
+    fn foreign(&self) -> Option<&dyn Foreign> {
+        Some(self)
+    }
+
     fn compile(&self, kernel: &Kernel) -> DriverResult<Program> {
         // SAFETY: the GPU is current.
         unsafe { self.enter()?.compile(kernel, &self.description) }
@@ -110,10 +116,15 @@ unsafe impl<G: Gpu> Driver for Device<G> {
         true
     }
 
+    fn has_dynamic_graphs(&self) -> bool {
+        self.gpu.dynamic_graphs().is_some()
+    }
+
     unsafe fn instantiate(&'static self, ops: &[GraphOp<'_>]) -> Option<Box<dyn NativeGraph>> {
         self.gpu.takes_graph(ops).then_some(())?;
+        let slots = [&self.fault_slots, &self.loop_slots];
         // SAFETY: passed on to the caller.
-        Some(Box::new(unsafe { Graph::new(&self.gpu, &self.fault_slots, ops) }.ok()?))
+        Some(Box::new(unsafe { Graph::new(&self.gpu, &self.description, slots, ops) }.ok()?))
     }
 
     fn stream(&'static self, options: StreamOptions) -> DriverResult<Box<dyn backend::Stream>> {
@@ -152,5 +163,28 @@ unsafe impl<G: Gpu> Driver for Device<G> {
 
     unsafe fn release(&self, event: NativeEvent) {
         self.events.keep(event);
+    }
+}
+
+// SAFETY: all memory of the GPU has addresses, and its events work with every stream of it.
+unsafe impl<G: Gpu> Foreign for Device<G> {
+    fn context(&self) -> DriverResult<Option<Handle>> {
+        self.gpu.context()
+    }
+
+    unsafe fn import(&self, start: Address, size: usize) -> Result<Imported, ImportProblem> {
+        // SAFETY: the GPU is current.
+        unsafe { self.enter()?.check_import(start.pointer(), size) }?;
+        Ok(Imported::at(start.pointer()))
+    }
+
+    unsafe fn record_on(&self, stream: Handle) -> DriverResult<NativeEvent> {
+        // SAFETY: the GPU is current, and the caller vouches for the stream.
+        unsafe { self.events.record(self.enter()?, None, false, stream) }
+    }
+
+    unsafe fn make_wait(&self, stream: Handle, event: NativeEvent) -> DriverResult<()> {
+        // SAFETY: the GPU is current, and the caller vouches for the rest.
+        unsafe { self.enter()?.follow(event.handle, stream) }
     }
 }

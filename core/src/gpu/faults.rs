@@ -1,4 +1,5 @@
 //! Fault slots for streams and graphs. They are on the host, so reading them takes no driver call.
+//! Only a graph with loops also has some on the device, which reads them in every round.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +12,8 @@ use crate::backend::{DriverResult, Handle, MemoryKind};
 /// Pinning memory can wait for running kernels, so it is done for this many slots at a time.
 const SLOTS_PER_SLAB: usize = 1 << 15;
 
-/// Hands out runs of zeroed slots, whose lengths are powers of two. The memory is never freed.
-#[derive(Default)]
-pub(super) struct FaultSlots(Mutex<Spare>);
+/// Hands out runs of slots, whose lengths are powers of two. Those on the host are zeroed. The memory is never freed.
+pub(super) struct FaultSlots(Mutex<Spare>, MemoryKind);
 
 #[derive(Default)]
 struct Spare {
@@ -24,6 +24,10 @@ struct Spare {
 }
 
 impl FaultSlots {
+    pub(super) fn new(kind: MemoryKind) -> Self {
+        Self(Mutex::default(), kind)
+    }
+
     /// # Safety
     /// The GPU is current.
     pub(super) unsafe fn take(&self, gpu: &impl Gpu, count: usize) -> DriverResult<Handle> {
@@ -34,7 +38,7 @@ impl FaultSlots {
                 let new = || {
                     let slots = count.max(SLOTS_PER_SLAB);
                     // SAFETY: passed on to the caller.
-                    unsafe { gpu.allocate(MemoryKind::Pinned, slots * size_of::<FaultReport>()) }
+                    unsafe { gpu.allocate(self.1, slots * size_of::<FaultReport>()) }
                         .map(|it| (it, slots))
                 };
                 let (slab, left) =
@@ -43,8 +47,10 @@ impl FaultSlots {
                 Handle(slab.0.wrapping_byte_add((left - count) * size_of::<FaultReport>()))
             }
         };
-        // SAFETY: the run is idle, ours alone and this long.
-        unsafe { run.0.cast::<FaultReport>().write_bytes(0, count) };
+        if self.1 == MemoryKind::Pinned {
+            // SAFETY: the run is idle, ours alone and this long.
+            unsafe { run.0.cast::<FaultReport>().write_bytes(0, count) };
+        }
         Ok(run)
     }
 

@@ -20,7 +20,8 @@ pub use compiler::{Binary, Compiler, Loaded, Rtc, RtcNames};
 pub use device::open;
 
 use crate::backend::{
-    Block, Description, DriverResult, GraphOp, Grid, Handle, MemoryKind, Pattern, Program, Rows,
+    Block, Description, DriverResult, GraphOp, Grid, Handle, ImportProblem, MemoryKind, NativeCode,
+    Pattern, Program, Rows,
 };
 use crate::info::Priority;
 
@@ -47,6 +48,47 @@ pub enum RawOp<'a> {
     Copy { direction: Direction, from: Handle, to: Handle, size: usize },
 }
 
+/// A node that runs a graph of its own again and again.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "described above")]
+pub struct Loop {
+    pub node: Handle,
+    pub body: Handle,
+}
+
+/// What some GPUs can do in a graph besides launches, fills and copies. The requirements are those of [`Gpu`].
+///
+/// # Safety
+/// The methods do what they say, on any thread.
+#[expect(clippy::missing_safety_doc, reason = "stated once, above")]
+pub unsafe trait DynamicGraphs {
+    /// Adds to a graph, behind some of its nodes, what `code` enqueues. Returns the nodes with which that ends.
+    ///
+    /// After an error, neither the graph nor one that it is the body in is used or destroyed.
+    unsafe fn capture(
+        &self,
+        graph: Handle,
+        after: &[Handle],
+        code: NativeCode<'_>,
+    ) -> DriverResult<Vec<Handle>>;
+
+    /// A condition for a loop of this graph.
+    unsafe fn condition(&self, graph: Handle) -> DriverResult<u64>;
+
+    /// Adds a loop with an empty body, which runs while its condition is set.
+    unsafe fn add_loop(
+        &self,
+        graph: Handle,
+        after: &[Handle],
+        condition: u64,
+    ) -> DriverResult<Loop>;
+
+    /// The kernel that sets a condition, before a loop and at the end of its body. It takes six words: the condition, the
+    /// graph's fault slots, the index of a slot that is free to count rounds, the number of slots whose faults end the loop,
+    /// the flag or before the loop null, and the most rounds.
+    unsafe fn loop_control(&self, description: &Description) -> DriverResult<Program>;
+}
+
 /// The calls of one GPU. Each stands for one or two of the driver's.
 ///
 /// Every `unsafe` method requires that the thread has just called [`Gpu::enter`], that its handles are
@@ -69,6 +111,16 @@ pub unsafe trait Gpu: Send + Sync + 'static {
         true
     }
 
+    /// Present if its graphs can hold loops and native code.
+    fn dynamic_graphs(&self) -> Option<&dyn DynamicGraphs> {
+        None
+    }
+
+    /// Its context, if the API has those.
+    fn context(&self) -> DriverResult<Option<Handle>> {
+        Ok(None)
+    }
+
     /// Makes this the thread's current GPU. Other libraries may have changed that at any time.
     fn enter(&self) -> DriverResult<()>;
 
@@ -80,6 +132,9 @@ pub unsafe trait Gpu: Send + Sync + 'static {
 
     /// Frees idle memory.
     unsafe fn free(&self, kind: MemoryKind, address: Handle) -> DriverResult<()>;
+
+    /// Checks that `size` bytes at an address, which may be any, are memory of this GPU, as far as the driver tells.
+    unsafe fn check_import(&self, address: Handle, size: usize) -> Result<(), ImportProblem>;
 
     /// Page-locks host memory that the API did not allocate, for all its GPUs.
     unsafe fn register(&self, block: Block) -> DriverResult<()>;

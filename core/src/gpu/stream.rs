@@ -36,7 +36,7 @@ impl<G: Gpu> backend::Stream for Stream<G> {
                 Op::Nothing | Op::Timestamp => Ok(()),
                 Op::Graph(executable) => gpu.replay(executable, stream),
                 Op::Native(enqueue) => {
-                    enqueue(stream);
+                    let _ = enqueue(stream);
                     // It may have made another GPU current.
                     gpu.enter()
                 }
@@ -52,6 +52,10 @@ impl<G: Gpu> backend::Stream for Stream<G> {
             let spare = self.spare_events.pop_if(|_| signal && !timed);
             signal.then(|| self.events.record(gpu, spare, timed, stream)).transpose()
         }
+    }
+
+    fn handle(&self) -> Option<Handle> {
+        Some(self.handle)
     }
 
     fn beacon(&mut self) -> Option<Beacon> {

@@ -21,6 +21,9 @@ static HOST_TASKS: Workers = Workers::new("anabranch task", 512);
 static COPIES: [Workers; 2] = [const { Workers::new("anabranch relay", 8) }; 2];
 const SHORT_COPY: usize = 1 << 20;
 
+/// A loop never waits for the program either, and may run for long.
+static LOOPS: Workers = Workers::new("anabranch loop", 64);
+
 type Body = Box<dyn FnOnce(&mut Job) -> Result<()> + Send>;
 
 /// What the thread does. It does not panic.
@@ -40,6 +43,18 @@ impl HostJob {
         size: usize,
         body: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
     ) -> Self {
+        Self::on_devices(&COPIES[usize::from(size > SHORT_COPY)], body)
+    }
+
+    /// `body` runs a graph with loops, and is called only if the command has not failed.
+    pub(crate) fn rounds(body: impl FnOnce(&mut Job) -> Result<()> + Send + 'static) -> Self {
+        Self::on_devices(&LOOPS, body)
+    }
+
+    fn on_devices(
+        workers: &'static Workers,
+        body: impl FnOnce(&mut Job) -> Result<()> + Send + 'static,
+    ) -> Self {
         let body = |job: &mut Job| {
             job.command.outcome()?;
             let outcome = body(job);
@@ -49,7 +64,7 @@ impl HostJob {
             loss.inspect(|loss| job.command.fail(loss.clone()));
             outcome
         };
-        Self { workers: &COPIES[usize::from(size > SHORT_COPY)], body: Box::new(body) }
+        Self { workers, body: Box::new(body) }
     }
 
     /// Takes `job`, a command of `device`, to completion. `kept` is dropped just before that.

@@ -27,6 +27,7 @@ pub(crate) struct Estimate {
 
 impl Estimate {
     pub(crate) const NOTHING: Self = Self { duration: 0.0, load: 0.0 };
+    pub(crate) const UNKNOWN: Self = Self { duration: f32::INFINITY, load: f32::INFINITY };
 
     /// `steps` bounds the instructions of one thread.
     #[inline]

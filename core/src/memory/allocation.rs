@@ -1,24 +1,25 @@
 //! Memory as handles and commands share it: whoever drops it last gives it back to the pool.
 
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::import::{Import, NewImport};
 use super::pool::{Lease, Pool};
 use super::replicas::Replicas;
 use crate::backend::{ALIGNMENT, Address, Handle, MemoryKind};
 use crate::device::Device;
-use crate::error::{Error, LayoutProblem, Result};
-use crate::order::{Footprint, Mode, Place, Tracker};
+use crate::error::{CallSite, Error, LayoutProblem, Result};
+use crate::order::{Command, Footprint, Mode, Place, Tracker};
 
 pub(crate) struct Allocation {
     /// Absent for a roaming buffer, and for its home.
     pub(crate) pool: Option<&'static Pool>,
-    /// Absent also if the allocation is empty.
+    /// Absent also if the allocation is empty, or imported.
     pub(crate) lease: Option<Lease>,
     purpose: Purpose,
     /// Only that of [`Allocation::tracked`] is used.
@@ -45,6 +46,8 @@ enum Purpose {
         home: Arc<Allocation>,
         base: usize,
     },
+    /// Memory of other code, on the device of its pool.
+    Import(Box<Import>),
 }
 
 impl Allocation {
@@ -69,7 +72,7 @@ impl Allocation {
     pub(crate) fn tracked(self: &Arc<Self>) -> &Arc<Self> {
         match &self.purpose {
             Purpose::Roaming { home, .. } | Purpose::Replica { home, .. } => home,
-            Purpose::Plain | Purpose::Home(_) => self,
+            Purpose::Plain | Purpose::Home(_) | Purpose::Import(_) => self,
         }
     }
 
@@ -77,6 +80,27 @@ impl Allocation {
     #[inline]
     pub(crate) fn replicas(&self) -> Option<&Mutex<Replicas>> {
         if let Purpose::Roaming { replicas, .. } = &self.purpose { Some(replicas) } else { None }
+    }
+
+    #[inline]
+    fn import(&self) -> Option<&Import> {
+        if let Purpose::Import(import) = &self.purpose { Some(import) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.import().is_some_and(|import| import.is_read_only)
+    }
+
+    /// The commands of earlier imports of the same memory, which every command on this one follows.
+    #[inline]
+    pub(crate) fn earlier_commands(&self) -> &[Arc<Command>] {
+        self.import().map_or(&[], |import| &import.earlier)
+    }
+
+    /// The offset of what users know as its first byte.
+    pub(crate) fn origin(&self) -> usize {
+        self.import().map_or(0, |import| import.origin)
     }
 
     /// The device whose pool it is from.
@@ -119,7 +143,11 @@ impl Allocation {
     /// A position in device memory.
     #[inline]
     fn address(&self, offset: usize) -> Address {
-        let base = if let Purpose::Replica { base, .. } = self.purpose { base } else { 0 };
+        let base = match &self.purpose {
+            Purpose::Import(import) => return Address { block: import.block, offset },
+            Purpose::Replica { base, .. } => *base,
+            _ => 0,
+        };
         Address {
             block: self.lease.as_ref().map_or(Handle::NULL, |lease| lease.block.handle),
             offset: offset - base,
@@ -161,6 +189,7 @@ impl Owner {
     pub(crate) fn new(allocation: &Arc<Allocation>) -> Self {
         if allocation.owners.fetch_add(1, Relaxed) == 0 {
             allocation.count_as_abandoned(false);
+            allocation.import().inspect(|import| import.revive());
         }
         Self(Arc::clone(allocation))
     }
@@ -175,6 +204,12 @@ impl Drop for Owner {
     fn drop(&mut self) {
         if self.0.owners.fetch_sub(1, Relaxed) == 1 {
             self.0.count_as_abandoned(true);
+            if let Some(import) = self.0.import() {
+                let is_idle = Arc::strong_count(&self.0) == 1;
+                // As when an `Arc` is dropped, so that all that its other holders did comes first.
+                fence(Acquire);
+                import.abandon(is_idle);
+            }
         }
     }
 }
@@ -214,6 +249,17 @@ impl Region {
     pub(crate) fn new(pool: &'static Pool, lease: Option<Lease>, size: usize) -> Self {
         let owner = Allocation::owned(Some(pool), lease, Purpose::Plain);
         Self { owner: Arc::new(owner), bytes: 0..size }
+    }
+
+    /// Memory of other code on the device of `pool`; or where the import was made that it overlaps.
+    pub(crate) fn imported(pool: &'static Pool, new: NewImport) -> Result<Self, CallSite> {
+        let bytes = new.memory.start.offset..new.memory.start.offset + new.size;
+        let owner = new.register(|import| {
+            let owner = Allocation::owned(Some(pool), None, Purpose::Import(Box::new(import)));
+            let allocation = Arc::downgrade(&owner.0);
+            (owner, allocation)
+        })?;
+        Ok(Self { owner: Arc::new(owner), bytes })
     }
 
     /// A roaming buffer with these contents.

@@ -15,9 +15,13 @@ const IDLE_ALLOWANCE: usize = 256 << 20;
 
 static TIMES_FREED: AtomicU64 = AtomicU64::new(0);
 
-/// How often any pool has given memory back to its driver. While that is unchanged, an address names the same block.
+/// How often memory has been given back to a driver or to its foreign owner. While that is unchanged, an address names the same block.
 pub(crate) fn times_freed() -> u64 {
     TIMES_FREED.load(Acquire)
+}
+
+pub(super) fn note_freed() {
+    TIMES_FREED.fetch_add(1, Release);
 }
 
 /// The other devices that a block has been offered to, and whether each adopted it.
@@ -112,7 +116,7 @@ impl Pool {
         let (idle, bytes) =
             (std::mem::take(&mut stock.idle), std::mem::take(&mut stock.idle_bytes));
         drop(stock);
-        TIMES_FREED.fetch_add((bytes > 0).into(), Release);
+        (bytes > 0).then(note_freed);
         for (block, offers) in idle.into_values().flatten() {
             for (guest, _) in offers.into_iter().filter(|(_, adopted)| *adopted) {
                 // SAFETY: that driver adopted the block, and an idle block has no users.

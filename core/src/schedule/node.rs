@@ -1,23 +1,20 @@
 //! A command that has been checked, and what each kind of command does.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::sync::Arc;
 
-use crate::backend::{Address, Handle, Op};
+use super::rounds;
+use crate::backend::{Address, Op};
 use crate::batch::Batch;
-use crate::command::{Engine, Job, Jobs, Operation, check_aliases};
+use crate::command::{Engine, Job, Jobs, Operation, check_aliases, check_writable};
 use crate::context::Context;
-use crate::error::{CallSite, Error, Result};
+use crate::error::{CallSite, Result};
 use crate::host::HostJob;
 use crate::memory::{Access, Accesses, Pairing};
 use crate::order::span::Kind;
-use crate::stream::{Clock, Extra};
+use crate::stream::{Clock, Extra, Fence};
 use crate::submit::transfer::{self, Fill};
 use crate::submit::{End, Route, StreamSet, Submission, strided};
-
-/// Enqueues on the stream that it is given, or says why it could not. It does not panic.
-pub(crate) type NativeWork = RefCell<Box<dyn FnMut(Handle) -> Result<(), Arc<str>> + Send>>;
 
 /// What a command does. It owns all that it needs, but for the caller's slice in a write or a read.
 pub(crate) enum Work<'a> {
@@ -42,7 +39,12 @@ pub(crate) enum Work<'a> {
         pairing: Pairing,
         into: &'a mut [u8],
     },
-    Native(NativeWork),
+    /// It only waits, also for this event of other code's stream.
+    Acquire(Arc<Fence>),
+    /// It only waits. Other code's stream is about to wait for it, or else the host.
+    Release {
+        to_stream: bool,
+    },
     Replay(Arc<Batch>),
     /// A copy that the queue's device is not known to be able to do alone.
     Relay(Route),
@@ -69,8 +71,12 @@ impl<'a> Node<'a> {
         work: Work<'a>,
     ) -> Result<Self> {
         accesses.iter().try_for_each(|access| access.allocation.check())?;
+        // These stand for other code, which may write its own memory.
+        if !matches!(work, Work::Acquire(_) | Work::Release { .. }) {
+            check_writable(site, &accesses)?;
+        }
         // A graph's accesses are disjoint, and may be very many.
-        if !matches!(work, Work::Replay(_)) {
+        if !matches!(work, Work::Replay(_) | Work::Host(_, Kind::Replay)) {
             check_aliases(site, &accesses)?;
         }
         // Its arguments must be valid, but a command that does nothing is not ordered by them.
@@ -128,6 +134,18 @@ impl Work<'_> {
         })
     }
 
+    /// Runs a batch with loops from a thread of the library, on streams like those of `streams`.
+    ///
+    /// # Safety
+    /// The batch is of the streams' device, and the result is given the accesses of all its nodes.
+    pub(crate) unsafe fn rounds(streams: &StreamSet, batch: Arc<Batch>) -> Self {
+        let (context, options) = (streams.context, streams.first.options);
+        // SAFETY: the job keeps the memory alive and free of conflicts until this returns.
+        let run =
+            move |job: &mut Job| unsafe { rounds::run(context, options, job.command.site, &batch) };
+        Self::Host(HostJob::rounds(run), Kind::Replay)
+    }
+
     fn in_steps(operations: Vec<Operation>) -> Self {
         <[Operation; 1]>::try_from(operations)
             .map_or_else(Self::Steps, |[only]| Self::Operation(only))
@@ -140,15 +158,19 @@ impl Work<'_> {
             Self::Operation(Operation::Nothing)
             | Self::Join
             | Self::Discard
+            | Self::Acquire(_)
+            | Self::Release { .. }
             | Self::Timestamp(_) => Kind::Empty,
-            Self::Operation(Operation::Launch { .. }) | Self::Native(_) => Kind::Launch,
+            Self::Operation(Operation::Launch { .. } | Operation::Native(_)) => Kind::Launch,
             Self::Operation(Operation::Fill { .. }) | Self::Fill(_) => Kind::Fill,
             Self::Operation(Operation::Copy { .. } | Operation::Rows { .. })
             | Self::Steps(_)
             | Self::Packed(_)
             | Self::Relay(_) => Kind::Copy,
             Self::Write { .. } | Self::Read { .. } => Kind::Pageable,
-            Self::Replay(_) => Kind::Replay,
+            Self::Replay(_) | Self::Operation(Operation::LoopStart | Operation::LoopEnd { .. }) => {
+                Kind::Replay
+            }
             Self::Host(_, kind) => *kind,
         }
     }
@@ -158,7 +180,12 @@ impl Work<'_> {
     pub(super) fn is_short(&self) -> bool {
         match self {
             Self::Operation(operation) => operation.estimate().is_short(),
-            other => matches!(other, Self::Join | Self::Discard | Self::Timestamp(_)),
+            other => {
+                matches!(
+                    other,
+                    Self::Join | Self::Discard | Self::Release { .. } | Self::Timestamp(_)
+                )
+            }
         }
     }
 
@@ -210,7 +237,8 @@ impl Work<'_> {
                 Work::Write { to, pairing, data: data.into_owned().into() }
             }
             Self::Read { .. } => Work::NOTHING,
-            Self::Native(work) => Work::Native(work),
+            Self::Acquire(fence) => Work::Acquire(fence),
+            Self::Release { to_stream } => Work::Release { to_stream },
             Self::Replay(batch) => Work::Replay(batch),
             Self::Relay(route) => Work::Relay(route),
             Self::Host(job, kind) => Work::Host(job, kind),
@@ -244,6 +272,8 @@ impl Work<'_> {
         // SAFETY: passed on to the caller.
         unsafe {
             match self {
+                // Even if it has failed, its memory is in use until then.
+                Self::Acquire(fence) => submission.end_behind(fence),
                 _ if !submission.is_sound() => submission.end_idly(),
                 Self::Operation(operation) => submission.end_with(operation),
                 Self::Timestamp(clock) => {
@@ -261,27 +291,34 @@ impl Work<'_> {
                 Self::Read { from, pairing, into } => {
                     transfer::read(submission, *from, pairing, into)
                 }
-                Self::Native(work) => {
-                    let command = Arc::clone(submission.command());
-                    let enqueue = |stream: Handle| {
-                        if let Err(reason) = work.borrow_mut()(stream) {
-                            command.fail(Error::NativeFailed { command: command.site, reason });
-                        }
-                    };
-                    submission.end(Op::Native(&enqueue), Extra::None);
-                }
-                Self::Replay(batch) => {
-                    let loan = batch
-                        .graphs
-                        .as_ref()
-                        .and_then(|it| it.borrow(batch, submission.command(), || true, |_| true));
-                    batch.submit(submission, streams, loan);
-                }
+                Self::Replay(batch) => replay(batch, submission, streams),
                 // The last two go to a thread instead.
-                Self::Join | Self::Discard | Self::Relay(_) | Self::Host(..) => {
-                    submission.end_idly()
-                }
+                Self::Join
+                | Self::Discard
+                | Self::Release { .. }
+                | Self::Relay(_)
+                | Self::Host(..) => submission.end_idly(),
             }
         }
     }
+}
+
+/// # Safety
+/// The submission's command has the accesses of all the batch's nodes.
+unsafe fn replay(batch: &Arc<Batch>, mut submission: Submission, streams: &StreamSet) {
+    let command = submission.command();
+    let loan = batch.graphs.as_ref().and_then(|it| it.borrow(batch, command, || true, |_| true));
+    if loan.is_some() || !batch.has_loops() {
+        // SAFETY: passed on to the caller.
+        return unsafe { batch.submit(submission, streams, loan) };
+    }
+    // The driver has taken these loops before, and has no graph for them now. So this thread runs them.
+    let (stream, site) = (submission.appender.stream, command.site);
+    // SAFETY: the loops start once all the command's predecessors have completed, and end before it does.
+    let outcome = unsafe {
+        stream.wait(submission.step(&Operation::Nothing, None).seq);
+        rounds::run(streams.context, stream.options, site, batch)
+    };
+    outcome.unwrap_or_else(|error| submission.command().fail(error));
+    submission.end_idly();
 }

@@ -251,11 +251,11 @@ impl Deferring for Scheduler {
 #[inline]
 fn may_be_batched(job: &Job, operation: &Operation) -> bool {
     let is_local = match operation {
-        Operation::Nothing | Operation::Rows { .. } => false,
         Operation::Copy { .. } => {
             operation.engine() == Engine::Compute && !job.uses_other_devices()
         }
         Operation::Launch { .. } | Operation::Fill { .. } => true,
+        _ => false,
     };
     is_local && operation.estimate().is_short() && job.command.span.get().is_none()
 }

@@ -9,7 +9,7 @@ use crate::completion::{Milestone, wake};
 use crate::error::Result;
 use crate::host::refuse_wait_for_own_task;
 use crate::order::{Command, Place};
-use crate::stream::Stream;
+use crate::stream::{Fence, Stream};
 
 /// Whether `command` is done. Its own failure is no error here.
 pub(crate) fn poll(command: &Command) -> Result<bool> {
@@ -40,6 +40,15 @@ pub(crate) fn block(command: &Arc<Command>) -> Result<()> {
     }
     pace::pause();
     command.health().check()
+}
+
+/// Blocks until `command` has been submitted, and returns a fence for it unless it has completed.
+pub(crate) fn fence(command: &Command) -> Result<Option<Arc<Fence>>> {
+    if !command.has_reached(Milestone::Submitted) {
+        command.sleep(Milestone::Submitted, None);
+    }
+    let covering = command.place().and_then(|it| Stream::get(it.stream).fence(it.seq, true));
+    command.health().check().map(|()| covering.map(|covering| covering.fence))
 }
 
 /// Blocks until `command` is done or the time is `until`, and says which.

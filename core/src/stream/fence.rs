@@ -10,13 +10,13 @@ pub(crate) type Clock = Arc<OnceLock<Arc<Fence>>>;
 
 pub(crate) struct Fence {
     driver: &'static dyn Driver,
-    pub(super) event: NativeEvent,
+    pub(crate) event: NativeEvent,
 }
 
 impl Fence {
     /// # Safety
     /// `event` is a live event of `driver`, which nothing else releases.
-    pub(super) unsafe fn new(driver: &'static dyn Driver, event: NativeEvent) -> Arc<Self> {
+    pub(crate) unsafe fn new(driver: &'static dyn Driver, event: NativeEvent) -> Arc<Self> {
         Arc::new(Self { driver, event })
     }
 

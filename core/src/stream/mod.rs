@@ -25,7 +25,7 @@ pub(crate) use timer::{DeviceClock, Timer};
 
 use fences::Fences;
 
-use crate::backend::{self, FAULT_SLOTS, KernelFault, StreamOptions};
+use crate::backend::{self, FAULT_SLOTS, Handle, KernelFault, StreamOptions};
 use crate::command::{Job, Jobs};
 use crate::device::Device;
 use crate::error::Result;
@@ -38,7 +38,7 @@ static STREAMS: boxcar::Vec<Stream> = boxcar::Vec::new();
 /// A fence, and the last operation that it covers.
 pub(crate) struct Covering {
     place: Place,
-    fence: Arc<Fence>,
+    pub(crate) fence: Arc<Fence>,
 }
 
 /// The faults of a batch's launches, each with the index of its launch.
@@ -52,6 +52,8 @@ pub(crate) enum Extra {
     Faults(&'static Kernel, Arc<Command>),
     /// It is the launch with this index in a batch.
     BatchFaults(BatchFaults, usize),
+    /// It waits for this event of other code's stream.
+    Foreign(#[expect(dead_code, reason = "it is only kept alive")] Arc<Fence>),
     /// Where to put its fence.
     Clock(Clock),
     /// Anything else that has to happen when it is retired.
@@ -175,6 +177,11 @@ impl Stream {
     #[inline]
     pub(crate) fn finished(&self) -> u64 {
         self.finished.load(Acquire)
+    }
+
+    /// The driver's stream, if other code may make that wait.
+    pub(crate) fn handle(&self) -> Option<Handle> {
+        self.state.lock().native.handle()
     }
 
     /// Keeps other threads from taking the stream to be free, until the next command has been submitted to it.

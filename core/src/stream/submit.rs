@@ -7,9 +7,10 @@ use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::{Covering, Entry, Extra, Fence, State, Stream, slot_of};
-use crate::backend::{DriverError, DriverResult, FAULT_SLOTS, NativeEvent, Op, Signal};
+use crate::backend::{DriverError, DriverResult, FAULT_SLOTS, Handle, NativeEvent, Op, Signal};
 use crate::command::Jobs;
 use crate::completion::wake;
+use crate::error::Error;
 use crate::order::{Command, Place};
 
 /// A stream records a fence at least this often. When full, it waits for this many operations.
@@ -33,6 +34,15 @@ pub(crate) enum Part<'a> {
     Inner(&'a Command),
     /// These commands end with the step.
     Last(Jobs),
+}
+
+impl Part<'_> {
+    fn fail(&self, error: &Error) {
+        match self {
+            Self::Inner(command) => command.fail(error.clone()),
+            Self::Last(jobs) => jobs.iter().for_each(|job| job.command.fail(error.clone())),
+        }
+    }
 }
 
 /// An operation that is yet to be submitted.
@@ -100,6 +110,14 @@ impl Stream {
                 self.finished.fetch_max(seq, Release);
             }
         } else {
+            let reporting;
+            let op = if let Op::Native(enqueue) = op {
+                let part = &part;
+                reporting = move |stream: Handle| enqueue(stream).inspect_err(|it| part.fail(it));
+                Op::Native(&reporting)
+            } else {
+                op
+            };
             // SAFETY: the caller vouches for `op`, and holds all the events.
             match unsafe { self.submit(state, seq, op, &native, signal) } {
                 Ok(for_streams) => event = for_streams,
@@ -171,11 +189,7 @@ impl Stream {
         cause: DriverError,
         waits: &[NativeEvent],
     ) {
-        let error = self.device.error(cause);
-        match part {
-            Part::Inner(command) => command.fail(error),
-            Part::Last(jobs) => jobs.iter().for_each(|job| job.command.fail(error.clone())),
-        }
+        part.fail(&self.device.error(cause));
         // SAFETY: no memory is involved, and the caller vouches for the events.
         let _ = unsafe { self.submit(state, seq, Op::Nothing, waits, Signal::Host) }
             .map_err(|cause| self.device.lose(cause));

@@ -19,7 +19,7 @@ pub(crate) struct StreamSet {
     pub(crate) context: &'static Context,
     pub(super) order: Order,
     /// The stream of an in-order queue's commands, and the last resort of an out-of-order one.
-    first: &'static Stream,
+    pub(crate) first: &'static Stream,
     /// For each engine, least recently used first.
     by_engine: Mutex<[Vec<&'static Stream>; 5]>,
     /// For each of those streams, the further ones over which its batches spread.

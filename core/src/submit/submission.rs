@@ -12,7 +12,7 @@ use crate::info::Order;
 use crate::memory::Lease;
 use crate::order::span::{Kind, Span, Timing};
 use crate::order::{Command, Place};
-use crate::stream::{Clock, Extra, Part, Step, Timer};
+use crate::stream::{Clock, Extra, Fence, Part, Step, Timer};
 
 /// After [`Submission::begin`], [`Submission::end`] or one of its kin must be called.
 pub(crate) struct Submission {
@@ -122,6 +122,15 @@ impl Submission {
     pub(crate) fn end_idly(self) {
         // SAFETY: the operation touches nothing.
         unsafe { self.end(Op::Nothing, Extra::None) };
+    }
+
+    /// Ends with a step that waits for an event of other code's stream. Such a command has no duration to time.
+    pub(crate) fn end_behind(mut self, fence: &Arc<Fence>) {
+        let signal = if self.wants_fence { Signal::Host } else { Signal::Nobody };
+        let (extra, part) = (Extra::Foreign(Arc::clone(fence)), Part::Last(self.jobs));
+        let step = Step { op: Op::Nothing, extra, signal, events: &[fence], part };
+        // SAFETY: the operation touches nothing, and the event is of this device.
+        unsafe { self.appender.push(step, &[]) };
     }
 
     /// Ends with an operation of the command.

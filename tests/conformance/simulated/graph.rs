@@ -15,6 +15,8 @@ use super::operation::Operation;
 #[derive(Clone)]
 struct Node {
     operation: Operation,
+    /// Zero, or the number of the loop whose body it is in.
+    part: usize,
     parents: usize,
     children: Vec<usize>,
 }
@@ -23,11 +25,26 @@ struct Node {
 #[derive(Clone, Default)]
 pub(super) struct Graph(Vec<Node>);
 
+/// What a graph's handle points to: a whole graph, or the body of a loop in one.
+#[derive(Clone, Default)]
+pub(super) struct Part {
+    pub(super) whole: Arc<Mutex<Graph>>,
+    pub(super) number: usize,
+}
+
 impl Graph {
-    pub(super) fn add(&mut self, after: &[Handle], operation: Operation) -> Handle {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn add(&mut self, part: usize, after: &[Handle], operation: Operation) -> Handle {
         let index = self.0.len();
+        assert!(
+            after.iter().all(|parent| self.0[parent.0.addr()].part == part),
+            "an edge leaves its graph"
+        );
         after.iter().for_each(|parent| self.0[parent.0.addr()].children.push(index));
-        self.0.push(Node { operation, parents: after.len(), children: Vec::new() });
+        self.0.push(Node { operation, part, parents: after.len(), children: Vec::new() });
         Handle(without_provenance_mut(index))
     }
 }
@@ -59,22 +76,31 @@ impl Executable {
         Arc::clone(self)
     }
 
-    /// Of the nodes that are ready it mostly takes the latest, which a missing edge lets overtake the most.
     pub(super) fn run(&self, random: &mut Rng, mut run: impl FnMut(&Operation)) {
-        let nodes = &self.graph.lock().0;
-        let mut waiting_for = Vec::from_iter(nodes.iter().map(|node| node.parents));
-        let mut ready = Vec::from_iter((0..nodes.len()).filter(|&index| waiting_for[index] == 0));
-        while let Some(latest) = ready.len().checked_sub(1) {
-            let chosen = if random.u8(..4) == 0 { random.usize(..=latest) } else { latest };
-            let node = &nodes[ready.remove(chosen)];
-            run(&node.operation);
-            for &child in &node.children {
-                waiting_for[child] -= 1;
-                if waiting_for[child] == 0 {
-                    ready.insert(ready.partition_point(|&index| index < child), child);
-                }
+        run_part(&self.graph.lock().0, 0, random, &mut run);
+        self.is_running.store(false, SeqCst);
+    }
+}
+
+/// Of the nodes that are ready it mostly takes the latest, which a missing edge lets overtake the most.
+fn run_part(nodes: &[Node], part: usize, random: &mut Rng, run: &mut dyn FnMut(&Operation)) {
+    let mut waiting_for = Vec::from_iter(nodes.iter().map(|node| node.parents));
+    let is_first = |index: &usize| waiting_for[*index] == 0 && nodes[*index].part == part;
+    let mut ready = Vec::from_iter((0..nodes.len()).filter(is_first));
+    while let Some(latest) = ready.len().checked_sub(1) {
+        let chosen = if random.u8(..4) == 0 { random.usize(..=latest) } else { latest };
+        let node = &nodes[ready.remove(chosen)];
+        run(&node.operation);
+        while let Operation::Loop(body, condition) = node.operation
+            && condition.load(SeqCst)
+        {
+            run_part(nodes, body, random, run);
+        }
+        for &child in &node.children {
+            waiting_for[child] -= 1;
+            if waiting_for[child] == 0 {
+                ready.insert(ready.partition_point(|&index| index < child), child);
             }
         }
-        self.is_running.store(false, SeqCst);
     }
 }

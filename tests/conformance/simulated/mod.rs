@@ -9,18 +9,19 @@ mod stream;
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use anabranch::{Capability, Device, DeviceKind, Priority};
 use anabranch_core::backend::{
-    Block, Description, Driver, DriverError, DriverResult, Handle, MemoryKind, Program, Rows,
+    Block, Description, Driver, DriverError, DriverResult, Handle, ImportProblem, MemoryKind,
+    NativeCode, Program, Rows,
 };
-use anabranch_core::gpu::{self, Direction, Gpu, RawOp};
+use anabranch_core::gpu::{self, Direction, DynamicGraphs, Gpu, Loop, RawOp};
 use anabranch_ir::Kernel;
 use parking_lot::Mutex;
 
-use graph::{Executable, Graph};
+use graph::{Executable, Part};
 use operation::{Function, Operation};
 use stream::{Event, Step, Stream};
 
@@ -124,7 +125,8 @@ impl Simulated {
     ) -> DriverResult<Handle> {
         let dropped = usize::from(self.flaw == Flaw::DropsAnEdge && after.len() > 1);
         // SAFETY: passed on to the caller.
-        Ok(unsafe { self.get::<Mutex<Graph>>(graph) }?.lock().add(&after[dropped..], op))
+        let Part { whole, number } = unsafe { self.get(graph) }?;
+        Ok(whole.lock().add(*number, &after[dropped..], op))
     }
 }
 
@@ -135,6 +137,10 @@ unsafe impl Gpu for Simulated {
 
     /// As on HIP.
     const MAX_REPLACEMENTS: usize = 4096;
+
+    fn dynamic_graphs(&self) -> Option<&dyn DynamicGraphs> {
+        Some(self)
+    }
 
     fn enter(&self) -> DriverResult<()> {
         CURRENT.set(self);
@@ -159,6 +165,10 @@ unsafe impl Gpu for Simulated {
         // SAFETY: the block came from `allocate`, and is idle.
         block.inspect(|block| unsafe { block.free_on_heap() });
         self.require(block.is_some(), "this GPU has no memory at that address")
+    }
+
+    unsafe fn check_import(&self, _: Handle, _: usize) -> Result<(), ImportProblem> {
+        Ok(())
     }
 
     unsafe fn register(&self, _: Block) -> DriverResult<()> {
@@ -250,7 +260,7 @@ unsafe impl Gpu for Simulated {
     }
 
     unsafe fn graph(&self) -> DriverResult<Handle> {
-        Ok(handle_of(Mutex::<Graph>::default()))
+        Ok(handle_of(Part::default()))
     }
 
     unsafe fn add(&self, graph: Handle, after: &[Handle], op: RawOp<'_>) -> DriverResult<Handle> {
@@ -265,7 +275,7 @@ unsafe impl Gpu for Simulated {
 
     unsafe fn instantiate(&self, graph: Handle) -> DriverResult<Handle> {
         // SAFETY: passed on to the caller.
-        let graph = unsafe { self.get::<Mutex<Graph>>(graph) }?.lock().clone();
+        let graph = unsafe { self.get::<Part>(graph) }?.whole.lock().clone();
         Ok(handle_of(Arc::new(Executable::new(graph))))
     }
 
@@ -291,8 +301,44 @@ unsafe impl Gpu for Simulated {
                 self.idle(executable)?;
                 drop(Box::from_raw(executable.0.cast::<Arc<Executable>>()));
             }
-            drop(Box::from_raw(graph.0.cast::<Mutex<Graph>>()));
+            drop(Box::from_raw(graph.0.cast::<Part>()));
         }
         Ok(())
+    }
+}
+
+// SAFETY: a loop runs its body as a graph runs, and its condition is never freed.
+unsafe impl DynamicGraphs for Simulated {
+    unsafe fn capture(
+        &self,
+        _: Handle,
+        _: &[Handle],
+        _: NativeCode<'_>,
+    ) -> DriverResult<Vec<Handle>> {
+        self.require(false, "it has no native code").map(|()| Vec::new())
+    }
+
+    unsafe fn condition(&self, _: Handle) -> DriverResult<u64> {
+        Ok(handle_of(AtomicBool::new(false)).0.expose_provenance() as u64)
+    }
+
+    unsafe fn add_loop(
+        &self,
+        graph: Handle,
+        after: &[Handle],
+        condition: u64,
+    ) -> DriverResult<Loop> {
+        // SAFETY: the caller vouches for the graph and the condition.
+        unsafe {
+            let whole = Arc::clone(&self.get::<Part>(graph)?.whole);
+            let number = whole.lock().len();
+            let condition = &*std::ptr::with_exposed_provenance(condition as usize);
+            let node = self.add_node(graph, after, Operation::Loop(number, condition))?;
+            Ok(Loop { node, body: handle_of(Part { whole, number }) })
+        }
+    }
+
+    unsafe fn loop_control(&self, _: &Description) -> DriverResult<Program> {
+        Ok(Program { handle: Handle::NULL, max_group_size: 32, shared_bytes: 0, native: true })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anabranch_core::backend::{
     self, Address, Arg, Driver, DriverResult, Grid, Handle, KernelFault, Op, Pattern, Program,
@@ -40,15 +42,24 @@ pub(super) enum Operation {
         size: usize,
     },
     Rows([Handle; 2], Rows),
+    /// Runs the part of its graph with this number while a condition is set.
+    Loop(usize, &'static AtomicBool),
+    /// Sets a condition, given the words that the core passes to the kernel for that.
+    Control([u64; 6]),
 }
 
 impl Operation {
     /// # Safety
-    /// A launch's function is a [`Function`], and its options are as [`RawOp::Launch`] says.
+    /// A launch's function is a [`Function`] or for a loop's control null, and its options are as [`RawOp::Launch`] says.
     pub(super) unsafe fn new(op: RawOp<'_>) -> Self {
         match op {
             RawOp::Fill { to, pattern, count } => Self::Fill { to, pattern, count },
             RawOp::Copy { from, to, size, .. } => Self::Copy { from, to, size },
+            RawOp::Launch { function: Handle::NULL, extra, .. } => {
+                // SAFETY: passed on to the caller.
+                let mut parameters = unsafe { Parameters::new(extra) };
+                Self::Control([(); _].map(|()| parameters.next(8)))
+            }
             // SAFETY: passed on to the caller.
             RawOp::Launch { function, grid, shared, extra } => unsafe {
                 Self::launch(&*function.0.cast(), grid, shared, Parameters::new(extra))
@@ -81,6 +92,21 @@ impl Operation {
         assert!(shared_needed <= shared as usize, "the launch has too little shared memory");
         let fault = Handle(slots.0.wrapping_byte_add(slot * size_of::<FaultReport>()));
         Self::Launch { program: *program, grid: Grid { items, ..*grid }, args, fault }
+    }
+}
+
+/// # Safety
+/// The words are as `DynamicGraphs::loop_control` says.
+unsafe fn control([condition, slots, start, checked, flag, most]: [u64; 6]) {
+    let slots = with_exposed_provenance_mut::<FaultReport>(slots as usize);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let flag = with_exposed_provenance_mut::<u32>(flag as usize).as_ref();
+        let is_sound = (0..checked as usize).all(|slot| (*slots.add(slot)).site == 0);
+        let rounds = &mut (*slots.add(start as usize)).item[0];
+        *rounds = flag.map_or(0, |_| *rounds + 1);
+        let goes_on = flag.is_none_or(|flag| *flag != 0 && *rounds < most && is_sound);
+        (*with_exposed_provenance_mut::<AtomicBool>(condition as usize)).store(goes_on, SeqCst);
     }
 }
 
@@ -139,7 +165,9 @@ impl Engine {
     /// The operation's memory is alive, and free of conflicts.
     pub(super) unsafe fn run(&mut self, operation: &Operation) {
         let op = match *operation {
-            Operation::Nothing => return,
+            Operation::Nothing | Operation::Loop(..) => return,
+            // SAFETY: passed on to the caller.
+            Operation::Control(words) => return unsafe { control(words) },
             Operation::Launch { ref program, ref grid, ref args, .. } => {
                 Op::Launch { program, grid, args, slot: Some(0) }
             }

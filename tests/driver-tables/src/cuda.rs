@@ -1,4 +1,4 @@
-//! Checks the CUDA backend's signatures, constants and layouts against cudarc's bindings of CUDA 12.0.
+//! Checks the CUDA backend's signatures, constants and layouts against cudarc's bindings of CUDA 12.4.
 
 use std::mem::offset_of;
 
@@ -8,6 +8,8 @@ use cudarc::driver::sys as theirs;
 use crate::shape::{Shape, Shaped, shape_of, shapes};
 
 shapes!(Shape::Unsigned => theirs::CUresult theirs::CUdevice_attribute theirs::CUfunction_attribute);
+shapes!(Shape::Unsigned => theirs::CUpointer_attribute theirs::CUstreamCaptureMode theirs::CUstreamCaptureStatus);
+shapes!((|_| Shape::Opaque) => ours::NodeParams theirs::CUgraphNodeParams theirs::CUgraphEdgeData);
 shapes!((|_| Shape::Opaque) => ours::KernelNodeParams ours::MemsetParams ours::Memcpy3D);
 shapes!((|_| Shape::Opaque) => theirs::CUDA_KERNEL_NODE_PARAMS theirs::CUDA_MEMSET_NODE_PARAMS theirs::CUDA_MEMCPY3D);
 shapes!((|_| Shape::Opaque) => theirs::CUctx_st theirs::CUevent_st theirs::CUfunc_st theirs::CUmod_st theirs::CUstream_st);
@@ -76,9 +78,15 @@ fn every_function_has_the_signature_of_cudarc() {
         cuMemsetD8Async(_ _ _ _)
         cuModuleGetFunction(_ _ _)
         cuModuleLoadData(_ _)
+        cuPointerGetAttributes(_ _ _ _)
         cuStreamCreateWithPriority(_ _ _)
+        cuStreamEndCapture(_ _)
         cuStreamWaitEvent(_ _ _)
         cuStreamWriteValue32_v2(_ _ _ _)
+        cuGraphAddNode(_ _ _ _ _)
+        cuGraphConditionalHandleCreate(_ _ _ _ _)
+        cuStreamBeginCaptureToGraph(_ _ _ _ _ _)
+        cuStreamGetCaptureInfo_v2(_ _ _ _ _ _)
     ];
     assert_eq!(checked[..], [Table::REQUIRED, Table::OPTIONAL].concat());
 }
@@ -115,11 +123,20 @@ fn every_constant_has_the_value_of_cudarc() {
         CUfunction_attribute::[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK],
         CUfunction_attribute::[CU_FUNC_ATTRIBUTE_NUM_REGS],
         CUfunction_attribute::[CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES],
+        CUgraphConditionalNodeType::[CU_GRAPH_COND_TYPE_WHILE],
+        CUgraphNodeType::[CU_GRAPH_NODE_TYPE_CONDITIONAL],
         [CU_MEMHOSTALLOC_DEVICEMAP],
         [CU_MEMHOSTALLOC_PORTABLE],
         [CU_MEMHOSTREGISTER_PORTABLE],
         CUmemorytype::[CU_MEMORYTYPE_DEVICE],
         CUmemorytype::[CU_MEMORYTYPE_HOST],
+        CUpointer_attribute::[CU_POINTER_ATTRIBUTE_CONTEXT],
+        CUpointer_attribute::[CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL],
+        CUpointer_attribute::[CU_POINTER_ATTRIBUTE_MEMORY_TYPE],
+        CUpointer_attribute::[CU_POINTER_ATTRIBUTE_RANGE_SIZE],
+        CUpointer_attribute::[CU_POINTER_ATTRIBUTE_RANGE_START_ADDR],
+        CUstreamCaptureMode::[CU_STREAM_CAPTURE_MODE_RELAXED],
+        CUstreamCaptureStatus::[CU_STREAM_CAPTURE_STATUS_ACTIVE],
         CUstream_flags::[CU_STREAM_NON_BLOCKING],
     ];
     assert_eq!(checked, ours::CONSTANTS);
@@ -139,6 +156,12 @@ fn the_nodes_have_the_layouts_of_cudarc() {
         func gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes kernelParams extra kern ctx);
     assert_layout!(MemsetParams, CUDA_MEMSET_NODE_PARAMS:
         dst pitch value elementSize width height);
+    assert_layout!(ConditionalNodeParams, CUDA_CONDITIONAL_NODE_PARAMS: handle type_ size phGraph_out ctx);
+    assert_layout!(NodeParams, CUgraphNodeParams: type_ reserved0 reserved2);
+    assert_eq!(
+        offset_of!(ours::NodeParams, conditional),
+        offset_of!(theirs::CUgraphNodeParams, __bindgen_anon_1)
+    );
     assert_layout!(Memcpy3D, CUDA_MEMCPY3D:
         srcXInBytes srcY srcZ srcLOD srcMemoryType srcHost srcDevice srcArray reserved0 srcPitch srcHeight dstXInBytes
         dstY dstZ dstLOD dstMemoryType dstHost dstDevice dstArray reserved1 dstPitch dstHeight WidthInBytes Height Depth);

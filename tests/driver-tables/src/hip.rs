@@ -22,7 +22,7 @@ use hip_sys::hiprt as old;
 
 use crate::shape::{Shape, Shaped, shape_of, shapes};
 
-shapes!(Shape::Unsigned => old::hipError_t old::hipMemcpyKind old::hipDeviceAttribute_t old::hipFunction_attribute);
+shapes!(Shape::Unsigned => old::hipError_t old::hipMemcpyKind old::hipDeviceAttribute_t old::hipFunction_attribute old::hipPointer_attribute);
 shapes!((|_| Shape::Opaque) => ours::KernelNodeParams ours::MemsetParams old::hipDeviceProp_t current::hipDeviceProp_tR0600);
 
 /// For the structs that both bindings declare.
@@ -87,6 +87,7 @@ fn every_function_has_the_signature_in_the_headers() {
         hipEventSynchronize(_)
         hipEventElapsedTime(_ _ _)
         hipDeviceGetStreamPriorityRange(_ _)
+        hipPointerGetAttribute(_ _ _)
         hipHostRegister(_ _ _)
         hipHostUnregister(_)
         hipDeviceCanAccessPeer(_ _ _)
@@ -153,6 +154,7 @@ fn every_constant_has_the_value_in_the_headers() {
         hipDeviceAttribute_t::[hipDeviceAttributeMaxSharedMemoryPerBlock] hipDeviceAttribute_t_hipDeviceAttributeMaxSharedMemoryPerBlock,
         hipDeviceAttribute_t::[hipDeviceAttributeWarpSize] hipDeviceAttribute_t_hipDeviceAttributeWarpSize,
         hipFunction_attribute::[HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] hipFunction_attribute_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+        hipPointer_attribute::[HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL] hipPointer_attribute_HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
         [hipStreamNonBlocking] hipStreamNonBlocking,
         [hipEventDefault] hipEventDefault,
         [hipEventDisableTiming] hipEventDisableTiming,

@@ -7,7 +7,7 @@ use std::ptr::without_provenance_mut;
 use cudarc::driver::sys::{self, CUdeviceptr};
 use hip_sys::hiprt::{
     hipDeviceptr_t, hipHostMallocCoherent, hipHostMallocMapped, hipHostMallocPortable,
-    hipHostRegisterPortable, hipMemcpyKind, hipStream_t,
+    hipHostRegisterPortable, hipMemcpyKind, hipPointer_attribute, hipStream_t,
 };
 use parking_lot::Mutex;
 
@@ -85,6 +85,17 @@ export! {
         remove(address, Kind::Device(current()?))?;
         // As HIP's does.
         cuda(sys::cuCtxSynchronize()).and(cuda(sys::cuMemFree_v2(address.addr() as CUdeviceptr)))
+    }
+
+    fn hipPointerGetAttribute(value: *mut c_void, attribute: hipPointer_attribute, address: hipDeviceptr_t) {
+        require(attribute == hipPointer_attribute::HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "this attribute is not forwarded")?;
+        match BLOCKS.lock().range(..=address.addr()).next_back() {
+            Some((start, &(len, Kind::Device(owner)))) if address.addr() < start + len => {
+                value.cast::<c_int>().write(owner);
+                Ok(())
+            }
+            _ => cuda(sys::CUresult::CUDA_ERROR_INVALID_VALUE),
+        }
     }
 
     fn hipHostMalloc(address: *mut *mut c_void, size: usize, flags: c_uint) {

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Graph;
-use super::entry::Entry;
-use super::recorder::Recording;
+use super::entry::{Entry, Recording};
 use crate::api::buffer::Storage;
 use crate::api::launch::{Call, Launch};
 use crate::api::request::Request;
@@ -89,47 +88,38 @@ impl<'a> Change<'a> {
     /// Gives the scalars of `call` to every launch of that kernel with just those buffers:
     /// `.scalars(saxpy(3.0, &x, &y))`.
     #[track_caller]
-    pub fn scalars(mut self, call: Call) -> Self {
-        self.calls.push(NewCall { site: CallSite::here("scalars"), node: None, call, shape: None });
-        self
+    pub fn scalars(self, call: Call) -> Self {
+        self.with("scalars", None, call, None)
     }
 
     /// Like [`Change::scalars`], for the one launch that has this index in [`Graph::nodes`].
     #[track_caller]
-    pub fn scalars_of(mut self, node: usize, call: Call) -> Self {
-        self.calls.push(NewCall {
-            site: CallSite::here("scalars_of"),
-            node: Some(node),
-            call,
-            shape: None,
-        });
-        self
+    pub fn scalars_of(self, node: usize, call: Call) -> Self {
+        self.with("scalars_of", Some(node), call, None)
     }
 
     /// Puts `launch` in the place of every launch of that kernel whose slices start where its own do. So those get its
     /// size and its scalars, and longer or shorter slices: `.launch(saxpy(3.0, &x.slice(..n)?, &y.slice(..n)?).over(n))`.
     #[track_caller]
-    pub fn launch(mut self, launch: Launch) -> Self {
-        let Launch { call, shape } = launch;
-        self.calls.push(NewCall {
-            site: CallSite::here("launch"),
-            node: None,
-            call,
-            shape: Some(shape),
-        });
-        self
+    pub fn launch(self, launch: Launch) -> Self {
+        self.with("launch", None, launch.call, Some(launch.shape))
     }
 
     /// Puts `launch`, with any arguments, in the place of the launch of that kernel that has this index in [`Graph::nodes`].
     #[track_caller]
-    pub fn launch_of(mut self, node: usize, launch: Launch) -> Self {
-        let Launch { call, shape } = launch;
-        self.calls.push(NewCall {
-            site: CallSite::here("launch_of"),
-            node: Some(node),
-            call,
-            shape: Some(shape),
-        });
+    pub fn launch_of(self, node: usize, launch: Launch) -> Self {
+        self.with("launch_of", Some(node), launch.call, Some(launch.shape))
+    }
+
+    #[track_caller]
+    fn with(
+        mut self,
+        name: &'static str,
+        node: Option<usize>,
+        call: Call,
+        shape: Option<Shape>,
+    ) -> Self {
+        self.calls.push(NewCall { site: CallSite::here(name), node, call, shape });
         self
     }
 

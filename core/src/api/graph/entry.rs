@@ -17,6 +17,13 @@ use crate::submit::{Route, strided};
 /// The most nodes for one copy of rows.
 const MAX_ROW_COPIES: usize = 1 << 15;
 
+#[derive(Clone, Default)]
+pub(super) struct Recording {
+    pub(super) entries: Vec<Entry>,
+    /// The buffers that were made while recording.
+    pub(super) scratch: Vec<Access>,
+}
+
 #[derive(Clone)]
 pub(super) struct Entry {
     pub(super) site: CallSite,

@@ -5,6 +5,7 @@ mod entry;
 mod infer;
 mod plan;
 mod recorder;
+mod repeat;
 pub(super) mod stray;
 
 use std::fmt::{self, Write};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use change::Change;
 pub(super) use recorder::Recorder;
+pub(super) use repeat::Repeat;
 
 use super::roaming::Placement;
 use crate::batch::Batch;
@@ -20,10 +22,11 @@ use crate::error::{CallSite, Error, Result};
 use crate::info::DeviceSpec;
 use crate::memory::{Accesses, Owner};
 use crate::order::Reason;
+use entry::Recording;
 use plan::Plan;
-use recorder::Recording;
+use repeat::LatestLoop;
 
-/// Launches, copies and fills from `Device::record`, for `Queue::replay`.
+/// Commands from `Device::record`, for `Queue::replay`.
 ///
 /// It keeps its buffers and kernels alive. It never changes: [`Graph::change`] gives another graph.
 /// Any number of threads and queues may replay it at once, ordered by its data like any commands.
@@ -41,6 +44,7 @@ pub(super) struct Inner {
     /// The nodes beyond these are joins.
     entry_of_node: Vec<usize>,
     edges: Vec<GraphEdge>,
+    latest_loop: LatestLoop,
     _owners: Vec<Owner>,
 }
 
@@ -122,6 +126,7 @@ impl Graph {
             nodes,
             entry_of_node,
             edges,
+            latest_loop: LatestLoop::default(),
             _owners,
         };
         Ok(Self(Arc::new(inner)))

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
+use super::entry::Recording;
 use super::infer::{self, Vertex};
-use super::recorder::Recording;
 use crate::api::roaming::{KeptBatch, Need, Placement};
-use crate::batch::{Batch, BatchNode, Links, NativeGraphs};
+use crate::batch::{Batch, BatchNode, Links, MAX_NATIVE_NODES, NativeGraphs};
 use crate::command::Operation;
 use crate::context::Context;
 use crate::error::{CallSite, Result};
 use crate::memory::{Access, Accesses};
-
-/// The native graphs for a graph's replays in flight have up to this many nodes in all.
-const MAX_NATIVE_NODES: usize = 4096;
 
 pub(super) enum Plan {
     Fixed(Arc<Batch>),

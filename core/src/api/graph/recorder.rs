@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::entry::Entry;
+use super::Graph;
+use super::entry::{Entry, Recording};
+use super::repeat::{LOOP_ENTRIES, Repeat};
 use crate::api::event::Event;
 use crate::api::request::Request;
 use crate::context::Context;
@@ -14,13 +16,6 @@ use crate::order::{Chain, Command, Role};
 
 /// Removing the redundant edges of a graph this large takes 64 MiB.
 const MAX_COMMANDS: usize = 1 << 15;
-
-#[derive(Clone, Default)]
-pub(super) struct Recording {
-    pub(super) entries: Vec<Entry>,
-    /// The buffers that were made while recording.
-    pub(super) scratch: Vec<Access>,
-}
 
 pub(in crate::api) struct Recorder {
     context: &'static Context,
@@ -52,19 +47,43 @@ impl Recorder {
         waits: &[Arc<Command>],
         request: Request,
     ) -> Result<Event> {
+        self.append(site, waits, 1, |recording, waits| {
+            let mut entry = Entry::new(site, role, waits, request);
+            entry.lower(self.context).map(|()| recording.entries.push(entry))
+        })
+    }
+
+    /// Records a loop, or changes nothing. It follows its whole wait list anyway.
+    pub(in crate::api) fn add_loop(
+        &self,
+        waits: &[Arc<Command>],
+        body: &Graph,
+        repeat: Repeat,
+    ) -> Result<Event> {
+        let body = &body.0.recording;
+        self.append(repeat.site, waits, body.entries.len() + LOOP_ENTRIES, |recording, _| {
+            recording.add_loop(self.context, body, repeat)
+        })
+    }
+
+    /// Has `push` add `count` entries, given the indices of those in the wait list. Returns the event of the last.
+    fn append(
+        &self,
+        site: CallSite,
+        waits: &[Arc<Command>],
+        count: usize,
+        push: impl FnOnce(&mut Recording, Vec<usize>) -> Result<()>,
+    ) -> Result<Event> {
         let mut recording = self.recording.lock();
-        let Recording { entries, .. } =
+        let recording =
             recording.as_mut().ok_or(Error::recording(site, RecordingProblem::Ended))?;
         if waits.iter().any(|event| event.stamp.queue() != Arc::as_ptr(&self.chain)) {
             return Err(Error::recording(site, RecordingProblem::OutsideEvent));
         }
-        let index = entries.len();
-        Limit::GraphSize.check(self.context.device.spec(), index as u128 + 1, MAX_COMMANDS)?;
-        let waits = waits.iter().map(|event| event.recorded_index()).collect();
-        let mut entry = Entry::new(site, role, waits, request);
-        entry.lower(self.context)?;
-        entries.push(entry);
-        Ok(Event(Command::recorded(site, &self.chain, index)))
+        let len = recording.entries.len() + count;
+        Limit::GraphSize.check(self.context.device.spec(), len as u128, MAX_COMMANDS)?;
+        push(recording, waits.iter().map(|event| event.recorded_index()).collect())?;
+        Ok(Event(Command::recorded(site, &self.chain, len - 1)))
     }
 
     pub(in crate::api) fn note_scratch(&self, site: CallSite, buffer: Access) -> Result<()> {

@@ -14,8 +14,9 @@ pub use layout::{AxisRange, Ranges};
 pub use tile::{LeftTile, RightTile, SumTile, TILE_SIDE, TileElement};
 
 use super::buffer::sealed::{Sealed, Strides};
-use super::buffer::{Buffer, Storage};
+use super::buffer::{Buffer, Storage, export};
 use super::extent::{self, Extent};
+use super::native::Export;
 use super::pinned::Pinned;
 use crate::error::{CallSite, Error, Result};
 use crate::memory::{Region, bounds_within};
@@ -59,6 +60,30 @@ impl<T: Pod, const N: usize, Of> BufferView<T, N, Of> {
         }
         let stride = |axis: usize| if actual == 0 { 0 } else { shape[axis + 1..].iter().product() };
         Ok(Self::new(region, 0, shape, std::array::from_fn(stride)))
+    }
+
+    /// Some elements of a region, from the first on.
+    #[track_caller]
+    pub(super) fn strided(region: &Region, shape: [usize; N], strides: [usize; N]) -> Result<Self> {
+        const { assert!(1 <= N && N <= 4, "a view has from one to four axes") };
+        let mut axes: [_; N] =
+            std::array::from_fn(|axis| (strides[axis] as u128, shape[axis] as u128));
+        axes.sort_unstable();
+        let mut span = u128::from(!shape.contains(&0));
+        for (stride, len) in axes.into_iter().filter(|(_, len)| *len > 1 && !shape.contains(&0)) {
+            if stride < span {
+                let expected =
+                    "such that no two elements are at one place, and no two axes interleave";
+                return Err(Error::invalid_argument("strided_view", "strides", expected));
+            }
+            span += stride * (len - 1);
+        }
+        match region.len::<T>() {
+            actual if span > actual as u128 => {
+                Err(Error::shape("strided_view", "memory", span, actual))
+            }
+            _ => Ok(Self::new(region, 0, shape, strides)),
+        }
     }
 
     /// Unless it is empty, its elements lie within the region, and it starts at element `first` of that.
@@ -154,6 +179,20 @@ impl<T: Pod, const N: usize, Of> BufferView<T, N, Of> {
         let first = bounds_within(index..=index, len)?.start * self.strides[axis];
         let others = |all: [usize; N]| std::array::from_fn(|it| all[it + usize::from(it >= axis)]);
         Ok(BufferView::new(&self.region, first, others(self.shape), others(self.strides)))
+    }
+}
+
+impl<T: Pod, const N: usize> BufferView<T, N> {
+    /// The same elements as a buffer, if they adjoin in the view's order.
+    pub fn as_buffer(&self) -> Option<Buffer<T>> {
+        let dense = Self::of(&self.region, self.shape).ok()?;
+        dense.ptr_eq(self).then(|| Buffer::new(self.region.clone()))
+    }
+
+    /// Like [`Buffer::export`]. The handle has the place of the view's first element.
+    #[track_caller]
+    pub fn export(&self) -> Result<Export> {
+        export(&self.region)
     }
 }
 
