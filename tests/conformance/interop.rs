@@ -24,8 +24,8 @@ cases![
     imports_of_one_buffer_in_parts_stay_apart if shares_memory,
     read_only_import_refuses_every_write if shares_memory,
     export_keeps_its_memory_from_the_pool if shares_memory,
-    acquire_follows_a_slow_producer_without_waiting if has_streams,
-    release_holds_back_a_consumer_without_waiting if has_streams,
+    #[alone] acquire_follows_a_slow_producer_without_waiting if has_streams,
+    #[alone] release_holds_back_a_consumer_without_waiting if has_streams,
     release_waits_for_a_host_task_and_refuses_a_user_event if has_streams,
     failure_holds_up_neither_stream if has_streams,
     release_to_host_waits_and_reports_failure,
@@ -292,7 +292,7 @@ fn acquire_follows_a_slow_producer_without_waiting(rig: &Rig) -> Result<()> {
         let ((theirs, stream), [first, second]) = (other_code(rig)?, rig.queues(order)?);
         let [source, original] = rig.buffers([7, 0])?;
         let (imported, gate) = (whole_alias(&first, &original)?, UserEvent::new());
-        let produced = theirs.launch(rig.copy_taking(200, &source, &original))?;
+        let produced = theirs.launch(rig.copy_taking(100, &source, &original))?;
         // SAFETY: the stream is live.
         unsafe { first.acquire(stream, [writes(&imported)]) }?;
         second.launch(add(1, &imported).over(LEN))?;
@@ -314,7 +314,7 @@ fn release_holds_back_a_consumer_without_waiting(rig: &Rig) -> Result<()> {
         let ((theirs, stream), [first, second]) = (other_code(rig)?, rig.queues(order)?);
         let [source, original] = rig.buffers([7, 0])?;
         let imported = whole_alias(&first, &original)?;
-        let produced = first.launch(rig.copy_taking(200, &source, &imported))?;
+        let produced = first.launch(rig.copy_taking(100, &source, &imported))?;
         // SAFETY: the stream is live.
         unsafe {
             second.release(stream, [writes_view(&imported.view([4, 4])?.slice((.., ..2))?)])

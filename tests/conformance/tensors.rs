@@ -13,7 +13,7 @@ use crate::rig::{LEN, Rig, add};
 
 cases![
     view_keeps_its_shape_and_strides_through_a_tensor if has_a_name,
-    both_sides_are_ordered_by_the_stream if has_a_name,
+    #[alone] both_sides_are_ordered_by_the_stream if has_a_name,
     deleted_tensor_is_reused_only_after_its_consumer if has_stream_protocol,
 ];
 
@@ -57,7 +57,7 @@ fn both_sides_are_ordered_by_the_stream(rig: &Rig) -> Result<()> {
     let ([producer, consumer, third], [source, values]) =
         (rig.queues(Order::OutOfOrder)?, rig.buffers([7, 0])?);
     let (stream, view) = (Stream::of(&consumer), values.view([LEN])?);
-    let produced = producer.launch(rig.copy_taking(200, &source, &values))?;
+    let produced = producer.launch(rig.copy_taking(100, &source, &values))?;
     // SAFETY: the producer does not use the values again.
     let same: BufferView<u32, 1> =
         unsafe { dlpack::import(&consumer, dlpack::export(&producer, &view, stream)?, stream)? };
