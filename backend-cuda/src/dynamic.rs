@@ -50,7 +50,7 @@ unsafe impl DynamicGraphs for Cuda {
         graph: Handle,
         after: &[Handle],
         code: NativeCode<'_>,
-    ) -> DriverResult<Vec<Handle>> {
+    ) -> DriverResult<DriverResult<Vec<Handle>>> {
         let (list, mode) = (after.as_ptr().cast(), sys::CU_STREAM_CAPTURE_MODE_RELAXED);
         let spare = self.capturing.lock().pop();
         // SAFETY: the GPU is current, the stream is idle and ours alone, and the caller vouches for the graph.
@@ -64,9 +64,9 @@ unsafe impl DynamicGraphs for Cuda {
                 code(stream).map_err(|it| DriverError::new("capture", 0, &it.to_string()));
             // The code may have made another GPU current.
             let last = self.enter().and_then(|()| self.last_captured(stream));
-            cuda!(self.table, cuStreamEndCapture(stream.0, &mut null_mut()))?;
+            let ended = cuda!(self.table, cuStreamEndCapture(stream.0, &mut null_mut()));
             self.capturing.lock().push(stream);
-            outcome.and(last)
+            ended.map(|()| outcome.and(last))
         }
     }
 

@@ -1,5 +1,7 @@
 //! Makes a tensor of a view, for another library.
 
+use std::ptr::null_mut;
+
 use anabranch_core::native::{self, Access, reads_view, writes_view};
 use anabranch_core::{BufferView, DeviceHandle, Error, Order, Queue, Result};
 
@@ -34,11 +36,16 @@ impl<T: Element, const N: usize> Drop for Lent<T, N> {
     }
 }
 
+/// The handle 2 names another stream on each thread. The default stream follows all of those.
+fn on_any_thread(stream: native::Stream) -> native::Stream {
+    if stream.handle().addr() == 2 { native::Stream::from_handle(null_mut()) } else { stream }
+}
+
 /// A tensor with a view's memory, shape and strides. It keeps the memory alive.
 ///
 /// What the consumer enqueues on `stream` follows the commands that use the view so far, by [`Queue::release`]. Once the
 /// tensor is deleted, later commands and the memory's reuse follow all that the stream has by then. A device without such
-/// streams waits here until the view is idle.
+/// streams waits here until the view is idle. A strict queue cannot name that order: pass it [`Stream::Unordered`].
 ///
 /// # Safety
 /// Until the tensor is deleted, the consumer's uses and later commands on the view are ordered as [`Queue::import`]
@@ -61,21 +68,24 @@ pub unsafe fn export<T: Element, const N: usize>(
             "on a device that DLPack has a name for",
         ));
     };
-    let axes = view.shape().into_iter().chain(view.strides()).map(|it| it as i64).collect();
+    let axes = view.shape().into_iter().chain(view.strides()).map(i64::try_from);
+    let Ok(axes) = axes.collect() else {
+        return Err(Error::invalid_argument("export", "view", "of a shape that fits `i64`"));
+    };
     let mut lent =
         Lent { view: view.clone(), is_read_only: exported.is_read_only(), axes, consumer: None };
-    match (stream, queue.native_stream()) {
+    match (stream, stream.for_queue(queue)) {
         (Stream::Unordered, _) => {}
-        (Stream::On(stream), Some(_)) => {
+        (_, Some(stream)) => {
             // SAFETY: passed on to the caller.
             unsafe { queue.release(stream, [lent.access()]) }?;
-            lent.consumer = Some((DeviceHandle::of(&queue.into()), stream));
+            lent.consumer = Some((DeviceHandle::of(&queue.into()), on_any_thread(stream)));
         }
-        (Stream::On(_), None) => queue.release_to_host([lent.access()])?,
+        (_, None) => queue.release_to_host([lent.access()])?,
     }
     let (memory, shape) = (exported.memory(), lent.axes.as_mut_ptr());
     let (data, byte_offset) = match device.device_type == kDLOpenCL {
-        _ if view.is_empty() => (std::ptr::null_mut(), 0),
+        _ if view.is_empty() => (null_mut(), 0),
         true => (memory.handle(), memory.offset() as u64),
         false => (memory.pointer(), 0),
     };

@@ -20,8 +20,8 @@ use crate::{Element, Stream, Tensor};
 /// requires. The stream suits [`Queue::acquire`].
 ///
 /// # Errors
-/// [`Error::InvalidArgument`] for another device or type, more than `N` axes, or strides that are negative or that
-/// repeat elements. Otherwise as for [`Queue::import`].
+/// [`Error::InvalidArgument`] for another device or type, more than `N` axes, or strides that are negative, repeat
+/// elements or interleave two axes. Otherwise as for [`Queue::import`] of all from the first element to the last.
 #[track_caller]
 pub unsafe fn import<T: Element, const N: usize>(
     queue: &Queue,
@@ -43,7 +43,7 @@ pub unsafe fn import<T: Element, const N: usize>(
     // order and the stream.
     unsafe {
         let view = queue.import::<T>(memory, span, tensor)?.strided_view(shape, strides)?;
-        if let (Stream::On(stream), Some(_)) = (stream, queue.native_stream()) {
+        if let Some(stream) = stream.for_queue(queue) {
             queue.acquire(stream, [writes_view(&view)])?;
         }
         Ok(view)
@@ -80,7 +80,7 @@ impl<const N: usize> Layout<N> {
         let unusable = || {
             let strides = given.unwrap_or_default();
             format!(
-                "stored forwards, with each element once, and has the shape {lens:?} and the strides {strides:?}; make it contiguous"
+                "stored forwards, with each element once and no axes interleaved, and has the shape {lens:?} and the strides {strides:?}; make it contiguous"
             )
         };
         let mut layout =
@@ -95,6 +95,12 @@ impl<const N: usize> Layout<N> {
                 layout.span = layout.span.saturating_add(stride.saturating_mul(len - 1));
             }
         }
-        Ok(layout)
+        let mut axes = Vec::from_iter(layout.strides.into_iter().zip(layout.shape));
+        axes.retain(|(_, len)| *len > 1 && layout.span > 0);
+        axes.sort_unstable();
+        let nest = |reach: usize, (stride, len): (usize, usize)| {
+            (stride >= reach).then(|| reach.saturating_add(stride.saturating_mul(len - 1)))
+        };
+        axes.into_iter().try_fold(1, nest).map(|_| layout).ok_or_else(unusable)
     }
 }

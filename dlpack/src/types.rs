@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anabranch_core::{DeviceSpec, Error, Result, native};
+use anabranch_core::{DeviceSpec, Error, Queue, Result, native};
 use bytemuck::Pod;
 use half::{bf16, f16};
 
@@ -81,7 +81,8 @@ impl DLDevice {
 pub enum Stream {
     /// The caller sees to it.
     Unordered,
-    /// By this stream. Only CUDA and HIP have one; elsewhere, whoever hands a tensor over waits until it is idle.
+    /// By this stream. On OpenCL that is a `cl_command_queue`. If that is null, and on the CPU, whoever hands a tensor
+    /// over waits until it is idle.
     On(native::Stream),
 }
 
@@ -112,8 +113,15 @@ impl Stream {
         }
     }
 
+    /// The stream, if the queue's device can follow it and make it wait.
+    pub(crate) fn for_queue(self, queue: &Queue) -> Option<native::Stream> {
+        let Self::On(stream) = self else { return None };
+        let is_command_queue = queue.device().backend() == "opencl" && !stream.handle().is_null();
+        (is_command_queue || queue.native_stream().is_some()).then_some(stream)
+    }
+
     /// The stream to ask a producer for, and then to pass to [`import`](crate::import) with the same queue.
-    pub fn of(queue: &anabranch_core::Queue) -> Self {
+    pub fn of(queue: &Queue) -> Self {
         Self::On(queue.native_stream().unwrap_or(native::Stream::from_handle(std::ptr::null_mut())))
     }
 }

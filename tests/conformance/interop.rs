@@ -22,6 +22,8 @@ cases![
     import_refuses_memory_of_another_device if has_streams,
     commands_on_a_new_import_follow_those_on_the_old if shares_memory,
     imports_of_one_buffer_in_parts_stay_apart if shares_memory,
+    recording_keeps_its_imports_from_being_imported_again if shares_memory,
+    loop_lets_go_of_a_flag_that_its_body_does_not_use if shares_memory,
     read_only_import_refuses_every_write if shares_memory,
     export_keeps_its_memory_from_the_pool if shares_memory,
     #[alone] acquire_follows_a_slow_producer_without_waiting if has_streams,
@@ -431,5 +433,28 @@ fn device_without_foreign_memory_says_so(rig: &Rig) -> Result<()> {
         Error::Unsupported { capability: Capability::ForeignMemory, .. }
     );
     assert_error!(acquire, Error::Unsupported { capability: Capability::NativeCode, .. });
+    Ok(())
+}
+
+fn recording_keeps_its_imports_from_being_imported_again(rig: &Rig) -> Result<()> {
+    let (queue, [original]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    queue.finish()?;
+    let step = |on: &Queue| on.launch(add(1, &whole_alias(&queue, &original)?).over(LEN)).map(drop);
+    let twice = rig.device.record(|queue| step(queue).and_then(|()| step(queue)));
+    assert_error!(twice, Error::ImportedTwice { .. });
+    queue.replay(&rig.device.record(step)?)?.wait()?;
+    assert_eq!(queue.read(&original)?, [1; LEN]);
+    Ok(())
+}
+
+fn loop_lets_go_of_a_flag_that_its_body_does_not_use(rig: &Rig) -> Result<()> {
+    let (queue, [values]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    let flag = queue.upload(&[1])?;
+    queue.finish()?;
+    let round = rig.device.record(|queue| queue.launch(add(1, &values).over(LEN)).map(drop))?;
+    for _ in 0..2 {
+        queue.replay_while(&round, &whole_alias(&queue, &flag)?, 3)?;
+    }
+    assert_eq!(queue.read(&values)?, [6; LEN]);
     Ok(())
 }

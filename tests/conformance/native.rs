@@ -19,6 +19,7 @@ cases![
     native_command_is_ordered_by_its_accesses if is_native,
     native_command_fails_with_its_error_or_panic if is_native,
     graph_holds_a_recordable_closure if is_native,
+    recordable_closure_outlives_its_work if is_native,
     recorded_closure_fails_only_its_own_replay if is_native,
     closure_that_spoils_its_capture_is_called_at_each_replay if |rig| (rig.device.spec().backend() == "cuda").then_some(()).ok_or("it captures nothing".into()),
     device_without_native_code_says_so if |rig| is_native(rig).err().map(drop).ok_or("it has it".into()),
@@ -263,6 +264,15 @@ fn graph_holds_a_recordable_closure(rig: &Rig) -> Result<()> {
     drop(graph);
     assert_eq!([queue.read(&a)?, queue.read(&b)?], [[7; LEN], [1; LEN]]);
     Ok(())
+}
+
+fn recordable_closure_outlives_its_work(rig: &Rig) -> Result<()> {
+    let (queue, [a, b], calls) = (rig.queue(Order::InOrder)?, rig.buffers([4, 0])?, Arc::default());
+    queue.launch(rig.copy_taking(30, &a, &b))?;
+    let copy = record_copy(&queue, [&b, &a], &calls, |_, _| Ok(()))?;
+    let is_alive = Arc::strong_count(&calls) > 1;
+    assert!(is_alive || copy.is_complete()?);
+    queue.finish()
 }
 
 fn recorded_closure_fails_only_its_own_replay(rig: &Rig) -> Result<()> {

@@ -178,7 +178,9 @@ pub(crate) mod on_host {
         let adjusted =
             |adjust: fn(&mut DLManagedTensorVersioned)| import(tensor(&alive, &[2], &[], adjust));
         assert_error!(shaped(&[1; 4], &[]), Error::InvalidArgument { .. }, "at most 3 axes");
-        for (shape, strides) in [([2, 2], [0, 1]), ([2, 2], [2, -1]), ([-1, 2], [2, 1])] {
+        for (shape, strides) in
+            [([2, 2], [0, 1]), ([2, 2], [2, -1]), ([-1, 2], [2, 1]), ([2, 3], [3, 2])]
+        {
             assert_error!(
                 shaped(&shape, &strides),
                 Error::InvalidArgument { .. },

@@ -12,7 +12,7 @@ use super::launch::Launch;
 use super::native;
 use super::request::Request;
 use super::timestamp::Timestamp;
-use crate::command::check_owner;
+use crate::command::{NativeClosure, check_owner};
 use crate::error::{CallSite, Error, Result};
 use crate::info::{Capability, DeviceInfo, DeviceSpec};
 use crate::memory::Accesses;
@@ -58,7 +58,7 @@ impl After<'_> {
     ) -> Result<Event> {
         self.refuse_if_recording(CallSite::here(name))?;
         // SAFETY: the command is not recorded, so the closure is called only once; the caller vouches for the rest.
-        unsafe { self.recordable_native(name, accesses, enqueue) }
+        unsafe { self.request_native(name, accesses, native::closure(enqueue)) }
     }
 
     /// The same for a closure that a graph may hold.
@@ -72,10 +72,24 @@ impl After<'_> {
         accesses: [native::Access; N],
         enqueue: impl FnMut(native::Stream, [native::Memory; N]) -> Outcome + Send + 'static,
     ) -> Result<Event> {
+        let mut closure = native::closure(enqueue);
+        closure.outlives_work = true;
+        // SAFETY: passed on to the caller.
+        unsafe { self.request_native(name, accesses, closure) }
+    }
+
+    /// # Safety
+    /// As for `Queue::native`, each time that the closure is called.
+    #[track_caller]
+    unsafe fn request_native(
+        &self,
+        name: &'static str,
+        accesses: impl IntoIterator<Item = native::Access>,
+        closure: NativeClosure,
+    ) -> Result<Event> {
         Error::unless_supported(self.device_info(), Capability::NativeCode)?;
         let accesses = accesses.into_iter().map(|access| access.0).collect();
-        let request = Request::Native(accesses, native::closure(enqueue));
-        self.request(CallSite::here(name), Role::Plain, request)
+        self.request(CallSite::here(name), Role::Plain, Request::Native(accesses, closure))
     }
 
     /// Runs a closure on a thread of the library, with the pinned memory that it reads and writes.

@@ -58,9 +58,10 @@ impl Instance {
         for (slot, (known, BatchNode { operation, .. })) in
             self.operations.iter_mut().zip(&batch.nodes).enumerate()
         {
-            if known != operation
-                || times_freed != self.times_freed && operation.compiled().is_none()
-            {
+            // Only clones of a closure are equal, and their graphs have kept its memory alive.
+            let is_looked_up =
+                !matches!(operation, Operation::Launch { .. } | Operation::Native(_));
+            if known != operation || times_freed != self.times_freed && is_looked_up {
                 // SAFETY: the graph is idle, and batches of one shape have operations of the same kinds.
                 unsafe { self.graph.replace(slot, operation.op(slot, false)) }.ok()?;
                 known.clone_from(operation);

@@ -10,6 +10,6 @@ mod sequencer;
 
 pub(crate) use checks::{check_aliases, check_owner, check_writable};
 pub(crate) use job::{Job, Jobs};
-pub(crate) use native_code::NativeClosure;
+pub(crate) use native_code::{NativeCall, NativeClosure};
 pub(crate) use operation::{Args, Engine, Operation};
 pub(crate) use sequencer::{Application, Sequencer};

@@ -14,38 +14,46 @@ type Enqueue = dyn FnMut(Handle, &[Address]) -> Result<(), Arc<str>> + Send;
 ///
 /// It is called under a stream's lock, and is `FnMut` so that what it owns is not dropped there.
 #[derive(Clone)]
-pub(crate) struct NativeClosure(Arc<Mutex<Enqueue>>);
+pub(crate) struct NativeClosure {
+    enqueue: Arc<Mutex<Enqueue>>,
+    /// Whether it has to live until its work has completed.
+    pub(crate) outlives_work: bool,
+}
 
 impl NativeClosure {
     pub(crate) fn new(
         enqueue: impl FnMut(Handle, &[Address]) -> Result<(), Arc<str>> + Send + 'static,
     ) -> Self {
-        Self(Arc::new(Mutex::new(enqueue)))
+        Self { enqueue: Arc::new(Mutex::new(enqueue)), outlives_work: false }
     }
 
     /// The closure with the memory of a command's accesses.
     pub(crate) fn bind(&self, command: CallSite, accesses: &[Access]) -> NativeCall {
-        let (Self(closure), memory) =
-            (self.clone(), Vec::from_iter(accesses.iter().map(Access::address)));
-        NativeCall(Arc::new(move |stream: Handle| {
-            closure.lock()(stream, &memory)
+        let Self { enqueue, outlives_work } = self.clone();
+        let memory = Vec::from_iter(accesses.iter().map(Access::address));
+        let code = Arc::new(move |stream: Handle| {
+            enqueue.lock()(stream, &memory)
                 .map_err(|reason| Error::NativeFailed { command, reason })
-        }))
+        });
+        NativeCall { code, outlives_work }
     }
 }
 
 /// A closure with its memory. It is equal only to its clones.
 #[derive(Clone)]
-pub(crate) struct NativeCall(Arc<dyn Fn(Handle) -> Result<(), Error> + Send + Sync>);
+pub(crate) struct NativeCall {
+    code: Arc<dyn Fn(Handle) -> Result<(), Error> + Send + Sync>,
+    pub(crate) outlives_work: bool,
+}
 
 impl NativeCall {
     pub(super) fn code(&self) -> NativeCode<'_> {
-        &*self.0
+        &*self.code
     }
 }
 
 impl PartialEq for NativeCall {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.code, &other.code)
     }
 }

@@ -132,7 +132,7 @@ impl<G: Gpu> Graph<G> {
                     Op::Nothing => gpu.join(part.graph, &after)?,
                     Op::Native(code) => {
                         let captured = dynamic(gpu)?.capture(part.graph, &after, code);
-                        gpu.join(part.graph, &captured.inspect_err(|_| self.graph = None)?)?
+                        gpu.join(part.graph, &captured.inspect_err(|_| self.graph = None)??)?
                     }
                     Op::LoopStart => {
                         let condition = dynamic(gpu)?.condition(part.graph)?;

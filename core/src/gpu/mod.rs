@@ -64,13 +64,14 @@ pub struct Loop {
 pub unsafe trait DynamicGraphs {
     /// Adds to a graph, behind some of its nodes, what `code` enqueues. Returns the nodes with which that ends.
     ///
-    /// After an error, neither the graph nor one that it is the body in is used or destroyed.
+    /// The inner error is the code's own. After the outer one, neither the graph nor one that it is the body in is used or
+    /// destroyed.
     unsafe fn capture(
         &self,
         graph: Handle,
         after: &[Handle],
         code: NativeCode<'_>,
-    ) -> DriverResult<Vec<Handle>>;
+    ) -> DriverResult<DriverResult<Vec<Handle>>>;
 
     /// A condition for a loop of this graph.
     unsafe fn condition(&self, graph: Handle) -> DriverResult<u64>;

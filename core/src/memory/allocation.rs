@@ -83,7 +83,7 @@ impl Allocation {
     }
 
     #[inline]
-    fn import(&self) -> Option<&Import> {
+    pub(crate) fn import(&self) -> Option<&Import> {
         if let Purpose::Import(import) = &self.purpose { Some(import) } else { None }
     }
 

@@ -6,13 +6,18 @@ use std::time::Instant;
 use super::appender::{Appender, Latest};
 use super::stream_set::StreamSet;
 use crate::backend::{Op, Signal};
-use crate::command::{Engine, Jobs, Operation};
+use crate::command::{Engine, Job, Jobs, NativeCall, Operation};
 use crate::error::Result;
 use crate::info::Order;
 use crate::memory::Lease;
 use crate::order::span::{Kind, Span, Timing};
 use crate::order::{Command, Place};
-use crate::stream::{Clock, Extra, Fence, Part, Step, Timer};
+use crate::stream::{Clock, Extra, Fence, Hook, Part, Step, Timer};
+
+/// As a hook, a closure is dropped once its work is retired, and after the stream's lock.
+impl Hook for NativeCall {
+    fn retire(&mut self, _: &[Job]) {}
+}
 
 /// After [`Submission::begin`], [`Submission::end`] or one of its kin must be called.
 pub(crate) struct Submission {
@@ -140,9 +145,12 @@ impl Submission {
     #[inline]
     pub(crate) unsafe fn end_with(self, operation: &Operation) {
         let op = operation.op(0, self.appender.stream.options.checked);
-        let extra = match (op, operation.compiled()) {
-            (Op::Launch { slot: Some(_), .. }, Some(compiled)) => {
+        let extra = match (op, operation) {
+            (Op::Launch { slot: Some(_), .. }, Operation::Launch { compiled, .. }) => {
                 Extra::Faults(&compiled.kernel, Arc::clone(self.command()))
+            }
+            (_, Operation::Native(call)) if call.outlives_work => {
+                Extra::Hook(Box::new(call.clone()))
             }
             _ => Extra::None,
         };

@@ -52,11 +52,14 @@ fn raise(error: anabranch::Error) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
 }
 
-/// `y += a * x`, for `float32` tensors of one shape, with up to two axes and any strides.
+/// `y += a * x`, for `float32` tensors of one shape, with up to two axes and any strides. Their memory must not
+/// interleave.
 #[pyfunction]
 fn saxpy(py: Python<'_>, a: f32, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> PyResult<()> {
     let (x, y) = (Producer::of(x)?, Producer::of(y)?);
-    let stream = y.current_stream()?;
+    // Only a stream that both producers work on orders their later work.
+    let other = x.current_stream()?.map(native::Stream::handle);
+    let stream = y.current_stream()?.filter(|stream| Some(stream.handle()) == other);
     let queue = queue_for(y.device(), stream)?;
     // SAFETY: the launch follows the producer's work on the tensors. Its later work follows the launch: by the stream, or
     // because this call waits.

@@ -314,8 +314,8 @@ unsafe impl DynamicGraphs for Simulated {
         _: Handle,
         _: &[Handle],
         _: NativeCode<'_>,
-    ) -> DriverResult<Vec<Handle>> {
-        self.require(false, "it has no native code").map(|()| Vec::new())
+    ) -> DriverResult<DriverResult<Vec<Handle>>> {
+        self.require(false, "it has no native code").map(|()| Ok(Vec::new()))
     }
 
     unsafe fn condition(&self, _: Handle) -> DriverResult<u64> {

@@ -79,7 +79,7 @@ impl Graph {
         let open = Open(Arc::new(Recorder::new(context)));
         let (outcome, stray) = stray::watch(|| commands(&open.0));
         outcome?;
-        let recording = open.0.end();
+        let (recording, _imports) = open.0.end();
         if let Some(stray) = stray.filter(|_| recording.entries.is_empty()) {
             stray::warn(CallSite::here("record"), stray);
         }

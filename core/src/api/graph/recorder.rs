@@ -11,7 +11,7 @@ use crate::api::event::Event;
 use crate::api::request::Request;
 use crate::context::Context;
 use crate::error::{CallSite, Error, Limit, RecordingProblem, Result};
-use crate::memory::Access;
+use crate::memory::{Access, Owner};
 use crate::order::{Chain, Command, Role};
 
 /// Removing the redundant edges of a graph this large takes 64 MiB.
@@ -23,11 +23,14 @@ pub(in crate::api) struct Recorder {
     chain: Arc<Chain>,
     /// Absent once it has ended.
     recording: Mutex<Option<Recording>>,
+    /// Keeps the imports that it has used from being imported again, as two buffers that nothing would order.
+    imports: Mutex<Vec<Owner>>,
 }
 
 impl Recorder {
     pub(super) fn new(context: &'static Context) -> Self {
-        Self { context, chain: Arc::default(), recording: Mutex::new(Some(Recording::default())) }
+        let (chain, imports) = Default::default();
+        Self { context, chain, recording: Mutex::new(Some(Recording::default())), imports }
     }
 
     /// The error for a call that no recording takes.
@@ -83,6 +86,9 @@ impl Recorder {
         let len = recording.entries.len() + count;
         Limit::GraphSize.check(self.context.device.spec(), len as u128, MAX_COMMANDS)?;
         push(recording, waits.iter().map(|event| event.recorded_index()).collect())?;
+        let used = recording.entries[len - count..].iter().flat_map(|entry| &entry.accesses);
+        let imports = used.map(|access| &access.allocation).filter(|it| it.import().is_some());
+        self.imports.lock().extend(imports.map(Owner::new));
         Ok(Event(Command::recorded(site, &self.chain, len - 1)))
     }
 
@@ -94,8 +100,9 @@ impl Recorder {
         Ok(())
     }
 
-    /// Ends the recording, and gives it to the first caller.
-    pub(super) fn end(&self) -> Recording {
-        self.recording.lock().take().unwrap_or_default()
+    /// Ends the recording, and gives the first caller that and a share in its imports.
+    pub(super) fn end(&self) -> (Recording, Vec<Owner>) {
+        let recording = self.recording.lock().take().unwrap_or_default();
+        (recording, std::mem::take(&mut *self.imports.lock()))
     }
 }

@@ -3,6 +3,8 @@
 //! The body's commands become those of the enclosing recording, between two more that start and end the loop. So order,
 //! changes and roaming buffers need to know nothing of loops.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::Graph;
@@ -80,8 +82,11 @@ impl Graph {
         recording.add_loop(body.context, &body.recording, repeat.clone())?;
         let like = latest.as_ref().map(|(_, graph)| &graph.0.plan);
         let graph = Self::new(body.context, repeat.site, recording, like)?;
-        // Dropped after the lock, since a graph may hold closures and owners of the user's.
-        let _replaced = body.latest_loop.0.lock().replace((repeat, graph.clone()));
+        // The loop is kept only if that keeps no more memory alive.
+        if body.accesses.iter().any(|it| Arc::ptr_eq(&it.allocation, &repeat.flag.allocation)) {
+            // Dropped after the lock, since a graph may hold closures and owners of the user's.
+            let _replaced = body.latest_loop.0.lock().replace((repeat, graph.clone()));
+        }
         Ok(graph)
     }
 }

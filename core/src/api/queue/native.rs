@@ -39,6 +39,7 @@ impl Queue {
     /// On CUDA 12.4 and later, `enqueue` is called with a stream that captures its work into the native graph, once for
     /// each copy of that graph. Elsewhere, or if the capture fails, it is called at each replay. It gets the memory of
     /// the graph that it runs in, also after `Change::buffer`, and lives as long as the graphs and their replays do.
+    /// Outside a recording, it lives until its work has completed.
     ///
     /// # Safety
     /// As for [`Queue::native`], for any number of calls. Each enqueues the same work, which may then run any number
