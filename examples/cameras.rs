@@ -174,6 +174,10 @@ fn advice_names_the_misplaced_wait_and_no_other() -> Result {
             let tracer = Tracer::start();
             run(&device, 8, Some(way), false)?;
             let mut advice = tracer.finish().advice();
+            if way == Way::Chained {
+                assert_eq!(advice[0].problem, Problem::NeedlessWait, "{advice:#?}");
+                assert!(advice.iter().all(|it| it.problem != Problem::SerialQueues), "{advice:#?}");
+            }
             advice.retain(|it| it.problem == Problem::NeedlessWait);
             let named =
                 Vec::from_iter(advice.iter().map(|it| (it.site.name, it.site.location.line())));

@@ -5,7 +5,7 @@ typedef unsigned long long u64;
 // The layout of `FaultReport`.
 struct Slot {
     unsigned site;
-    u64 item[3], bounds[2];
+    u64 item[3], values[8];
 };
 
 // The driver supplies it when the module is loaded.

@@ -205,7 +205,7 @@ pub enum Error {
         bytes: Range<usize>,
     },
     /// An item of a kernel did something for which Rust would panic.
-    #[error("{command} faulted at {file}:{line}: {kind}{}", fault_details(item, bounds))]
+    #[error("{command} faulted at {file}:{line}: {kind}{}", fault_details(item, bounds, message))]
     #[non_exhaustive]
     KernelFault {
         /// The launch.
@@ -220,6 +220,8 @@ pub enum Error {
         item: [usize; 3],
         /// For an index or the end of a range that is out of bounds, that and the length.
         bounds: Option<Bounds>,
+        /// What a panic, an assertion or `expect` says, with its values.
+        message: Option<Arc<str>>,
     },
     /// A checked queue found two items that touch the same memory in no certain order.
     #[error("{command} has a race: {conflict}; put a barrier between them, or use an atomic")]
@@ -446,7 +448,7 @@ pub struct Bounds {
     pub len: usize,
 }
 
-fn fault_details(item: &[usize; 3], bounds: &Option<Bounds>) -> String {
+fn fault_details(item: &[usize; 3], bounds: &Option<Bounds>, message: &Option<Arc<str>>) -> String {
     let item = match item {
         [x, 0, 0] => x.to_string(),
         [x, y, 0] => format!("{:?}", [x, y]),
@@ -454,7 +456,8 @@ fn fault_details(item: &[usize; 3], bounds: &Option<Bounds>) -> String {
     };
     let bounds = bounds
         .map(|Bounds { index, len }| format!(": the index is {index} and the length is {len}"));
-    format!(" in item {item}{}", bounds.unwrap_or_default())
+    let message = message.as_ref().map(|message| format!(": {message}"));
+    format!(" in item {item}{}", bounds.or(message).unwrap_or_default())
 }
 
 /// A command, and where the program asked for it.

@@ -53,6 +53,7 @@ mod optimiser;
 mod overlap;
 mod page;
 mod panics;
+mod printing;
 mod process;
 mod queue_order;
 mod relay;
@@ -110,6 +111,8 @@ const WITHOUT_RIG: &[(&str, &[CaseWithoutRig])] = &[
 fn main() -> ExitCode {
     if let Some(part) = child::part() {
         let topics = [
+            page::play,
+            printing::play,
             process::play,
             fork::play,
             cache::play,

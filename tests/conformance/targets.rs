@@ -59,6 +59,7 @@ const KERNELS: Topics = &[
     ("kernels::collectives", collectives::CASES),
     ("kernels::atomics", atomics::CASES),
     ("kernels::checker", checker::CASES),
+    ("kernels::printing", printing::CASES),
     ("kernels::tiles", tiles::CASES),
     ("kernels::library", library::CASES),
     ("kernels::library", library::folds::CASES),

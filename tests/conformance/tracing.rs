@@ -21,6 +21,8 @@ cases![
     #[alone] advice_follows_what_the_program_does,
     #[alone] finish_follows_commands_that_were_done_already,
     #[alone] json_has_slices_and_arrows_and_keeps_names_as_text,
+    #[alone] arrows_in_json_lie_within_one_slice_where_those_touch,
+    #[alone] loop_and_launch_that_prints_are_one_span_each,
     environment_traces_a_whole_program if by_spec,
 ];
 
@@ -91,6 +93,9 @@ fn every_kind_of_command_has_its_span(rig: &Rig) -> Result<()> {
     );
     let (launch, task) = (&trace.rows()[spans[2].row], &trace.rows()[spans[5].row]);
     assert_eq!((launch.device, task.device), (Some(rig.device.spec()), None));
+    let device = Some(rig.device.spec());
+    let ends = [Some([None, device]), None, Some([device, None]), Some([device, None])];
+    assert_eq!([0, 2, 4, 8].map(|index| spans[index].ends), ends);
     assert_eq!(spans[2].queue.as_ref().map(ToString::to_string).as_deref(), Some("mine"));
     queue.finish()
 }
@@ -219,9 +224,11 @@ fn advice_follows_what_the_program_does(rig: &Rig) -> Result<()> {
         Some("write")
     );
     assert_eq!(named(Problem::PageableTransfers, 5, &|| first.copy(&pinned, &large))?, None);
-    assert_eq!(named(Problem::SerialQueues, 5, &in_turn)?, Some("late_copy"));
+    assert_eq!(named(Problem::SerialQueues, 4, &in_turn)?, Some("late_copy"));
+    // With more rounds the waits are reported, which are its cause.
+    assert_eq!(named(Problem::SerialQueues, 5, &in_turn)?, None);
     assert_eq!(named(Problem::SerialQueues, 5, &|| first.launch(left.clone()))?, None);
-    assert_eq!(named(Problem::ShortLaunches, 60, &|| first.launch(left.clone()))?, None);
+    assert_eq!(named(Problem::ShortLaunches, 600, &small)?, None);
     Ok(())
 }
 
@@ -246,6 +253,64 @@ fn json_has_slices_and_arrows_and_keeps_names_as_text(rig: &Rig) -> Result<()> {
         assert!(slice["tid"] == end["tid"] && (start..=start + length).contains(&at));
     }
     assert!(of_phase("M").iter().any(|it| it["args"]["name"] == rig.device.spec().to_string()));
+    Ok(())
+}
+
+fn arrows_in_json_lie_within_one_slice_where_those_touch(rig: &Rig) -> Result<()> {
+    let ([a, b], queues) = (rig.buffers([0, 0])?, rig.queues::<2>(Order::InOrder)?);
+    let (slow, pinned) = (rig.copy_taking(5, &a, &b), rig.device.pinned(LEN)?);
+    let trace = traced(|| {
+        for [one, other] in [[&queues[0], &queues[1]], [&queues[1], &queues[0]]] {
+            one.launch(slow.clone())?;
+            other.wait_for([&one.marker()?]).and(other.marker()).and(other.copy(&b, &pinned))?;
+        }
+        Ok(())
+    })?;
+    let json: Value = serde_json::from_str(&trace.to_json()).unwrap();
+    let events = json["traceEvents"].as_array().unwrap();
+    let nanos = |time: &Value| (time.as_f64().unwrap() * 1e3).round() as u64;
+    let slices_at = |end: &Value| {
+        let is_open = |it: &&Value| {
+            it["ph"] == "X"
+                && it["tid"] == end["tid"]
+                && (nanos(&it["ts"])..=nanos(&it["ts"]) + nanos(&it["dur"]))
+                    .contains(&nanos(&end["ts"]))
+        };
+        Vec::from_iter(
+            events.iter().filter(is_open).map(|it| it["args"]["span"].as_u64().unwrap() as usize),
+        )
+    };
+    let ends = Vec::from_iter(events.iter().filter(|it| it["cat"] == "edge"));
+    assert!(ends.chunks(2).all(|arrow| nanos(&arrow[0]["ts"]) < nanos(&arrow[1]["ts"])));
+    let edges = trace.spans().iter().enumerate().flat_map(|(to, span)| {
+        span.edges.iter().flat_map(move |(from, _)| [vec![*from], vec![to]])
+    });
+    assert_eq!(Vec::from_iter(ends.into_iter().map(slices_at)), Vec::from_iter(edges));
+    let copy = events.iter().find(|it| it["cat"] == "Copy").unwrap();
+    assert_eq!(
+        [&copy["args"]["from"], &copy["args"]["to"]],
+        [&*rig.device.spec().to_string(), "host"]
+    );
+    assert_eq!(copy["name"], format!("copy {} → host", rig.device.spec()));
+    Ok(())
+}
+
+#[kernel]
+fn print_if_negative(values: &[i32]) {
+    if values[0] < 0 {
+        dbg!(values[0]);
+    }
+}
+
+fn loop_and_launch_that_prints_are_one_span_each(rig: &Rig) -> Result<()> {
+    let (queue, [a]) = (rig.queue(Order::InOrder)?, rig.buffers([0])?);
+    let round = rig.device.record(|queue| queue.launch(add(1, &a).over(LEN)).map(drop))?;
+    let trace = traced(|| {
+        queue.replay_while(&round, &a.slice(..1)?, 5)?;
+        queue.launch(print_if_negative(&a.cast()?).over(1)).map(drop)
+    })?;
+    let brief = Vec::from_iter(trace.spans().iter().map(|span| (span.site.name, span.kind)));
+    assert_eq!(brief, [("replay_while", Kind::Replay), ("print_if_negative", Kind::Launch)]);
     Ok(())
 }
 

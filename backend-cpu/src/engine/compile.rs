@@ -143,8 +143,8 @@ impl Compiler<'_> {
             Stmt::Break(target) => Step::Break(label(target)),
             Stmt::Continue(target) => Step::Continue(label(target)),
             Stmt::Fault(fault) => {
-                let ([x, y, z], [index, len]) = (&fault.item, &fault.bounds);
-                Step::Fault(fault.site, [x, y, z, index, len].map(|it| self.as_type(it, U64)))
+                let numbers = fault.item.iter().chain(&fault.values);
+                Step::Fault(fault.site, numbers.map(|it| self.as_type(it, U64)).collect())
             }
             Stmt::Together(_, present, statements) => {
                 let present = self.var(*present);

@@ -178,7 +178,7 @@ impl<'a> Runner<'a> {
                 Step::Continue(label) => {
                     self.continued[label.0 as usize].take_from(&mut self.group.active)
                 }
-                Step::Fault(site, registers) => return Err(self.report(*site, *registers)),
+                Step::Fault(site, registers) => return Err(self.report(*site, registers)),
                 Step::Together(present, steps) => self.together(*present, steps)?,
                 Step::Call(function) => self.list(&self.code.functions[*function].steps)?,
             }
@@ -249,11 +249,12 @@ impl<'a> Runner<'a> {
 
     /// That of the first active lane.
     #[cold]
-    fn report(&self, site: SiteId, registers: [Register; 5]) -> Box<FaultReport> {
+    fn report(&self, site: SiteId, registers: &[Register]) -> Box<FaultReport> {
         let lane = self.group.active.lanes().next().unwrap_or(0);
-        let [x, y, z, index, len] =
-            registers.map(|register| self.group.lane::<u64>(register, lane));
-        Box::new(FaultReport { site: site.0, item: [x, y, z], bounds: [index, len] })
+        Box::new(FaultReport::new(
+            site,
+            registers.iter().map(|it| self.group.lane::<u64>(*it, lane)),
+        ))
     }
 }
 

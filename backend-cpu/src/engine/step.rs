@@ -13,8 +13,8 @@ pub(super) enum Step<I> {
     Block(Label, Vec<Self>),
     Break(Label),
     Continue(Label),
-    /// With the item's position along each axis, and the bounds.
-    Fault(SiteId, [Register; 5]),
+    /// With the item's position along each axis, and the values.
+    Fault(SiteId, Vec<Register>),
     /// With the register that says which lanes were active.
     Together(Register, Vec<Self>),
     /// Runs one of the program's functions.
@@ -42,7 +42,9 @@ pub(super) fn convert<I, J>(
             Step::Block(label, steps) => Step::Block(label, list(steps)),
             Step::Break(label) => Step::Break(label),
             Step::Continue(label) => Step::Continue(label),
-            Step::Fault(site, registers) => Step::Fault(site, registers.map(register)),
+            Step::Fault(site, registers) => {
+                Step::Fault(site, registers.into_iter().map(register).collect())
+            }
             Step::Together(present, steps) => Step::Together(register(present), list(steps)),
             Step::Call(function) => Step::Call(function),
         });

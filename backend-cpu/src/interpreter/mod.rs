@@ -161,16 +161,8 @@ impl<'a> Group<'a> {
                     self.call(results, function, arguments, items)?
                 }
                 Stmt::Fault(fault) => {
-                    let mut of_first = |expr: &Expr| self.eval(expr, &items[..1])[0];
-                    let (item, bounds) = (
-                        fault.item.each_ref().map(&mut of_first),
-                        fault.bounds.each_ref().map(of_first),
-                    );
-                    return Err(KernelFault::Fault(FaultReport {
-                        site: fault.site.0,
-                        item,
-                        bounds,
-                    }));
+                    let numbers = statement.exprs().map(|expr| self.eval(expr, &items[..1])[0]);
+                    return Err(KernelFault::Fault(FaultReport::new(fault.site, numbers)));
                 }
                 Stmt::SubgroupBarrier => self.check(Checker::subgroup_barrier),
                 // The optimiser leaves none of the first, and only printed kernels have the second.

@@ -36,8 +36,10 @@ pub(super) fn define(module: &mut Module<'_>, kernel: &Kernel) -> Id {
     body.bind_tables(&mut words);
     if kernel.can_fault() {
         let (word, long) = (body.scalar_variable(U32), body.module.value_type(U64));
-        body.report =
-            [word].into_iter().chain([(); 5].map(|()| body.variable(long, None))).collect();
+        body.report = [word]
+            .into_iter()
+            .chain((0..3 + kernel.fault_values()).map(|_| body.variable(long, None)))
+            .collect();
     }
     let end = body.end_label();
     body.block(end, &mut |body| {
@@ -177,9 +179,11 @@ impl Body<'_, '_> {
     }
 
     /// An item faults once at most, and reports that at its end.
-    pub(super) fn note_fault(&mut self, Fault { site, item, bounds }: &Fault) {
-        let mut values = vec![self.module.word(site.0)];
-        values.extend(item.iter().chain(bounds).map(|number| self.value_as(number, U64)));
+    pub(super) fn note_fault(&mut self, fault: &Fault) {
+        let mut values = vec![self.module.word(fault.site.0)];
+        values.extend(
+            fault.item.iter().chain(&fault.values).map(|number| self.value_as(number, U64)),
+        );
         self.report
             .clone()
             .into_iter()

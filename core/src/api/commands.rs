@@ -147,8 +147,8 @@ impl After<'_> {
         let (batch, accesses, mut placement) = graph.0.place(site)?;
         // SAFETY: the batch is of this device, and these are the accesses of its nodes.
         let node = unsafe {
-            let work = match batch.has_loops() && !graph.is_native() {
-                true => Work::rounds(&self.queue.scheduler.streams, batch),
+            let work = match batch.has_stages() && !graph.is_native() {
+                true => Work::rounds(&self.queue.scheduler.streams, batch, Kind::Replay),
                 false => Work::Replay(batch),
             };
             Node::new(site, accesses, work)

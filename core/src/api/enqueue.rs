@@ -126,6 +126,7 @@ impl After<'_> {
         writers: Option<&mut Vec<Arc<Command>>>,
         mut placement: Option<&mut Placement<'_>>,
     ) -> Result<Event> {
+        node.hand_over_if_printing(&self.queue.scheduler.streams);
         let Node { site, ref mut accesses, ref mut work } = node;
         let (QueueState { sequencer, scheduler, peer_copies }, device) =
             (self.queue, self.context().device);

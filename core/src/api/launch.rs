@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use anabranch_ir::{Dialect, Param};
+use anabranch_ir::{Dialect, Param, console};
 
 use super::extent::Extent;
-use crate::backend::Arg;
+use crate::backend::{Address, Arg, Handle};
 use crate::command::{Args, Operation, check_owner};
 use crate::context::Context;
 use crate::error::{CallSite, Error, Limit, Result};
@@ -64,7 +64,7 @@ impl Call {
             let log = "its arguments do not match its parameters".into();
             Error::Compile { kernel: command.name, device, log }
         };
-        if kernel.params.len() != self.args.len() {
+        if kernel.params.len() != self.args.len() + usize::from(kernel.prints) {
             return Err(mismatch());
         }
         let (mut accesses, mut shared) = (self.accesses.iter_mut(), 0);
@@ -96,6 +96,11 @@ impl Call {
                 }
                 _ => return Err(mismatch()),
             }
+        }
+        if kernel.prints {
+            // The console gets its memory when the launch is run.
+            let start = Address { block: Handle::NULL, offset: 0 };
+            self.args.push(Arg::Buffer { start, len: console::WORDS as u64 });
         }
         Ok(())
     }
@@ -143,16 +148,16 @@ impl Launch {
         let (lowered, device) = (context.kernel(&self.call.source)?, context.device);
         self.call.bind(lowered, &device.info, site)?;
         check_owner(device, site, &self.call.accesses)?;
-        let target = Target { source: &self.call.source, device };
+        let target = Target { source: &self.call.source, device, site };
         // Bundles are only an optimisation. The limits are those of the kernel as it was written, so that they are the same for all.
         let chosen = if let Some(axis) = self.shape.bundle_axis()
             && let Some(bundled) = lowered.bundled(axis, &device.info)
             && self.shape.grid(&lowered.plain.kernel, usize::MAX, &device.info, site).is_ok()
-            && let Ok(chosen) = bundled.choose(target, self.shape, &self.call.args, site)
+            && let Ok(chosen) = bundled.choose(target, self.shape, &self.call.args)
         {
             chosen
         } else {
-            lowered.plain.choose(target, self.shape, &self.call.args, site)?
+            lowered.plain.choose(target, self.shape, &self.call.args)?
         };
         let Some((compiled, grid, estimate)) = chosen else { return Ok(Operation::Nothing) };
         Ok(Operation::Launch {

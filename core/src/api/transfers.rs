@@ -122,17 +122,24 @@ impl After<'_> {
         self.read_into(buffer, &mut elements).map(|()| elements)
     }
 
+    /// Blocks until what a buffer's memory holds can be returned, even if that or the wait list has failed.
+    #[track_caller]
+    pub fn read_ignoring_failure<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let (site, mut elements) = (CallSite::here("read_ignoring_failure"), zeroed(buffer.len())?);
+        self.read_as(site, Role::Inspection, buffer, &mut elements).map(|()| elements)
+    }
+
     /// Blocks until a view's elements can be returned, the last axis fastest.
     #[track_caller]
     pub fn read_view<T: Pod, const N: usize>(&self, view: &BufferView<T, N>) -> Result<Vec<T>> {
         let mut elements = zeroed(view.len())?;
-        self.read_as(CallSite::here("read"), view, &mut elements).map(|()| elements)
+        self.read_as(CallSite::here("read"), Role::Plain, view, &mut elements).map(|()| elements)
     }
 
     /// Blocks until a buffer's elements have been copied into a slice of equal length.
     #[track_caller]
     pub fn read_into<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
-        self.read_as(CallSite::here("read"), buffer, into)
+        self.read_as(CallSite::here("read"), Role::Plain, buffer, into)
     }
 
     /// Enqueues a read, and returns a future for the buffer's elements.
@@ -215,7 +222,13 @@ impl After<'_> {
         unsafe { self.transfer(site, role, to.access("buffer", Mode::Write), None, work) }
     }
 
-    fn read_as<T: Pod>(&self, site: CallSite, from: &impl Sealed<T>, into: &mut [T]) -> Result<()> {
+    fn read_as<T: Pod>(
+        &self,
+        site: CallSite,
+        role: Role,
+        from: &impl Sealed<T>,
+        into: &mut [T],
+    ) -> Result<()> {
         let pairing = pair::<T>(site, [elements(from), (into.len(), None)], Side::To)?;
         let (into, mut on_host): (&mut [u8], _) = (bytemuck::cast_slice_mut(into), None);
         let (mut traced, mut writers) = (HostWait::begin(site), Vec::new());
@@ -230,13 +243,7 @@ impl After<'_> {
         };
         // SAFETY: the work reads exactly the access, whose bytes are paired with those of `into`.
         let event = unsafe {
-            self.transfer(
-                site,
-                Role::Plain,
-                from.access("buffer", Mode::Read),
-                Some(&mut writers),
-                work,
-            )
+            self.transfer(site, role, from.access("buffer", Mode::Read), Some(&mut writers), work)
         }
         .inspect_err(|_| traced.cancel())?;
         traced.add(&event.0);

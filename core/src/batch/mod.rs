@@ -52,21 +52,21 @@ pub(crate) struct Batch {
     pub(crate) graphs: Option<Arc<NativeGraphs>>,
     /// Planned when it first runs without a native graph.
     branches: OnceLock<Branches>,
-    /// Present if it has loops. It is cut up when the host first runs those.
+    /// Present if it has loops or prints. It is cut up when the host first runs it.
     stages: Option<OnceLock<Vec<Stage>>>,
 }
 
 impl Batch {
     pub(crate) fn new(nodes: Vec<BatchNode>, graphs: Option<Arc<NativeGraphs>>) -> Arc<Self> {
-        let stages = nodes.iter().any(|node| node.operation.bounds_loop()).then(OnceLock::new);
+        let stages = nodes.iter().any(stages::is_stage).then(OnceLock::new);
         Arc::new(Self { nodes, graphs, branches: OnceLock::new(), stages })
     }
 
-    pub(crate) fn has_loops(&self) -> bool {
+    pub(crate) fn has_stages(&self) -> bool {
         self.stages.is_some()
     }
 
-    /// Its parts, if it has loops.
+    /// Its parts, if it has loops or prints.
     pub(crate) fn stages(&self, device: &'static Device) -> &[Stage] {
         self.stages.as_ref().map_or(&[], |it| it.get_or_init(|| stages::cut(device, &self.nodes)))
     }
@@ -75,7 +75,7 @@ impl Batch {
     ///
     /// # Safety
     /// The nodes are of the submission's device, and their edges order all that conflict. The submission has a command
-    /// for each, or one with the accesses of all. `loan` is for this batch, which has no loops unless there is one.
+    /// for each, or one with the accesses of all. `loan` is for this batch, which has no stages unless there is one.
     pub(crate) unsafe fn submit(
         self: &Arc<Self>,
         submission: Submission,

@@ -30,7 +30,7 @@ impl Instance {
         let is_possible = |node: &BatchNode| match node.operation {
             Operation::Rows { .. } => false,
             Operation::Native(_) | Operation::LoopStart => device.driver.has_dynamic_graphs(),
-            _ => true,
+            _ => !node.operation.prints(),
         };
         batch.nodes.iter().all(is_possible).then_some(())?;
         let nodes = batch.nodes.iter().enumerate();

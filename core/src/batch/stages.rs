@@ -1,4 +1,4 @@
-//! Cuts a batch with loops into batches without any, for a driver that cannot run the loops itself.
+//! Cuts a batch at the nodes that the host has to see to: prints, and loops that the driver cannot run.
 
 use std::sync::Arc;
 
@@ -7,9 +7,11 @@ use crate::backend::Address;
 use crate::command::Operation;
 use crate::device::Device;
 
-/// One step of a batch with loops. Each follows all those before it.
+/// One step of such a batch. Each follows all those before it.
 pub(crate) enum Stage {
     Run(Arc<Batch>),
+    /// A launch that prints.
+    Print(Box<BatchNode>),
     /// Goes back to the stage with index `start` while the flag is not zero, until there have been `most` rounds.
     Repeat {
         start: usize,
@@ -19,10 +21,15 @@ pub(crate) enum Stage {
     },
 }
 
+/// Whether a node is no part of a [`Stage::Run`].
+pub(super) fn is_stage(node: &BatchNode) -> bool {
+    node.operation.bounds_loop() || node.operation.prints()
+}
+
 pub(super) fn cut(device: &'static Device, nodes: &[BatchNode]) -> Vec<Stage> {
     let (mut stages, mut open_loops, mut first) = (Vec::new(), Vec::new(), 0);
-    for part in nodes.split_inclusive(|node| node.operation.bounds_loop()) {
-        let bound = part.last().filter(|node| node.operation.bounds_loop());
+    for part in nodes.split_inclusive(is_stage) {
+        let bound = part.last().filter(|node| is_stage(node));
         let within_part = |node: &BatchNode| BatchNode {
             after: node.after.iter().filter_map(|earlier| earlier.checked_sub(first)).collect(),
             ..node.clone()
@@ -37,6 +44,9 @@ pub(super) fn cut(device: &'static Device, nodes: &[BatchNode]) -> Vec<Stage> {
             Some((node, &Operation::LoopEnd { flag, most })) => {
                 let start = open_loops.pop().unwrap_or(0);
                 stages.push(Stage::Repeat { start, flag, most, node: Box::new(node.clone()) });
+            }
+            Some((node, Operation::Launch { .. })) => {
+                stages.push(Stage::Print(Box::new(node.clone())))
             }
             _ => open_loops.push(stages.len()),
         }

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::memory::Accesses;
+use crate::memory::{Access, Accesses};
+use crate::order::span::Kind;
 use crate::order::{Command, Edges};
 
 /// It is on the heap, since it changes hands a dozen times, and copying its parts would take a fifth of a launch.
@@ -76,6 +78,21 @@ impl Job {
         });
     }
 
+    /// Tells a trace from where to where it copies, if it is a transfer.
+    #[inline]
+    pub(crate) fn note_ends(&self) {
+        let Some(span) = self.command.span.get() else { return };
+        let end = |access: &Access| {
+            access.allocation.device().filter(|_| !access.allocation.is_pinned()).map(Device::spec)
+        };
+        let _ = span.ends.set(match (span.kind, self.accesses.as_slice()) {
+            (Kind::Copy | Kind::Move, [from, to]) => [end(from), end(to)],
+            (Kind::Pageable, [to]) if to.mode.writes() => [None, end(to)],
+            (Kind::Pageable, [from]) => [end(from), None],
+            _ => return,
+        });
+    }
+
     /// Fails if the command's device is lost, or one whose memory it uses.
     pub(crate) fn check_devices(&self) -> Result<()> {
         self.command.health().check()?;
@@ -86,7 +103,7 @@ impl Job {
         self.accesses.iter().any(|access| access.allocation.device() != self.command.device)
     }
 
-    /// Lets go of its memory. If a device that it used is lost, see [`crate::memory::Access::strand`].
+    /// Lets go of its memory. If a device that it used is lost, see [`Access::strand`].
     #[inline]
     pub(crate) fn release(&mut self, loss: Option<&Error>) {
         match loss {

@@ -86,6 +86,12 @@ impl Operation {
         }
     }
 
+    /// Whether it is a launch that prints. Only a thread of the library submits those, once it has given them a console.
+    #[inline]
+    pub(crate) fn prints(&self) -> bool {
+        self.compiled().is_some_and(|compiled| compiled.prints)
+    }
+
     /// Whether it is the start or the end of a loop.
     pub(crate) fn bounds_loop(&self) -> bool {
         matches!(self, Self::LoopStart | Self::LoopEnd { .. })

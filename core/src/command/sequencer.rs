@@ -50,7 +50,8 @@ pub(crate) struct Sequencer {
     strict: bool,
     device: &'static Device,
     chain: Arc<Chain>,
-    label: Arc<QueueLabel>,
+    /// Absent if no trace is to show its commands.
+    label: Option<Arc<QueueLabel>>,
     state: Mutex<State>,
 }
 
@@ -69,7 +70,12 @@ impl Sequencer {
         let (uncovered, history, epoch) = Default::default();
         let state =
             Mutex::new(State { seq: 0, order: QueueOrder::new(order), uncovered, history, epoch });
-        Self { order, strict, device, chain: Chain::of_queue(name), label, state }
+        Self { order, strict, device, chain: Chain::of_queue(name), label: Some(label), state }
+    }
+
+    /// An in-order one for the parts of a command. A trace shows only that command.
+    pub(crate) fn of_parts(device: &'static Device) -> Self {
+        Self { label: None, ..Self::new(device, Order::InOrder, false, None) }
     }
 
     pub(crate) fn accepted(&self) -> u64 {
@@ -149,6 +155,7 @@ impl Sequencer {
         }
         drop((trackers, state));
         job.accesses = std::mem::take(accesses);
+        job.note_ends();
         Ok(job)
     }
 
@@ -205,9 +212,10 @@ impl Sequencer {
     }
 
     fn trace(&self, command: &Arc<Command>, kind: Kind, touched: &[Access], links: Links) {
-        let (queue, bytes) =
-            (Some(Arc::clone(&self.label)), touched.iter().map(|it| it.footprint.len()).sum());
-        let span = Span { queue, bytes, ..Span::new(command.site, kind, links) };
+        let Some(label) = &self.label else { return };
+        let bytes = touched.iter().map(|it| it.footprint.len()).sum();
+        let span =
+            Span { queue: Some(Arc::clone(label)), bytes, ..Span::new(command.site, kind, links) };
         if let Some(span) = span.log(&Arc::downgrade(command)) {
             command.span.get_or_init(|| span);
         }
@@ -228,6 +236,9 @@ impl Sequencer {
         let (epoch, seq, history) = (state.epoch, state.seq, state.history.clone());
         state.epoch.0 += 1;
         let mut traced = HostWait::begin(site);
+        if self.label.is_none() {
+            traced.cancel();
+        }
         last.iter().for_each(|command| traced.add(command));
         state.uncovered.drain(..).for_each(|id| traced.add_span(id));
         drop(state);

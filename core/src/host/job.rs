@@ -46,7 +46,7 @@ impl HostJob {
         Self::on_devices(&COPIES[usize::from(size > SHORT_COPY)], body)
     }
 
-    /// `body` runs a graph with loops, and is called only if the command has not failed.
+    /// `body` runs a graph with loops, or launches that print, and is called only if the command has not failed.
     pub(crate) fn rounds(body: impl FnOnce(&mut Job) -> Result<()> + Send + 'static) -> Self {
         Self::on_devices(&LOOPS, body)
     }

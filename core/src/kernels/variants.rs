@@ -18,6 +18,7 @@ use crate::backend::{Arg, Grid, Program};
 use crate::device::Device;
 use crate::env;
 use crate::error::{CallSite, Error, Result};
+use crate::order::log;
 
 /// Whether kernels run as they were written.
 pub(super) static IS_OFF: LazyLock<bool> = LazyLock::new(|| env::is_on("ANABRANCH_NO_OPTIMISER"));
@@ -35,6 +36,7 @@ pub(crate) struct Compiled {
     pub(crate) kernel: Kernel,
     pub(crate) program: Program,
     pub(crate) can_fault: bool,
+    pub(crate) prints: bool,
 }
 
 impl PartialEq for Compiled {
@@ -49,6 +51,8 @@ impl PartialEq for Compiled {
 pub(crate) struct Target<'a> {
     pub(crate) source: &'a KernelSource,
     pub(crate) device: &'a Device,
+    /// The launch that needs it.
+    pub(crate) site: CallSite,
 }
 
 /// The variants for one size of group. Slots fill in order and stay, so finding a variant takes no lock.
@@ -98,11 +102,12 @@ impl Variants {
         target: Target<'_>,
         shape: Shape,
         args: &[Arg],
-        site: CallSite,
     ) -> Result<Option<(&'static Compiled, Grid, Estimate)>> {
         let mut max_size = usize::MAX;
         // Only a compiled kernel tells how large its groups can be.
-        while let Some(grid) = shape.grid(&self.kernel, max_size, &target.device.info, site)? {
+        while let Some(grid) =
+            shape.grid(&self.kernel, max_size, &target.device.info, target.site)?
+        {
             let (compiled, estimate) = self.get(target, &grid, args)?;
             max_size = compiled.program.max_group_size;
             if grid.group_size.iter().product::<u32>() as usize <= max_size {
@@ -211,7 +216,7 @@ impl Variants {
             let plan = Plan::new(kernel, Some(for_size.group_size));
             plan.variant(&plan.assess(launch).facts)
         });
-        let compiled = compile(target, for_size.plan.variant(&facts))?;
+        let compiled = compile(target, || for_size.plan.variant(&facts))?;
         Ok(&slot.get_or_init(|| Box::new((facts, compiled))).1)
     }
 
@@ -225,7 +230,7 @@ impl Variants {
             return Ok(compiled);
         }
         self.dump(target, &for_any_launch);
-        let compiled = compile(target, for_any_launch(&self.kernel))?;
+        let compiled = compile(target, || for_any_launch(&self.kernel))?;
         Ok(self.general.get_or_init(|| Box::new(compiled)))
     }
 
@@ -252,12 +257,18 @@ pub(crate) fn for_any_launch(lowered: &Kernel) -> Kernel {
     }
 }
 
-fn compile(Target { source, device }: Target<'_>, kernel: Kernel) -> Result<Compiled> {
+fn compile(
+    Target { source, device, site }: Target<'_>,
+    optimise: impl FnOnce() -> Kernel,
+) -> Result<Compiled> {
     let refused = |log: String| Error::Compile {
         kernel: source.name,
         device: device.spec(),
         log: log.into(),
     };
-    let program = device.driver.compile(&kernel).map_err(|error| refused(error.to_string()))?;
-    Ok(Compiled { can_fault: kernel.can_fault(), kernel, program })
+    log::compiling(site, || {
+        let kernel = optimise();
+        let program = device.driver.compile(&kernel).map_err(|error| refused(error.to_string()))?;
+        Ok(Compiled { can_fault: kernel.can_fault(), prints: kernel.prints, kernel, program })
+    })
 }

@@ -35,6 +35,8 @@ pub(crate) enum Role {
     HostTask,
     /// Copies bytes of a roaming buffer to another replica, whether or not they are marked as failed. No verdict sees it.
     Move,
+    /// Reads bytes whether or not they are marked as failed.
+    Inspection,
     /// Stands for a command of a graph, and is never done.
     Recorded,
 }
@@ -264,7 +266,8 @@ impl Command {
         } else {
             None
         };
-        let is_concerned = |from: &Self| self.role != Role::Move || from.role == Role::Move;
+        let ignores_marks = matches!(self.role, Role::Move | Role::Inspection);
+        let is_concerned = |from: &Self| !ignores_marks || from.role == Role::Move;
         let mut carriers = edges.iter().filter(|Edge { from, reason }| {
             reason.carries_failure() && from.has_failed() && is_concerned(from)
         });

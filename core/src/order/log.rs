@@ -68,6 +68,17 @@ impl Span {
     }
 }
 
+/// Calls `compile`, and traces that as the compilation for a launch.
+pub(crate) fn compiling<T>(site: CallSite, compile: impl FnOnce() -> T) -> T {
+    let (span, compiled) =
+        (is_on().then(|| Span::new(site, Kind::Compilation, Vec::new())), compile());
+    if let Some(span) = span {
+        span.ran_here(span.enqueued);
+        span.log(&Weak::new());
+    }
+    compiled
+}
+
 /// Traces a thread's wait for some commands, which ends when this is dropped.
 pub(crate) struct HostWait(Option<(CallSite, Instant, Links)>);
 

@@ -32,7 +32,12 @@ pub enum Kind {
     HostWait,
     /// The library moved bytes of a roaming buffer. The span's site is that of the command which needed them there.
     Move,
+    /// A thread of the program compiled a kernel, or loaded it from the cache. Only `Trace::compilations` has these.
+    Compilation,
 }
+
+/// Where bytes are copied from and to. `None` is the host.
+pub(crate) type Ends = [Option<DeviceSpec>; 2];
 
 /// A queue, as a trace names it.
 #[derive(Debug)]
@@ -76,6 +81,10 @@ pub(crate) struct Span {
     /// Unlike a command's own edges, these include what was done already.
     pub(crate) edges: Links,
     pub(crate) timing: OnceLock<Timing>,
+    /// Present for a transfer.
+    pub(crate) ends: OnceLock<Ends>,
+    /// The id of the first span of its batch, if it is in one.
+    pub(crate) batch: OnceLock<u64>,
 }
 
 /// A number that is greater than all before it.
@@ -105,6 +114,8 @@ impl Span {
             enqueued,
             edges,
             timing: OnceLock::new(),
+            ends: OnceLock::new(),
+            batch: OnceLock::new(),
         }
     }
 

@@ -52,6 +52,11 @@ impl OpenBatch {
         self.index_of(command) == Some(0)
     }
 
+    /// The id of the first span among its commands.
+    pub(super) fn first_traced(&self) -> Option<u64> {
+        self.jobs.iter().find_map(|job| job.command.span.get()).map(|span| span.id)
+    }
+
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.jobs.len() == MAX_BATCH

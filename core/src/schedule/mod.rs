@@ -1,6 +1,7 @@
 //! Decides when a command is submitted: at once, with a batch, or after being held. Waits for commands.
 
 mod batcher;
+mod console;
 mod deadline;
 mod delay;
 mod hold;

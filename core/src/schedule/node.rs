@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::rounds;
 use crate::backend::{Address, Op};
-use crate::batch::Batch;
+use crate::batch::{Batch, BatchNode, Links, NodeMemory};
 use crate::command::{Engine, Job, Jobs, Operation, check_aliases, check_writable};
 use crate::context::Context;
 use crate::error::{CallSite, Result};
@@ -88,6 +88,23 @@ impl<'a> Node<'a> {
     }
 }
 
+impl Node<'_> {
+    /// Leaves it to a thread of the library, if it is a launch that prints.
+    #[inline]
+    pub(crate) fn hand_over_if_printing(&mut self, streams: &StreamSet) {
+        if let Work::Operation(operation) = &self.work
+            && operation.prints()
+        {
+            let memory = NodeMemory { accesses: self.accesses.to_vec(), _scratch: None };
+            let (operation, memory) = (operation.clone(), Some(Arc::new(memory)));
+            let node = BatchNode { site: self.site, operation, after: Links::new(), memory };
+            // SAFETY: the work is the same, and so are its accesses.
+            self.work =
+                unsafe { Work::rounds(streams, Batch::new(vec![node], None), Kind::Launch) };
+        }
+    }
+}
+
 impl Work<'_> {
     pub(crate) const NOTHING: Self = Self::Operation(Operation::Nothing);
 
@@ -134,16 +151,16 @@ impl Work<'_> {
         })
     }
 
-    /// Runs a batch with loops from a thread of the library, on streams like those of `streams`.
+    /// Runs a batch with loops or prints from a thread of the library, on streams like those of `streams`.
     ///
     /// # Safety
     /// The batch is of the streams' device, and the result is given the accesses of all its nodes.
-    pub(crate) unsafe fn rounds(streams: &StreamSet, batch: Arc<Batch>) -> Self {
+    pub(crate) unsafe fn rounds(streams: &StreamSet, batch: Arc<Batch>, kind: Kind) -> Self {
         let (context, options) = (streams.context, streams.first.options);
         // SAFETY: the job keeps the memory alive and free of conflicts until this returns.
         let run =
             move |job: &mut Job| unsafe { rounds::run(context, options, job.command.site, &batch) };
-        Self::Host(HostJob::rounds(run), Kind::Replay)
+        Self::Host(HostJob::rounds(run), kind)
     }
 
     fn in_steps(operations: Vec<Operation>) -> Self {
@@ -308,7 +325,7 @@ impl Work<'_> {
 unsafe fn replay(batch: &Arc<Batch>, mut submission: Submission, streams: &StreamSet) {
     let command = submission.command();
     let loan = batch.graphs.as_ref().and_then(|it| it.borrow(batch, command, || true, |_| true));
-    if loan.is_some() || !batch.has_loops() {
+    if loan.is_some() || !batch.has_stages() {
         // SAFETY: passed on to the caller.
         return unsafe { batch.submit(submission, streams, loan) };
     }

@@ -1,7 +1,8 @@
-//! Runs a graph with loops from the host, which reads the flag after each round.
+//! Runs a batch in stages from the host, which reads a loop's flag after each round, and prints after each launch that does.
 
 use std::sync::Arc;
 
+use super::console::Console;
 use super::node::Work;
 use super::wait;
 use crate::backend::{Address, StreamOptions};
@@ -20,6 +21,8 @@ struct Rounds {
     streams: StreamSet,
     /// Where a flag is read to.
     flag: Lease,
+    /// Present once a launch has printed.
+    console: Option<Arc<Console>>,
     /// The latest part, until that has been waited for.
     pending: Option<Arc<Command>>,
 }
@@ -35,17 +38,18 @@ pub(super) unsafe fn run(
     batch: &Batch,
 ) -> Result<()> {
     let mut rounds = Rounds {
-        sequencer: Sequencer::new(context.device, Order::InOrder, false, Some(site.name.into())),
+        sequencer: Sequencer::of_parts(context.device),
         streams: StreamSet::new(context, Order::InOrder, options)?,
         flag: context.take(&context.staging, size_of::<u32>())?,
+        console: None,
         pending: None,
     };
     // SAFETY: passed on to the caller.
     let outcome = unsafe { rounds.run(site, batch.stages(context.device)) };
     let finished = rounds.sequencer.finish(site, |_| Ok(()), wait::block);
     if context.device.is_lost() {
-        // The device may not have let go of the block.
-        std::mem::forget(rounds.flag);
+        // The device may not have let go of the blocks.
+        std::mem::forget((rounds.flag, rounds.console));
     }
     finished.and(outcome)
 }
@@ -60,6 +64,11 @@ impl Rounds {
                 Stage::Run(ref batch) => {
                     // SAFETY: passed on to the caller.
                     unsafe { self.submit(site, Work::Replay(Arc::clone(batch)), Accesses::new()) }?;
+                    next + 1
+                }
+                Stage::Print(ref launch) => {
+                    // SAFETY: passed on to the caller.
+                    unsafe { self.print(launch) }?;
                     next + 1
                 }
                 Stage::Repeat { start, flag, most, ref node } => {
@@ -84,15 +93,47 @@ impl Rounds {
     unsafe fn read(&mut self, flag: Address, end: &BatchNode) -> Result<u32> {
         let host = self.flag.block.host;
         let (from, to, size) = (Location::Device(flag), Location::Host(host), size_of::<u32>());
-        let touches = end.memory.iter().flat_map(|memory| &memory.accesses).cloned().collect();
         // SAFETY: the copy writes the block, which is this thread's alone, and is done before that is read.
         unsafe {
-            self.submit(end.site, Work::Operation(Operation::Copy { from, to, size }), touches)?;
-            if let Some(copy) = self.pending.take() {
-                wait::block(&copy).and_then(|()| copy.outcome())?;
-            }
+            self.submit(
+                end.site,
+                Work::Operation(Operation::Copy { from, to, size }),
+                touched_by(end),
+            )?;
+            self.settle()?;
             Ok(host.0.cast::<u32>().read_volatile())
         }
+    }
+
+    /// Runs a launch unless anything before it has failed, and prints what it has left, also after a fault.
+    ///
+    /// # Safety
+    /// As for [`run`].
+    unsafe fn print(&mut self, node: &BatchNode) -> Result<()> {
+        self.settle()?;
+        let console = self
+            .console
+            .take()
+            .map_or_else(|| Console::new(self.streams.context).map(Arc::new), Ok)?;
+        self.console = Some(Arc::clone(&console));
+        let [clear, launch, download] = console.around(&node.operation).map(Work::Operation);
+        // SAFETY: the console is this thread's alone, and is read once the download is done.
+        unsafe {
+            self.submit(node.site, clear, Accesses::new())?;
+            self.submit(node.site, launch, touched_by(node))?;
+            // The queue's order carries no failure.
+            let launch = self.pending.take();
+            self.submit(node.site, download, Accesses::new())?;
+            self.settle()?;
+            console.print(node.site, &node.operation);
+            self.pending = launch;
+        }
+        self.settle()
+    }
+
+    /// Waits for the latest part, and returns its failure.
+    fn settle(&mut self) -> Result<()> {
+        self.pending.take().map_or(Ok(()), |part| wait::block(&part).and_then(|()| part.outcome()))
     }
 
     /// Submits a part behind the one before it, whose failure it inherits.
@@ -122,4 +163,8 @@ impl Rounds {
         unsafe { work.submit(&self.streams, job) };
         Ok(())
     }
+}
+
+fn touched_by(node: &BatchNode) -> Accesses {
+    node.memory.iter().flat_map(|memory| &memory.accesses).cloned().collect()
 }

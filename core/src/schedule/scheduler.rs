@@ -189,14 +189,22 @@ impl Scheduler {
     }
 
     /// Unless it `may_wait`, it does without a native graph rather than wait for one.
-    fn submit_batch(&self, OpenBatch { mut jobs, mut nodes, .. }: OpenBatch, may_wait: bool) {
+    fn submit_batch(&self, batch: OpenBatch, may_wait: bool) {
+        let (first_traced, OpenBatch { jobs, nodes, .. }) = (batch.first_traced(), batch);
         let (device, len, is_eager) =
             (self.streams.context.device, nodes.len(), self.batching == Batching::Eager);
-        if len == 1
-            && let Some((job, node)) = jobs.pop().zip(nodes.pop())
-        {
-            // SAFETY: `dispatch` was given both together, and the job fitted into a batch, so it is ready.
-            unsafe { Work::Operation(node.operation).submit(&self.streams, job) };
+        // A traced command needs timestamps of its own.
+        if len == 1 || first_traced.is_some() {
+            for (job, node) in jobs.into_iter().zip(nodes) {
+                if let Some((span, first)) =
+                    job.command.span.get().zip(first_traced).filter(|_| len > 1)
+                {
+                    span.batch.get_or_init(|| first);
+                }
+                // SAFETY: `dispatch` was given both together. The job fitted into a batch, so it is ready once those before it
+                // are submitted.
+                unsafe { Work::Operation(node.operation).submit(&self.streams, job) };
+            }
             return pace::resume();
         }
         let found = device.driver.has_graphs().then(|| self.graphs.lock().find(device, &nodes));
@@ -221,8 +229,9 @@ impl Scheduler {
 
     /// Submits a batch without keeping the caller waiting for the device.
     fn submit_promptly(self: Arc<Self>, batch: OpenBatch) {
-        // A batch on streams has a step at each end.
-        if self.streams.has_room_for(batch.nodes.len() + 2) {
+        // A batch on streams has a step at each end, and a traced command has three more.
+        let steps = if batch.first_traced().is_some() { 4 } else { 1 };
+        if self.streams.has_room_for(steps * batch.nodes.len() + 2) {
             self.submit_batch(batch, false);
         } else {
             batch.jobs.iter().for_each(reclaim::note);
@@ -247,7 +256,7 @@ impl Deferring for Scheduler {
     }
 }
 
-/// A traced command needs timestamps of its own, and a copy to or from elsewhere has streams of its own.
+/// A copy to or from elsewhere has streams of its own.
 #[inline]
 fn may_be_batched(job: &Job, operation: &Operation) -> bool {
     let is_local = match operation {
@@ -257,5 +266,5 @@ fn may_be_batched(job: &Job, operation: &Operation) -> bool {
         Operation::Launch { .. } | Operation::Fill { .. } => true,
         _ => false,
     };
-    is_local && operation.estimate().is_short() && job.command.span.get().is_none()
+    is_local && operation.estimate().is_short()
 }

@@ -56,7 +56,7 @@ fn launches(
     let launch = |(source, args, items): StridedCall| {
         let (variants, device) = (&context.kernel(&source)?.plain, context.device);
         let shape = Shape::Items([items, 1, 1]);
-        let chosen = variants.choose(Target { source: &source, device }, shape, &args, site)?;
+        let chosen = variants.choose(Target { source: &source, device, site }, shape, &args)?;
         Ok(chosen.map_or(Operation::Nothing, |(compiled, grid, estimate)| Operation::Launch {
             compiled,
             grid,

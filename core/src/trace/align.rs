@@ -23,8 +23,9 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
     noted.sort_by_key(|(span, _)| span.id);
     let offsets = offsets(&noted, started);
     let (rows, row_of) = rows(&noted);
-    let (mut spans, mut indices, mut queues) =
-        (Vec::<Span>::new(), FxHashMap::default(), FxHashMap::default());
+    let (mut spans, mut compilations) = (Vec::<Span>::new(), Vec::new());
+    let (mut indices, mut queues, mut batches) =
+        (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
     for &(span, timing) in &noted {
         let since_start = |time: Instant| time.saturating_duration_since(started);
         let enqueued = since_start(span.enqueued);
@@ -47,17 +48,15 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
             edges.iter().map(|&(from, _): &(usize, _)| spans[from].end).max().unwrap_or_default();
         let start =
             if span.kind == Kind::HostWait { start } else { start.max(ready).max(enqueued) };
-        let queue = span.queue.as_ref().map(|label| {
-            let next = queues.len() + 1;
-            QueueName {
-                number: *queues.entry(label.number).or_insert(next),
-                name: label.name.clone(),
-                device: label.device,
-            }
+        let queue = span.queue.as_ref().map(|label| QueueName {
+            number: number(&mut queues, label.number),
+            name: label.name.clone(),
+            device: label.device,
         });
         let span::Span { site, kind, bytes, thread, .. } = *span;
-        indices.insert(span.id, spans.len());
-        spans.push(Span {
+        let list = if kind == Kind::Compilation { &mut compilations } else { &mut spans };
+        indices.insert(span.id, list.len());
+        list.push(Span {
             site,
             kind,
             queue,
@@ -67,10 +66,19 @@ pub(super) fn trace(log: Log, started: Instant) -> Trace {
             start,
             end: start + length,
             edges,
+            ends: span.ends.get().copied(),
+            batch: span.batch.get().map(|first| number(&mut batches, *first)),
             thread,
         });
     }
-    Trace { unfinished: (log.spans.len() - spans.len()) as u64, spans, rows, dropped: log.dropped }
+    let unfinished = (log.spans.len() - noted.len()) as u64;
+    Trace { spans, compilations, rows, dropped: log.dropped, unfinished }
+}
+
+/// Numbers ids from one, as they first appear.
+fn number(known: &mut FxHashMap<u64, usize>, id: u64) -> usize {
+    let next = known.len() + 1;
+    *known.entry(id).or_insert(next)
 }
 
 fn device_key(span: &span::Span) -> Option<(&'static str, usize)> {
@@ -104,8 +112,11 @@ fn track(span: &span::Span, timing: &Timing) -> Track {
         (Timing::Device { stream, .. } | Timing::Passed(stream, _), _) => {
             (device_key(span), "stream", stream.0 as u64)
         }
-        (Timing::Host { thread, .. }, Kind::HostWait) => (None, "thread", *thread),
+        (Timing::Host { thread, .. }, Kind::HostWait | Kind::Compilation) => {
+            (None, "thread", *thread)
+        }
         (Timing::Host { thread, .. }, Kind::HostTask) => (None, "tasks", *thread),
+        (Timing::Host { thread, .. }, Kind::Launch | Kind::Replay) => (None, "runner", *thread),
         (Timing::Host { thread, .. }, _) => (None, "relay", *thread),
     }
 }

@@ -75,12 +75,13 @@ impl Drop for Tracer {
 #[derive(Clone, Debug)]
 pub struct Trace {
     spans: Vec<Span>,
+    compilations: Vec<Span>,
     rows: Vec<Row>,
     dropped: u64,
     unfinished: u64,
 }
 
-/// A command or a host wait. Its times count from the start of the trace.
+/// A command, a host wait or a compilation. Its times count from the start of the trace.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Span {
@@ -88,7 +89,7 @@ pub struct Span {
     pub site: CallSite,
     /// What it is.
     pub kind: Kind,
-    /// Its queue, unless it is a host wait.
+    /// Its queue, if it is a command.
     pub queue: Option<QueueName>,
     /// Where it ran, as an index in [`Trace::rows`].
     pub row: usize,
@@ -102,6 +103,10 @@ pub struct Span {
     pub end: Duration,
     /// What it follows, as indices in [`Trace::spans`]. One may be listed for several reasons.
     pub edges: Vec<(usize, Reason)>,
+    /// For a transfer, the devices that it copies from and to. `None` is the host.
+    pub ends: Option<[Option<DeviceSpec>; 2]>,
+    /// The number of the batch that the queue gathered it in, counted from one.
+    pub batch: Option<usize>,
     /// The thread that made it.
     thread: u64,
 }
@@ -113,7 +118,19 @@ impl Span {
 
     fn title(&self) -> String {
         let name = self.site.name;
-        if self.kind == Kind::Move { format!("move for {name}") } else { name.to_owned() }
+        let route =
+            self.ends.map(|ends| format!(" {}", ends.map(place).join(" → "))).unwrap_or_default();
+        match self.kind {
+            Kind::Move => format!("move for {name}{route}"),
+            Kind::Copy => format!("{name}{route}"),
+            Kind::Compilation => format!("compile {name}"),
+            _ => name.to_owned(),
+        }
+    }
+
+    /// Why it follows another span, in words. A host wait has no wait list of its own.
+    fn reason(&self, reason: Reason) -> String {
+        if self.kind == Kind::HostWait { "the host waits".to_owned() } else { reason.to_string() }
     }
 
     /// The file and line of its call.
@@ -123,8 +140,13 @@ impl Span {
 
     /// Whether it is a command that does something.
     fn is_work(&self) -> bool {
-        !matches!(self.kind, Kind::Empty | Kind::HostWait)
+        !matches!(self.kind, Kind::Empty | Kind::HostWait | Kind::Compilation)
     }
+}
+
+/// The name of a device, or of the host.
+fn place(device: Option<DeviceSpec>) -> String {
+    device.map_or("host".to_owned(), |device| device.to_string())
 }
 
 /// A time as both formats have it.
@@ -168,17 +190,15 @@ pub struct Row {
     pub name: String,
 }
 
-impl Row {
-    /// The heading that it stands under: its device, or the host.
-    fn heading(&self) -> String {
-        self.device.map_or("host".to_owned(), |device| device.to_string())
-    }
-}
-
 impl Trace {
     /// The commands and host waits, each after those that it follows.
     pub fn spans(&self) -> &[Span] {
         &self.spans
+    }
+
+    /// The times when a launch had its kernel compiled, or loaded from the cache.
+    pub fn compilations(&self) -> &[Span] {
+        &self.compilations
     }
 
     /// The streams and threads on which they ran.

@@ -2,6 +2,11 @@
 
 use std::fmt;
 
+use crate::message::MessageId;
+
+/// The most values that a fault reports.
+pub const FAULT_VALUES: usize = 8;
+
 /// A line of a kernel's source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -30,8 +35,18 @@ pub struct FaultReport {
     pub site: u32,
     /// The item's global id along each axis.
     pub item: [u64; 3],
-    /// An index and the length that it is out of, if the site has those.
-    pub bounds: [u64; 2],
+    /// As many as the site has: an index and the length that it is out of, or two words of a message in each.
+    pub values: [u64; FAULT_VALUES],
+}
+
+impl FaultReport {
+    /// From the item's three ids, which the site's values follow.
+    pub fn new(site: SiteId, numbers: impl IntoIterator<Item = u64>) -> Self {
+        let mut report = Self { site: site.0, ..Self::default() };
+        let slots = report.item.iter_mut().chain(&mut report.values);
+        slots.zip(numbers).for_each(|(slot, number)| *slot = number);
+        report
+    }
 }
 
 /// A place at which an item can fault.
@@ -43,8 +58,10 @@ pub struct FaultSite {
     pub at: Line,
     /// Whether `unsafe` code has promised that it cannot. Only the CPU backend checks that.
     pub trusted: bool,
-    /// Whether its report has an index and a length.
-    pub has_bounds: bool,
+    /// The number of values in its report. Those of an index that is out of bounds are that and the length.
+    pub values: usize,
+    /// What a panic says.
+    pub message: Option<MessageId>,
 }
 
 /// What stopped a kernel's item: something for which Rust would panic.

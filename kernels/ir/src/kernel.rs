@@ -8,6 +8,7 @@ use crate::dialect::Native;
 use crate::expr::{ArrayId, Axis, Cell, Expr, ExprKind, VarId};
 use crate::fault::{FaultSite, SiteId};
 use crate::matrix::MatrixUnits;
+use crate::message::Messages;
 use crate::ops::BinaryOp::Mul;
 use crate::scalar::ScalarType;
 use crate::stmt::{Label, Stmt};
@@ -29,6 +30,10 @@ pub struct Kernel {
     pub arrays: Vec<Array>,
     /// Every place at which an item can fault.
     pub sites: Vec<FaultSite>,
+    /// What its prints and panics say.
+    pub messages: Messages,
+    /// Whether its last parameter is [the console](crate::console), for which a call has no argument.
+    pub prints: bool,
     /// How many labels there are.
     pub labels: u32,
     /// The number of lanes in a subgroup of the device that it was lowered for.
@@ -105,6 +110,11 @@ impl Kernel {
     /// The site that a faulting item reported.
     pub fn site(&self, id: SiteId) -> Option<&FaultSite> {
         self.sites.get((id.0 as usize).checked_sub(1)?)
+    }
+
+    /// The most values that one of its faults reports, and at least an index and a length.
+    pub fn fault_values(&self) -> usize {
+        self.sites.iter().map(|site| site.values).fold(2, usize::max)
     }
 
     pub(crate) fn new_var(&mut self, name: &str, ty: ScalarType, mutable: bool) -> VarId {

@@ -10,6 +10,7 @@
 
 mod bundle;
 mod census;
+pub mod console;
 mod converge;
 mod dialect;
 mod expr;
@@ -18,6 +19,7 @@ mod flow;
 mod kernel;
 mod lower;
 mod matrix;
+mod message;
 mod ops;
 mod optimise;
 mod print;
@@ -33,10 +35,11 @@ pub use bundle::bundle;
 pub use converge::converge;
 pub use dialect::{Dialect, Native};
 pub use expr::{ArrayId, Axis, Cell, Expr, ExprKind, Geometry, VarId};
-pub use fault::{FaultKind, FaultReport, FaultSite, Line, SiteId};
+pub use fault::{FAULT_VALUES, FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower, lower_function};
 pub use matrix::MatrixUnits;
+pub use message::{Channel, Encoding, MessageId, Messages, Received};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
 pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
 pub use print::Source;

@@ -71,8 +71,8 @@ pub struct Fault {
     pub site: SiteId,
     /// Its global id along each axis.
     pub item: [Expr; 3],
-    /// An index and the length that it is out of, or two zeros.
-    pub bounds: [Expr; 2],
+    /// The values that the site has.
+    pub values: Vec<Expr>,
 }
 
 /// A step of an item.
@@ -151,7 +151,7 @@ macro_rules! expressions {
             Self::Call(.., arguments) | Self::MultiplyTiles(.., arguments) => {
                 (arguments, $($borrow)* [])
             }
-            Self::Fault(fault) => ($($borrow)* fault.item, $($borrow)* fault.bounds),
+            Self::Fault(fault) => ($($borrow)* fault.item, $($borrow)* fault.values),
             _ => ($($borrow)* [], $($borrow)* []),
         }
     };

@@ -94,7 +94,7 @@ impl<T: Drop> ADeviceTypeHasNoDropSoCallAMethod for T {}
 /// The macros that kernels know by name. Importing these makes a user's macro of the same name ambiguous.
 pub mod std_macros {
     pub use std::{
-        assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, matches,
-        panic, todo, unimplemented, unreachable,
+        assert, assert_eq, assert_ne, dbg, debug_assert, debug_assert_eq, debug_assert_ne, eprint,
+        eprintln, matches, panic, print, println, todo, unimplemented, unreachable,
     };
 }

@@ -112,11 +112,11 @@ impl<T: Flatten, const N: usize> Described for &[T; N] {
     }
 }
 
-/// A message, as for `expect`. No method of kernels reads one.
+/// Kernels can only pass it on, to a print or a panic.
 #[diagnostic::do_not_recommend]
 impl Described for &str {
     fn describe(&self) -> Constant {
-        Witness::NEW.constant(&())
+        Constant::Text((*self).to_owned())
     }
 }
 

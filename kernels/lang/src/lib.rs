@@ -20,6 +20,7 @@ mod functions;
 mod group;
 mod iter;
 mod memory;
+mod message;
 mod methods;
 mod number;
 pub mod ops;
@@ -63,15 +64,19 @@ pub mod lang {
 #[doc(hidden)]
 pub mod __private {
     pub use anabranch_ir::syntax::*;
-    pub use anabranch_ir::{Dialect, Native, ScalarType, Scope, Type, Variant};
+    pub use anabranch_ir::{
+        BinaryOp, Channel, Dialect, Native, ScalarType, Scope, Type, UnaryOp, Variant,
+    };
     pub use anabranch_macros::{closure, device, kernel};
     pub use bytemuck::Pod;
 
+    pub use crate::__stringify_each as stringify_each;
     pub use crate::advice::*;
     pub use crate::closure::{ClosureSource, closure_parts, with_source};
     pub use crate::constant::NotAFunction;
     pub use crate::data::*;
     pub use crate::functions::discriminant;
+    pub use crate::message::Shown;
     pub use crate::methods::{in_scope as methods, look_alikes, positions};
     pub use crate::ops::*;
     pub use crate::probe::{cast, constructor, errors, method_value};
@@ -81,6 +86,7 @@ pub mod __private {
     /// The traits that are in scope where a function's constants are listed.
     pub mod constants {
         pub use crate::constant::{ConstructorValue as _, OrFunction as _, OtherConstant as _};
+        pub use crate::message::{LeftOut as _, Reported as _};
     }
 
     pub mod tiles {

@@ -106,6 +106,17 @@ impl<W: ?Sized, I> Witness<Operands<W, I>> {
     }
 }
 
+impl<W: ?Sized + DeviceIndex<I>, I> Witness<Operands<W, I>> {
+    /// Finds `index`, where it may be missing.
+    pub fn index_if_any<'a>(self) -> Returned<(), impl Callable>
+    where
+        W: 'a,
+        W::Output: 'a,
+    {
+        self.index()
+    }
+}
+
 impl<W: ?Sized + DeviceIndexMut<I>, I> Witness<Operands<W, I>> {
     /// Finds `index_mut`.
     pub fn index_mut<'a>(self) -> Returned<(), impl Callable>
@@ -121,6 +132,11 @@ impl<W: ?Sized + DeviceIndexMut<I>, I> Witness<Operands<W, I>> {
 pub trait Otherwise: Sized {
     /// Says that a type is generic, a reference, a 16-bit float or a user's.
     fn if_primitive(self) -> Returned<(), Missing> {
+        Returned::NEW
+    }
+
+    /// Says that only the host can index a type.
+    fn index_if_any(self) -> Returned<(), Missing> {
         Returned::NEW
     }
 

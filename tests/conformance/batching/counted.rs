@@ -233,6 +233,7 @@ fn traced_commands_keep_their_spans() -> Result<()> {
             .count(),
         20
     );
+    assert!(trace.spans().iter().any(|span| span.batch == Some(1)));
     assert_eq!(queue.read(&a)?, [40; LEN]);
     Ok(())
 }

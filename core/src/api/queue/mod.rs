@@ -279,6 +279,31 @@ impl Queue {
         self.now().read(buffer)
     }
 
+    /// Like [`Queue::read`], even if what wrote the elements failed: to see how far a kernel got before its fault.
+    ///
+    /// Other items may or may not have run, and the buffer still counts as failed.
+    ///
+    /// ```
+    /// # use anabranch::prelude::*;
+    /// # let queue = Device::best()?.queue(Order::OutOfOrder)?;
+    /// #[kernel]
+    /// fn count(steps: &mut [u32]) {
+    ///     for step in 0..5 {
+    ///         steps[step] = 1;
+    ///     }
+    /// }
+    ///
+    /// let steps = queue.zeros(3)?;
+    /// queue.launch(count(&steps).over(1))?;
+    /// assert!(queue.read(&steps).is_err());
+    /// assert_eq!(queue.read_ignoring_failure(&steps)?, [1, 1, 1]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn read_ignoring_failure<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.now().read_ignoring_failure(buffer)
+    }
+
     /// Like [`Queue::read`], for the elements of a view in order, the last axis fastest.
     #[track_caller]
     pub fn read_view<T: Pod, const N: usize>(&self, view: &BufferView<T, N>) -> Result<Vec<T>> {

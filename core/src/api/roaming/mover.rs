@@ -100,6 +100,7 @@ impl Moves {
         )?;
         // The tracker has seen it as a read of the buffer. Its stream has to know the memory that it really touches.
         job.accesses = from.into_iter().chain([to]).collect();
+        job.note_ends();
         let command = Arc::clone(&job.command);
         replicas.arrive(target.device(), &footprint, &command);
         self.accepted.extend(joins.into_iter().map(|join| (mover, join, Work::Join)));

@@ -47,8 +47,16 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
             single.len()
         );
         let (span, lost) = (all[0].0, single.iter().map(idle).sum());
-        let advice =
-            Advice { problem: Problem::HostWaits, site: spans[span].site, lost, span, text };
+        let about =
+            all.iter().filter_map(|&(wait, launch)| Some([launch?, wait])).flatten().collect();
+        let advice = Advice {
+            problem: Problem::HostWaits,
+            site: spans[span].site,
+            lost,
+            span,
+            spans: about,
+            text,
+        };
         (single.len() >= MIN_WAITS && 10 * single.len() >= 9 * all.len()).then_some(advice)
     };
     grouped(waits).into_values().filter_map(judge).collect()

@@ -1,11 +1,9 @@
 //! What may have cost time. Each kind of problem has a module, with its thresholds and its estimate.
 
 mod host_waits;
-
 mod needless_wait;
 mod pageable;
 mod serial_queues;
-mod short_launches;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +12,7 @@ use std::hash::Hash;
 use std::panic::Location;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Span;
 use crate::error::CallSite;
@@ -34,7 +32,7 @@ pub enum Problem {
     PageableTransfers,
     /// Several queues of a device that never ran at the same time.
     SerialQueues,
-    /// A repeated run of short commands, which a graph would speed up.
+    /// Never reported, since a queue batches a repeated run of short commands by itself.
     ShortLaunches,
 }
 
@@ -50,8 +48,10 @@ pub struct Advice {
     pub lost: Duration,
     /// The index of a span that shows it.
     pub span: usize,
+    /// The indices of all the spans that it is about, in order.
+    pub spans: Vec<usize>,
     /// What the call does, and what to do instead.
-    text: String,
+    pub(super) text: String,
 }
 
 impl fmt::Display for Advice {
@@ -61,15 +61,21 @@ impl fmt::Display for Advice {
 }
 
 pub(super) fn of(spans: &[Span]) -> Vec<Advice> {
-    let kinds = [
-        needless_wait::find,
-        host_waits::find,
-        pageable::find,
-        serial_queues::find,
-        short_launches::find,
-    ];
+    let kinds = [needless_wait::find, host_waits::find, pageable::find, serial_queues::find];
     let mut advice = Vec::from_iter(kinds.into_iter().flat_map(|find| find(spans)));
     advice.retain(|it| it.lost >= LEAST_LOSS);
+    for it in &mut advice {
+        it.spans.sort_unstable();
+        it.spans.dedup();
+    }
+    // Queues that take turns are a symptom. A wait that holds up most of their commands is the cause.
+    let waits =
+        advice.iter().filter(|it| matches!(it.problem, Problem::NeedlessWait | Problem::HostWaits));
+    let held_up = FxHashSet::from_iter(waits.flat_map(|it| it.spans.iter().copied()));
+    let is_explained = |it: &Advice| {
+        2 * it.spans.iter().filter(|it| held_up.contains(it)).count() > it.spans.len()
+    };
+    advice.retain(|it| it.problem != Problem::SerialQueues || !is_explained(it));
     advice.sort_by_key(|it| (std::cmp::Reverse(it.lost), it.span));
     advice
 }

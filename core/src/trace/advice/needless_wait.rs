@@ -71,7 +71,9 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
                 "follows {earlier} only by the order of its queue ({times}x); use an out-of-order queue"
             ),
         };
-        let advice = Advice { problem: Problem::NeedlessWait, site, lost, span: blamed, text };
+        let about = all.iter().flat_map(|it| [it.earlier, it.blamed, it.later]).collect();
+        let advice =
+            Advice { problem: Problem::NeedlessWait, site, lost, span: blamed, spans: about, text };
         (!lost.is_zero() && lost >= path.length / PARTS).then_some(advice)
     };
     by_site.into_iter().take(MAX_SITES).filter_map(judge).collect()

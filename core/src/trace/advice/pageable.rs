@@ -25,6 +25,7 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
             site: spans[all[0]].site,
             lost,
             span: all[0],
+            spans: all,
             text,
         }
     };

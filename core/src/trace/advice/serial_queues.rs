@@ -75,6 +75,7 @@ fn judge(spans: &[Span], mut work: Vec<Work<'_>>) -> Option<Advice> {
         site: spans[span].site,
         lost,
         span,
+        spans: rivals.into_iter().flat_map(|(_, commands)| commands).collect(),
         text,
     })
 }

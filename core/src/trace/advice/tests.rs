@@ -39,6 +39,8 @@ impl Timeline {
             start,
             end,
             edges,
+            ends: None,
+            batch: None,
             thread: 0,
         });
         self.0.len() - 1
@@ -143,22 +145,14 @@ fn queues_are_serial_unless_they_overlap_or_share_data() {
 }
 
 #[test]
-fn launches_count_only_if_short_and_repeated() {
-    for (kind, length, rounds, expected) in [
-        (Kind::Launch, 10, 20, vec![(0, 200)]),
-        (Kind::Launch, 900, 20, vec![]),
-        (Kind::Launch, 10, 5, vec![]),
-        (Kind::Replay, 10, 20, vec![]),
-    ] {
-        let mut timeline = Timeline::default();
-        for round in 0..rounds {
-            for _ in 0..3 {
-                timeline.add(kind, 1, [1000 * round, length], &[]);
-            }
-            timeline.add(kind, 1, [1000 * round, length], &[]);
-        }
-        assert_eq!(timeline.advice(Problem::ShortLaunches), expected);
+fn wait_that_makes_queues_take_turns_is_the_only_advice() {
+    let (mut timeline, mut latest) = (Timeline::default(), None);
+    for i in 0..10 {
+        let edges = Vec::from_iter(latest.map(|before| (before, WaitList)));
+        latest = Some(timeline.add(Kind::Launch, i % 2, [100 * i as u64, 100], &edges));
     }
+    let advice = Vec::from_iter(of(&timeline.0).into_iter().map(|it| (it.problem, it.spans)));
+    assert_eq!(advice, [(Problem::NeedlessWait, Vec::from_iter(0..10))]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Keeps a function with `#[inline(never)]` as one, if all that it does is compute scalars from scalars.
 //!
-//! A reference to a variable is passed as the variable's value, which the caller gets back. A fault becomes three
-//! more results: its site, its index and its length.
+//! A reference to a variable is passed as the variable's value, which the caller gets back. A fault becomes
+//! more results: its site and its values.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::model::{Kind, Lowered, NodeId, Place, Stop, Value, each_field};
 use super::storage::Node;
 use super::{Lowering, UNNAMED, fault_at};
-use crate::expr::{Expr, ExprKind, VarId};
+use crate::expr::{Expr, ExprKind};
 use crate::fault::SiteId;
 use crate::kernel::{Array, Kernel, Param, Space};
 use crate::ops::BinaryOp::Eq;
@@ -35,6 +35,8 @@ struct Callable {
     /// The shapes of its value, and then of what its changeable references point to at its end.
     results: Vec<Shape>,
     sites: Vec<SiteId>,
+    /// The number of its last results that report a fault.
+    report: usize,
 }
 
 /// The functions of one kernel.
@@ -82,19 +84,19 @@ impl Lowering {
                 callable
             }
         };
-        let Some(Callable { body, results, sites }) = callable else { return Ok(None) };
+        let Some(Callable { body, results, sites, report }) = callable else { return Ok(None) };
 
         let vars = Vec::from_iter(
             body.results.iter().map(|var| self.kernel.new_var(UNNAMED, body.vars[var.0].ty, false)),
         );
         let mut scalars = Vec::from_iter(vars.iter().map(|var| self.kernel.read(*var)));
         self.statements.push(Stmt::Call(vars, body, parts.scalars));
-        if let Some([failed, index, len]) = scalars.last_chunk().cloned() {
+        if let Some([failed, values @ ..]) = scalars.get(scalars.len() - report..) {
             for site in sites {
                 let is_this =
                     failed.clone().binary(Eq, Expr::constant(ScalarType::U32, site.0.into()));
-                self.statements
-                    .push(Stmt::when(is_this, fault_at(site, [index.clone(), len.clone()])));
+                let own = values.iter().take(self.kernel.site(site).map_or(0, |it| it.values));
+                self.statements.push(Stmt::when(is_this, fault_at(site, own.cloned().collect())));
             }
         }
         scalars.reverse();
@@ -183,13 +185,16 @@ impl Lowering {
         let mut inner = Self { kernel, ..Self::default() };
         let exchange = |outer: &mut Self, inner: &mut Self| {
             std::mem::swap(&mut outer.kernel.sites, &mut inner.kernel.sites);
+            std::mem::swap(&mut outer.kernel.messages, &mut inner.kernel.messages);
             std::mem::swap(&mut outer.functions, &mut inner.functions);
         };
         exchange(self, &mut inner);
         let results = inner.function_body(function, shapes);
         exchange(self, &mut inner);
         let (results, mut body) = (results?, inner.into_kernel());
+        let own_results = body.results.len();
         let sites = self.return_faults(&mut body)?;
+        let report = body.results.len() - own_results;
         unroll(&mut body);
         let has_position = |it: &Stmt| {
             it.exprs().any(|expr| expr.any(&|part| matches!(part.kind, ExprKind::Geometry(_))))
@@ -198,13 +203,14 @@ impl Lowering {
             |array: &Array| matches!(&array.space, Space::Constant(table) if !table.is_empty());
         let needs_its_kernel = body.uses_groups
             || body.uses_fence
+            || body.prints
             || body.body.iter().any(|it| it.any(&has_position))
             || body.arrays.iter().any(uses_table);
         (!needs_its_kernel && !body.results.is_empty()).then(|| {
             declare(&mut body);
             let body = Arc::new(body);
             self.functions.defined.push(Arc::clone(&body));
-            Callable { body, results, sites }
+            Callable { body, results, sites, report }
         })
     }
 
@@ -236,27 +242,33 @@ impl Lowering {
         (!shapes.iter().any(Shape::has_references)).then_some(shapes)
     }
 
-    /// Has a function's faults leave it with three more results, and gives their sites.
+    /// Has a function's faults leave it with more results, and gives their sites.
     fn return_faults(&self, function: &mut Kernel) -> Option<Vec<SiteId>> {
         let (mut sites, end) = (Vec::new(), function.new_label());
-        let report: [VarId; 3] =
-            [("failed", ScalarType::U32), ("index", ScalarType::U64), ("len", ScalarType::U64)]
-                .map(|(name, ty)| function.new_var(name, ty, true));
-        let assign = |values: [Expr; 3]| {
-            report.into_iter().zip(values).map(|(var, value)| Stmt::Assign(var, value))
+        let names = ["index", "len"].into_iter().chain(std::iter::repeat("value"));
+        let mut report = vec![function.new_var("failed", ScalarType::U32, true)];
+        report.extend(
+            names
+                .take(self.kernel.fault_values())
+                .map(|name| function.new_var(name, ScalarType::U64, true)),
+        );
+        let assign = |site: u32, values: &[Expr]| {
+            let site = Expr::constant(ScalarType::U32, site.into());
+            let values =
+                [site].into_iter().chain(values.to_vec()).chain(std::iter::repeat(Expr::index(0)));
+            report.iter().zip(values).map(|(var, value)| Stmt::Assign(*var, value))
         };
         Stmt::retain_all(&mut function.body, &mut |statement| {
             if let Stmt::Fault(fault) = statement {
                 sites.extend((!sites.contains(&fault.site)).then_some(fault.site));
-                let (site, [index, len]) =
-                    (Expr::constant(ScalarType::U32, fault.site.0.into()), fault.bounds.clone());
-                *statement =
-                    Stmt::all(assign([site, index, len]).chain([Stmt::Break(end)]).collect());
+                *statement = Stmt::all(
+                    assign(fault.site.0, &fault.values).chain([Stmt::Break(end)]).collect(),
+                );
             }
             true
         });
         if !sites.is_empty() {
-            let none = assign(report.map(|var| Expr::constant(function.vars[var.0].ty, 0)));
+            let none = assign(0, &[]);
             function.body =
                 none.chain([Stmt::Block(end, std::mem::take(&mut function.body))]).collect();
             function.results.extend(report);

@@ -215,7 +215,12 @@ impl Lowering {
         scratch
     }
 
-    fn atomic(&mut self, op: AtomicOp, atomic: Place, operands: Vec<Expr>) -> Lowered<Value> {
+    pub(super) fn atomic(
+        &mut self,
+        op: AtomicOp,
+        atomic: Place,
+        operands: Vec<Expr>,
+    ) -> Lowered<Value> {
         let cell = match &atomic {
             Place::Stored(id, position) if let Node::Cells(cells) = self.node(*id) => {
                 self.cell(cells, position)

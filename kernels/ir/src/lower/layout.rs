@@ -128,6 +128,11 @@ impl Lowering {
             Constant::Reference(table) => {
                 self.known_value(table).map(|table| Value::reference(Place::Fixed(table)))
             }
+            Constant::Text(text) => {
+                let word = self.kernel.messages.add_text(text);
+                Ok(Value::Scalar(Expr::constant(ScalarType::U32, word.into())))
+            }
+            Constant::Format(_) => malformed(),
             Constant::Unsupported => unsupported(
                 "a constant that holds references or function pointers; build the value in the kernel",
             ),

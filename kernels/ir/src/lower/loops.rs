@@ -98,11 +98,20 @@ impl Lowering {
         if len <= STRAIGHT {
             return (0..len).try_for_each(|i| body(self, &Expr::index(i)));
         }
+        self.for_each_below(Expr::index(len), body)
+    }
+
+    /// The same as a loop, for a length that the body does not change.
+    pub(super) fn for_each_below(
+        &mut self,
+        len: Expr,
+        mut body: impl FnMut(&mut Self, &Expr) -> Lowered<()>,
+    ) -> Lowered<()> {
         let (label, counter) = (self.kernel.new_label(), self.define("k", Expr::index(0), true));
         let (round, _) = self.until_stable(|lowering| {
             lowering.nested(|lowering| {
                 let k = lowering.kernel.read(counter);
-                let is_done = k.clone().binary(Ge, Expr::index(len));
+                let is_done = k.clone().binary(Ge, len.clone());
                 lowering.statements.push(Stmt::when(is_done, Stmt::Break(label)));
                 let index = lowering.fixed(k.clone());
                 lowering.statements.push(Stmt::Assign(counter, k.binary(Add, Expr::index(1))));

@@ -13,6 +13,7 @@ mod intrinsics;
 mod layout;
 mod lifetimes;
 mod loops;
+mod messages;
 mod model;
 mod operators;
 mod packed;
@@ -84,9 +85,9 @@ pub fn lower_function(closure: HostClosure, params: &[ScalarType]) -> Option<Ker
     (!function.can_fault()).then_some(function)
 }
 
-fn fault_at(site: SiteId, bounds: [Expr; 2]) -> Stmt {
+fn fault_at(site: SiteId, values: Vec<Expr>) -> Stmt {
     let item = [Axis::X, Axis::Y, Axis::Z].map(|axis| Expr::geometry(Geometry::GlobalId(axis)));
-    Stmt::Fault(Box::new(Fault { site, item, bounds }))
+    Stmt::Fault(Box::new(Fault { site, item, values }))
 }
 
 /// The name of a variable or array until a `let` gives it one.
@@ -120,6 +121,7 @@ struct Lowering {
     tables: Vec<(Type, Vec<u64>, Sequence)>,
     scratch: Vec<(Type, Sequence)>,
     functions: Functions,
+    console: Option<Sequence>,
 }
 
 impl Lowering {
@@ -177,13 +179,21 @@ impl Lowering {
 
     /// A fault at this line. It may tell an index and the length that it is out of.
     fn fault(&mut self, kind: FaultKind, bounds: Option<[Expr; 2]>, trusted: bool) -> Stmt {
-        let site = FaultSite { kind, at: self.at, trusted, has_bounds: bounds.is_some() };
+        let values = bounds.map_or(Vec::new(), Vec::from);
+        fault_at(self.site_id(FaultSite { trusted, ..self.site(kind, values.len()) }), values)
+    }
+
+    fn site(&self, kind: FaultKind, values: usize) -> FaultSite {
+        FaultSite { kind, at: self.at, trusted: false, values, message: None }
+    }
+
+    fn site_id(&mut self, site: FaultSite) -> SiteId {
         let sites = &mut self.kernel.sites;
         let index = sites.iter().rposition(|known| *known == site).unwrap_or_else(|| {
             sites.push(site);
             sites.len() - 1
         });
-        fault_at(SiteId(index as u32 + 1), bounds.unwrap_or([0; 2].map(Expr::index)))
+        SiteId(index as u32 + 1)
     }
 
     fn fault_if(&mut self, condition: Expr, kind: FaultKind) {

@@ -10,7 +10,7 @@ use crate::scalar::ScalarType::{self, Bool, U32, U64};
 use crate::stmt::Stmt;
 use crate::types::{TAG, Type, tag_type};
 
-fn after(start: &Expr, words: usize) -> Expr {
+pub(super) fn after(start: &Expr, words: usize) -> Expr {
     start.clone().binary(Add, Expr::index(words))
 }
 
@@ -97,22 +97,67 @@ impl Lowering {
         self.pack_at(ty, value, &place, &Expr::index(0)).map(|()| words)
     }
 
-    fn pack_at(&mut self, ty: &Type, value: Place, words: &Place, start: &Expr) -> Lowered<()> {
+    /// Writes the low half of `word`.
+    pub(super) fn put_word(&mut self, words: &Place, at: Expr, word: Expr) -> Lowered<()> {
+        let place = self.element(words, at)?;
+        self.write(place, Value::Scalar(word.cast(U32)))
+    }
+
+    /// The words of a short value, each as an expression of its own.
+    pub(super) fn words(&mut self, ty: &Type, value: Place) -> Lowered<Vec<Expr>> {
+        let mut words = Vec::new();
         match ty {
             Type::Scalar(ty) => {
-                let scalar = self.operand(Value::reference(value))?;
-                let unsigned = ty.unsigned();
+                let (scalar, unsigned) = (self.operand(Value::reference(value))?, ty.unsigned());
                 let bits = if is_stored_as_bits(*ty) {
                     scalar.bitcast(unsigned)
                 } else {
                     scalar.cast(unsigned)
                 };
                 let high = bits.clone().binary(Shr, Expr::constant(U32, 32));
-                for (i, half) in [bits, high].into_iter().enumerate().take(ty.size().div_ceil(4)) {
-                    let word = self.element(words, after(start, i))?;
-                    self.write(word, Value::Scalar(half.cast(U32)))?;
+                words.extend(
+                    [bits, high].map(|it| it.cast(U32)).into_iter().take(ty.size().div_ceil(4)),
+                );
+            }
+            Type::Array(element, len) => {
+                let elements = self.target(value)?;
+                for index in (0..*len).filter(|_| element.words() > 0) {
+                    let value = self.element(&elements, Expr::index(index))?;
+                    words.extend(self.words(element, value)?);
                 }
-                Ok(())
+            }
+            Type::Record { variants: [], fields, .. } => {
+                for field in fields {
+                    words.extend(self.words(&field.ty, self.field(&value, field.name)?)?);
+                }
+            }
+            Type::Record { variants, fields, .. } => {
+                let tag = self.tag(&value)?;
+                words.push(tag.clone().cast(U32));
+                words.resize(ty.words(), Expr::constant(U32, 0));
+                for field in fields.iter().skip(1) {
+                    let Some(payload) = self.find_field(&value, field.name) else { continue };
+                    let is_active = is_variant(tag.clone(), variant_index(variants, field.name)?);
+                    for (word, own) in words[1..].iter_mut().zip(self.words(&field.ty, payload)?) {
+                        *word = Expr::select(is_active.clone(), own, word.clone());
+                    }
+                }
+            }
+        }
+        Ok(words)
+    }
+
+    pub(super) fn pack_at(
+        &mut self,
+        ty: &Type,
+        value: Place,
+        words: &Place,
+        start: &Expr,
+    ) -> Lowered<()> {
+        match ty {
+            Type::Scalar(_) => {
+                let mut own = self.words(ty, value)?.into_iter().enumerate();
+                own.try_for_each(|(i, word)| self.put_word(words, after(start, i), word))
             }
             Type::Array(element, len) => {
                 let elements = self.target(value)?;

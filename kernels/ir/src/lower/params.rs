@@ -83,7 +83,7 @@ impl Lowering {
     }
 
     /// Elements that the launch supplies.
-    fn memory(
+    pub(super) fn memory(
         &mut self,
         name: &'static str,
         element: &Type,

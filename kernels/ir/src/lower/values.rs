@@ -45,6 +45,8 @@ impl Lowering {
                 self.statements.push(fault);
                 Err(Stop::Diverged)
             }
+            E::PanicWith(format, arguments) => self.panic(*format, arguments),
+            E::Print(channel, format, arguments) => self.print(*channel, *format, arguments),
             E::Block(statements, value) => self.block(statements, *value),
             E::Labelled(target, body) => {
                 self.labelled(Destination::Past(*target), |lowering| lowering.value(body))

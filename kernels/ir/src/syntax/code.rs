@@ -1,6 +1,7 @@
 //! The syntax tree of a function, with its names resolved.
 
 use super::function::{CalleeId, ConstantId, TypeId};
+use crate::message::Channel;
 
 /// The source of a function.
 pub struct Code {
@@ -193,6 +194,10 @@ pub enum Expr {
     Try(&'static Expr, CalleeId),
     /// `panic!()`.
     Panic,
+    /// A panic with a format, and the arguments that the kernel computes.
+    PanicWith(ConstantId, &'static [Expr]),
+    /// `print!` and its kin, likewise.
+    Print(Channel, ConstantId, &'static [Expr]),
     /// `{ a; b; c }`: the statements, and the value if there is one.
     Block(&'static [Expr], Option<&'static Expr>),
     /// `'label: { .. }`.

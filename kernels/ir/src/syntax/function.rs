@@ -1,7 +1,10 @@
 //! One instantiation of a function, and the things that its code refers to.
 
+use std::sync::Arc;
+
 use super::code::Code;
 use crate::expr::Geometry;
+use crate::message::{Encoding, Format, Received};
 use crate::ops::{AtomicOp, BinaryOp, UnaryOp};
 use crate::scalar::ScalarType;
 use crate::stmt::Scope;
@@ -45,11 +48,23 @@ pub enum Constant {
     Variant(&'static [Variant], usize),
     /// A function that is passed as a value.
     Function(Callee),
+    /// A `&str`.
+    Text(String),
+    /// The format of a print or a panic.
+    Format(Arc<Format>),
     /// A function pointer, or a value that holds references or functions among other things.
     Unsupported,
 }
 
 impl Constant {
+    /// A format. An argument with no encoding is never sent, and `write` gets one element for each.
+    pub fn format(
+        arguments: Vec<Option<Encoding>>,
+        write: impl Fn(&[Received<'_>]) -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self::Format(Arc::new(Format { arguments, write: Box::new(write) }))
+    }
+
     /// Adds it to a function's list.
     #[inline(never)]
     pub fn add_to(self, constants: &mut Vec<Self>) {

@@ -26,7 +26,7 @@ pub mod in_scope {
     pub use super::numbers::{NumberMethods as _, SignedMethods as _};
     pub use super::options::{
         BoolMethods as _, NestedOptionMethods as _, OptionMethods as _, OrderingMethods as _,
-        ReferenceOptionMethods as _, ResultMethods as _,
+        PrintableResultMethods as _, ReferenceOptionMethods as _, ResultMethods as _,
     };
     pub use super::slices::{ArrayMethods as _, SliceMethods as _};
     pub use crate::advice::Resolved as _;

@@ -1,6 +1,7 @@
 //! The methods of `Option`, `Result`, `Ordering` and `bool`.
 
 use std::cmp::Ordering;
+use std::fmt::Debug;
 
 use anabranch_macros::builtin;
 
@@ -39,8 +40,9 @@ impl<T> Option<T> {
         value
     }
 
-    fn expect(self, _message: &str) -> T {
-        self.unwrap()
+    fn expect(self, message: &str) -> T {
+        let Some(value) = self else { panic!("{message}") };
+        value
     }
 
     fn unwrap_or(self, otherwise: T) -> T {
@@ -134,6 +136,16 @@ impl<T> Option<Option<T>> {
     }
 }
 
+#[builtin(PrintableResultMethods)]
+impl<T, E: Flatten + Debug> Result<T, E> {
+    fn expect(self, message: &str) -> T {
+        match self {
+            Ok(value) => value,
+            Err(error) => panic!("{message}: {error:?}"),
+        }
+    }
+}
+
 #[builtin(ResultMethods)]
 impl<T, E> Result<T, E> {
     fn is_ok(&self) -> bool {
@@ -160,8 +172,10 @@ impl<T, E> Result<T, E> {
         self.ok().unwrap()
     }
 
-    fn expect(self, _message: &str) -> T {
-        self.unwrap()
+    // By reference, so that rustc prefers the one that can show the error.
+    fn expect(&self, message: &str) -> T {
+        let Ok(value) = *self else { panic!("{message}") };
+        value
     }
 
     fn unwrap_or(self, otherwise: T) -> T {

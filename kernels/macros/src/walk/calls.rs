@@ -60,6 +60,11 @@ impl Walk {
     pub(super) fn method(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
         let Expr::MethodCall(call) = expr else { return self.expr(expr) };
         let (span, receiver) = (call.method.span(), self.expr(&mut call.receiver)?);
+        if self.is_in_panic {
+            // No other method gets here.
+            let len = self.intrinsic(quote!(Len));
+            return Ok(quote!(E::Call(#len, &[E::Borrow(&#receiver, false)])));
+        }
         let arguments = self.arguments(call.args.iter_mut())?;
         let (witness, callee) = self.callee(span);
         self.advise(&witness);

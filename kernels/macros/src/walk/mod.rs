@@ -13,9 +13,11 @@ mod closures;
 mod control;
 mod expr;
 mod loops;
+mod messages;
 mod operators;
 mod paths;
 mod patterns;
+mod placeholders;
 mod prepare;
 mod scope;
 mod std_macros;
@@ -168,6 +170,9 @@ struct Walk {
     /// The witness of what the innermost function or closure returns.
     result: Ident,
     calls_methods: bool,
+    /// Whether it is in an argument of a panic, where an operator or a method may have no source. Lowering then leaves that
+    /// argument out.
+    is_in_panic: bool,
 
     witnesses: Witnesses,
     /// Statements for after the copy.
@@ -190,6 +195,7 @@ impl Walk {
             result: witnesses.add(Span::call_site()),
             witnesses,
             calls_methods: false,
+            is_in_panic: false,
             statements: TokenStream::new(),
             callees: Vec::new(),
             types: Vec::new(),
@@ -221,6 +227,13 @@ impl Walk {
     fn read_callee(&mut self, reader: &str, witnesses: &[&Ident], at: Span) -> usize {
         let (p, reader) = (private_at(at), Ident::new(reader, at));
         self.callees.push(quote_spanned!(at=> #p::#reader(#(#witnesses),*)));
+        self.callees.len() - 1
+    }
+
+    /// Lists an intrinsic, whatever the types of its operands are.
+    fn intrinsic(&mut self, intrinsic: TokenStream) -> usize {
+        let p = private();
+        self.callees.push(quote!(#p::Callee::Intrinsic(#p::Intrinsic::#intrinsic)));
         self.callees.len() - 1
     }
 

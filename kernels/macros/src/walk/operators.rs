@@ -24,6 +24,11 @@ fn symbol(op: &BinOp) -> String {
     op.to_token_stream().to_string()
 }
 
+/// The trait of an operator that takes its operands and gives a result.
+pub(super) fn arithmetic(op: &BinOp) -> Option<&'static str> {
+    ARITHMETIC.iter().find(|it| it.0 == symbol(op)).map(|it| it.1)
+}
+
 /// The trait and the method of the operator that `op` assigns with, if it assigns.
 fn updating(op: &BinOp) -> Option<(&'static str, &'static str)> {
     let symbol = symbol(op);
@@ -37,6 +42,11 @@ impl Walk {
         let function = match unary.op {
             UnOp::Deref(_) => return Ok(quote!(E::Deref(&#operand))),
             UnOp::Not(_) => sibling("Not", "not", span),
+            _ if self.is_in_panic => {
+                let p = private_at(span);
+                let callee = self.intrinsic(quote!(Unary(#p::UnaryOp::Neg)));
+                return Ok(quote!(E::Call(#callee, &[#operand])));
+            }
             _ => sibling("Neg", "neg", span),
         };
         let witness = self.witnessed(&mut unary.expr, span);
@@ -76,7 +86,11 @@ impl Walk {
         let find = |table: &[(&str, &'static str, &'static str)]| {
             table.iter().find(|it| it.0 == symbol).map(|it| sibling(it.1, it.2, span))
         };
-        let operator = if let Some(function) = find(&ARITHMETIC) {
+        let operator = if let Some(name) = arithmetic(op).filter(|_| self.is_in_panic) {
+            let (p, name) = (private_at(span), format_ident!("{name}"));
+            let callee = self.intrinsic(quote!(Binary(#p::BinaryOp::#name)));
+            quote!(Arithmetic(#callee))
+        } else if let Some(function) = find(&ARITHMETIC) {
             let (left, right) = (self.witnessed(left, span), self.witnessed(right, span));
             let callee =
                 self.probe(quote_spanned!(span=> #function(#left.any(), #right.any())), span);
@@ -123,7 +137,9 @@ impl Walk {
             span,
             |pair| quote_spanned!(span=> #pair.same((*#whole.any_place()).__indexed(#position));),
         );
-        let read = self.probe(quote_spanned!(span=> #pair.index()), span);
+        let read = if self.is_in_panic { "index_if_any" } else { "index" };
+        let read = format_ident!("{read}", span = span);
+        let read = self.probe(quote_spanned!(span=> #pair.#read()), span);
         let write = self.probe(quote_spanned!(span=> #pair.index_mut()), span);
         Ok(at(span, quote!(E::Index(#operands, #read, #write))))
     }

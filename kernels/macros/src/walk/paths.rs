@@ -99,7 +99,7 @@ impl Walk {
     }
 
     /// The same witness for the list of constants, which is `'static` even if the witness's type is not.
-    fn detached(&mut self, witness: &Ident) -> TokenStream {
+    pub(super) fn detached(&mut self, witness: &Ident) -> TokenStream {
         let copy = format_ident!("{witness}_again");
         self.statements.extend(quote!(let #copy = #witness.detached();));
         quote_spanned!(witness.span()=> #copy())

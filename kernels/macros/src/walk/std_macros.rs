@@ -1,16 +1,24 @@
-//! Expands the macros of Rust's own that kernels can use. Messages are dropped, since a fault reports its
-//! file and line.
+//! Expands the macros of Rust's own that kernels can use.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, Macro, Token, parse_quote_spanned};
+use syn::{Expr, Ident, Macro, Token, parse_quote_spanned};
 
 use super::expr::last_name;
+use super::messages::{Message, Walked, debug_print};
 use super::tree::at;
 use super::{Origin, Parenthesise, Walk};
 use crate::tokens::{private_at, refuse};
+
+/// What a macro stands for.
+enum Expansion {
+    Expr(Expr),
+    Panic(Option<Message>),
+    /// With its channel, and what follows its text.
+    Print(TokenStream, Message, &'static str),
+}
 
 impl Walk {
     pub(super) fn std_macro(&mut self, expr: &mut Expr) -> syn::Result<TokenStream> {
@@ -23,10 +31,20 @@ impl Walk {
             self.witnesses.probe(quote_spanned!(span=> { use #p::std_macros::*; use #name as _; }));
         }
         let (copy, tree) = match expansion {
-            None => (quote_spanned!(span=> loop {}), quote!(E::Panic)),
-            Some(mut inner) => {
+            Expansion::Expr(mut inner) => {
+                Parenthesise.visit_expr_mut(&mut inner);
                 let tree = self.expr(&mut inner)?;
                 (quote!(#inner), tree)
+            }
+            Expansion::Panic(None) => (quote_spanned!(span=> loop {}), quote!(E::Panic)),
+            Expansion::Panic(Some(message)) => {
+                let Walked { copy, tree } = self.message(message, "", true)?;
+                (quote_spanned!(span=> loop { #copy }), quote!(E::PanicWith(#tree)))
+            }
+            Expansion::Print(channel, message, end) => {
+                let (p, Walked { copy, tree }) =
+                    (private_at(span), self.message(message, end, false)?);
+                (quote_spanned!(span=> { #copy }), quote!(E::Print(#p::Channel::#channel, #tree)))
             }
         };
         *expr = Expr::Verbatim(quote_spanned!(span=> (#copy)));
@@ -34,28 +52,30 @@ impl Walk {
     }
 }
 
-/// What a macro stands for, or `None` if it panics.
-fn expand(call: &Macro) -> syn::Result<Option<Expr>> {
+fn expand(call: &Macro) -> syn::Result<Expansion> {
     let (name, span) = last_name(&call.path);
     let segments = &call.path.segments;
     let is_from_std =
         segments.len() == 1 || segments[0].ident == "std" || segments[0].ident == "core";
-    let mut expr = match if is_from_std { name.as_str() } else { "" } {
-        "panic" | "unreachable" | "todo" | "unimplemented" => return Ok(None),
+    let print = |channel: TokenStream, end| Ok(Expansion::Print(channel, call.parse_body()?, end));
+    Ok(Expansion::Expr(match if is_from_std { name.as_str() } else { "" } {
+        "panic" => return Ok(panic(call, "")),
+        "unreachable" => return Ok(panic(call, "internal error: entered unreachable code: ")),
+        "todo" => return Ok(panic(call, "not yet implemented: ")),
+        "unimplemented" => return Ok(panic(call, "not implemented: ")),
+        "print" => return print(quote!(Output), ""),
+        "println" => return print(quote!(Output), "\n"),
+        "eprint" => return print(quote!(Error), ""),
+        "eprintln" => return print(quote!(Error), "\n"),
+        "dbg" => debug_print(call)?,
         // Kernels mean what they would in a release build.
         "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => parse_quote_spanned!(span=> ()),
         "assert" => {
-            let ([holds], _) = arguments(call)?;
-            parse_quote_spanned!(span=> if (#holds) {} else { ::core::panic!() })
+            let ([holds], message) = arguments(call)?;
+            parse_quote_spanned!(span=> if (#holds) {} else { ::core::panic!(#message) })
         }
-        "assert_eq" => {
-            let ([a, b], _) = arguments(call)?;
-            parse_quote_spanned!(span=> if (#a) == (#b) {} else { ::core::panic!() })
-        }
-        "assert_ne" => {
-            let ([a, b], _) = arguments(call)?;
-            parse_quote_spanned!(span=> if (#a) == (#b) { ::core::panic!() })
-        }
+        "assert_eq" => compare(call, true, span)?,
+        "assert_ne" => compare(call, false, span)?,
         "matches" => {
             let ([value], rest) = arguments(call)?;
             let mut pattern = Vec::from_iter(rest);
@@ -65,12 +85,6 @@ fn expand(call: &Macro) -> syn::Result<Option<Expr>> {
         "vec" | "format" => {
             return refuse(&call.path, "kernels have no heap; use an array, or pass a buffer");
         }
-        "print" | "println" | "eprint" | "eprintln" | "dbg" => {
-            return refuse(
-                &call.path,
-                "kernels cannot print; store what you want to see in a buffer",
-            );
-        }
         _ => {
             return refuse(
                 &call.path,
@@ -78,9 +92,32 @@ fn expand(call: &Macro) -> syn::Result<Option<Expr>> {
                  write the whole function",
             );
         }
-    };
-    Parenthesise.visit_expr_mut(&mut expr);
-    Ok(Some(expr))
+    }))
+}
+
+/// A panic, whose message starts with `prefix` if it has one.
+fn panic(call: &Macro, prefix: &str) -> Expansion {
+    let message = call.parse_body::<Message>().ok().map(|message| (message.text(), message));
+    let message = message.filter(|(text, _)| !text.is_empty());
+    Expansion::Panic(message.map(|(text, it)| it.with_text(&format!("{prefix}{text}"), &[])))
+}
+
+/// `assert_eq!` or `assert_ne!`.
+fn compare(call: &Macro, is_equal: bool, span: Span) -> syn::Result<Expr> {
+    let (([a, b], message), symbol) = (arguments(call)?, if is_equal { "==" } else { "!=" });
+    let message: Message = syn::parse2(message)?;
+    let own = Some(message.text()).filter(|it| !it.is_empty()).map(|it| format!(": {it}"));
+    let text = format!(
+        "assertion `left {symbol} right` failed{}\n  left: {{__left:?}}\n right: {{__right:?}}",
+        own.unwrap_or_default()
+    );
+    let [left, right] = ["__left", "__right"].map(|name| Ident::new(name, span));
+    let message = message.with_text(&text, &[&left, &right]);
+    let panic = quote_spanned!(span=> ::core::panic!(#message));
+    let (then, otherwise) = if is_equal { (quote!(), panic) } else { (panic, quote!()) };
+    Ok(parse_quote_spanned! {span=>
+        match (&(#a), &(#b)) { (#left, #right) => if *#left == *#right { #then } else { #otherwise } }
+    })
 }
 
 /// The first `N` arguments, and what follows them.

@@ -9,8 +9,8 @@ fn returns(x: &[f32]) -> f32 {
 fn borrows_a_scalar(x: &f32) {}
 
 #[kernel]
-fn prints(x: &[f32]) {
-    println!("{}", x[0]);
+fn formats(x: &[f32]) {
+    format!("{}", x[0]);
 }
 
 #[device]

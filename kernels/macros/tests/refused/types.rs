@@ -23,4 +23,9 @@ fn uses_an_unmarked_struct(x: &mut [f32]) {
 #[kernel]
 fn counts_bytes(x: &[Atomic<u8>]) {}
 
+#[device]
+fn prints_anything<T: std::fmt::Debug>(value: T) {
+    println!("{value:?}");
+}
+
 fn main() {}
