@@ -76,7 +76,7 @@ pub mod __private {
     pub use crate::constant::NotAFunction;
     pub use crate::data::*;
     pub use crate::functions::discriminant;
-    pub use crate::message::Shown;
+    pub use crate::message::{Shown, printed};
     pub use crate::methods::{in_scope as methods, look_alikes, positions};
     pub use crate::ops::*;
     pub use crate::probe::{cast, constructor, errors, method_value};

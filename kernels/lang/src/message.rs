@@ -101,14 +101,9 @@ impl<T> Carrier<T> {
     }
 }
 
-impl<T: ?Sized> Witness<T> {
-    /// The carrier of a print's argument.
-    pub fn printed<Via>(self) -> Carrier<T::OnHost>
-    where
-        T: Printable<Via>,
-    {
-        Carrier { encoding: Some(T::encoding()), rebuild: T::rebuild }
-    }
+/// The carrier of a print's argument.
+pub fn printed<T: Printable<Via> + ?Sized, Via>(_: Witness<T>) -> Carrier<T::OnHost> {
+    Carrier { encoding: Some(T::encoding()), rebuild: T::rebuild }
 }
 
 /// Finds the carrier of a panic's argument.
@@ -119,7 +114,7 @@ pub trait Reported<T: Printable<Via> + ?Sized, Via> {
 
 impl<T: Printable<Via> + ?Sized, Via> Reported<T, Via> for Witness<T> {
     fn reported(self) -> Carrier<T::OnHost> {
-        self.printed()
+        printed(self)
     }
 }
 

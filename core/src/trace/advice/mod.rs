@@ -68,12 +68,16 @@ pub(super) fn of(spans: &[Span]) -> Vec<Advice> {
         it.spans.sort_unstable();
         it.spans.dedup();
     }
-    // Queues that take turns are a symptom. A wait that holds up most of their commands is the cause.
+    // Queues that take turns are a symptom. A wait that holds up most of their work is the cause.
     let waits =
         advice.iter().filter(|it| matches!(it.problem, Problem::NeedlessWait | Problem::HostWaits));
     let held_up = FxHashSet::from_iter(waits.flat_map(|it| it.spans.iter().copied()));
-    let is_explained = |it: &Advice| {
-        2 * it.spans.iter().filter(|it| held_up.contains(it)).count() > it.spans.len()
+    let is_explained = |advice: &Advice| {
+        let (held, free): (Vec<usize>, _) =
+            advice.spans.iter().partition(|it| held_up.contains(it));
+        let [held, free] =
+            [held, free].map(|all| all.into_iter().map(|it| spans[it].length()).sum::<Duration>());
+        held > free
     };
     advice.retain(|it| it.problem != Problem::SerialQueues || !is_explained(it));
     advice.sort_by_key(|it| (std::cmp::Reverse(it.lost), it.span));

@@ -2,7 +2,7 @@
 //! the host gives them to `format!`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
@@ -15,7 +15,7 @@ use super::operators::arithmetic;
 use super::placeholders::{Argument, Placeholders};
 use super::tree::list;
 use super::{Parenthesise, Walk};
-use crate::tokens::{is_capitalised, is_scalar, no_lints, private, ungrouped};
+use crate::tokens::{is_capitalised, is_scalar, no_lints, private, private_at, ungrouped};
 
 /// The macros that give a literal.
 const LITERAL_MACROS: [&str; 7] =
@@ -150,11 +150,14 @@ impl Walk {
                 self.is_in_panic = outer;
                 let witness = self.witnessed_place(&mut expr, span);
                 let (witness, index) = (self.detached(&witness), carriers.len());
-                let find =
-                    format_ident!("{}", if is_panic { "reported" } else { "printed" }, span = span);
+                let p = private_at(span);
+                let carrier = match is_panic {
+                    true => quote_spanned!(span=> #witness.reported()),
+                    false => quote_spanned!(span=> #p::printed(#witness)),
+                };
                 copy.extend(quote!(let _ = &#expr;));
-                carriers.push(quote_spanned!(span=> #witness.#find()));
-                quote_spanned!(span=> #witness.#find().receive(#received, #index) #count)
+                carriers.push(carrier.clone());
+                quote_spanned!(span=> #carrier.receive(#received, #index) #count)
             };
             let name = name.iter();
             arguments.push(quote!(#(#name =)* #value));
