@@ -75,7 +75,7 @@ impl Backend {
         self.found().err()
     }
 
-    /// If it has some devices here, but cannot use others: why not, for each of those.
+    /// Why each device was left out, if the backend can use some of this machine's devices and not others.
     pub fn left_out(&self) -> impl Iterator<Item = &str> {
         self.found().into_iter().flatten().filter_map(|found| Some(found.as_ref().err()?.as_str()))
     }

@@ -98,8 +98,16 @@ const _: () = {
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct GuidePage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/kernels.md")]
 struct KernelsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/porting.md")]
+struct PortingPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

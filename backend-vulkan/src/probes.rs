@@ -54,7 +54,7 @@ fn faults(context: &'static Context, kernel: &Kernel, args: &[Arg]) -> DriverRes
     }
 }
 
-/// The device's cooperative matrices, unless it spreads those over its `lanes` in a way that the IR cannot describe.
+/// The device's cooperative matrices, unless the IR cannot describe how their elements are spread over the `lanes`.
 pub(crate) fn matrix_units(context: &'static Context, lanes: usize) -> Option<MatrixUnits> {
     let (matrices, layout) =
         (context.features.matrices?, tile_layout(context, lanes, ScalarType::F16)?);

@@ -14,7 +14,7 @@ const MAX_SINGLE_BINS: usize = 1 << 20;
 /// The number of neighbours that an item loads at once.
 const WIDTH: usize = 8;
 
-/// Each group adds its counts to those of all, so it should have this many values, and there should be few groups.
+/// Each group adds all its counts to the result. So a group should have this many values, and there should be few groups.
 const VALUES_PER_GROUP: usize = 1 << 14;
 const GROUPS_PER_UNIT: usize = 8;
 

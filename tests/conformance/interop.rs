@@ -202,11 +202,8 @@ fn import_refuses_memory_of_another_device(rig: &Rig) -> Result<()> {
         );
         let (_, stream) = other_code(&Rig::new(twin, false))?;
         // SAFETY: the stream is live, and is refused.
-        assert_error!(
-            unsafe { queue.acquire(stream, []) },
-            Error::Driver { .. },
-            "another context"
-        );
+        let acquired = unsafe { queue.acquire(stream, []) };
+        assert_error!(acquired, Error::Driver { .. }, "another context");
         return Ok(());
     }
     let host = ForeignMemory::pointer(on_host.as_mut_ptr().cast());
@@ -348,8 +345,8 @@ fn release_waits_for_a_host_task_and_refuses_a_user_event(rig: &Rig) -> Result<(
     gate.complete();
     release()?;
     assert_eq!(theirs.read(&original)?, [4; LEN]);
-    // SAFETY: the stream is live.
     let recorded = rig.device.record(|queue| {
+        // SAFETY: the stream is live.
         unsafe { queue.acquire(stream, []).or_else(|_| queue.release(stream, [])) }.map(drop)
     });
     assert_error!(recorded, Error::Recording { .. });

@@ -296,8 +296,8 @@ fn recorded_closure_fails_only_its_own_replay(rig: &Rig) -> Result<()> {
 
 fn closure_that_spoils_its_capture_is_called_at_each_replay(rig: &Rig) -> Result<()> {
     let (queue, [a, b], calls) = (rig.queue(Order::InOrder)?, rig.buffers([4, 0])?, Arc::default());
-    // SAFETY: the stream is live.
     let wait = |stream: Stream, _: usize| {
+        // SAFETY: the stream is live.
         Ok(unsafe { cudarc::driver::result::stream::synchronize(stream.handle().cast()) }?)
     };
     let graph = rig.device.record(|queue| {

@@ -81,13 +81,13 @@ fn show(i: usize, row: &[i32]) {
     let (x, width, r#type) = (1.5 * i as f32 - 2.0, i % 5, particle(i));
     println!("{{{i}}} {x} {x:+08.2} {x:e} {x:width$.0$}{UNIT} {:#x} {:.*}", i % 3, 2, x,);
     println!("{} {} {} {:#b}", i as i64 - i64::MAX, -(i as i16), f16::from_f32(x), i as u8);
-    println!("{type} {type:?}\n{:#?}", (i % 2 == 0, [Some(r#type.state), None]));
+    println!("{type} {type:?}\n{:#?}", (i.is_multiple_of(2), [Some(r#type.state), None]));
     println!("{:?} {:?} {:?}", &row[..i % 4], row[i % 4..].first().copied(), [i as u32; 7]);
     for value in row.iter().filter(|value| **value > i as i32).take(2) {
         print!("{value} ");
     }
     println!();
-    show_generic(if i % 2 == 0 { "even" } else { "odd" }, &(x, f32::NAN));
+    show_generic(if i.is_multiple_of(2) { "even" } else { "odd" }, &(x, f32::NAN));
     let (twice, _) = dbg!(2 * dbg!(i), r#type.position);
     eprint!("{twice}");
     eprintln!(concat!(" of {}", " rows"), row.len());
@@ -222,7 +222,7 @@ fn complain(kind: u32, i: usize, values: &[f32]) {
         3 => panic!("{found:?}"),
         4 => unreachable!("{:>i$}", kind),
         5 => _ = values.get(i + 9).expect("there is a value"),
-        6 => _ = Err::<u32, _>(state).expect(if i == 2 { "it is free" } else { "" }),
+        6 => _ = values.get(9).ok_or(state).expect(if i == 2 { "it is free" } else { "" }),
         7 => _ = root(i as u32 * 70, "side"),
         _ => todo!("the {UNIT}"),
     }
@@ -294,7 +294,7 @@ fn complain_obscurely(span: Span, values: View<u32, 2>, plain: &[u32]) {
         span[1],
         span.len(),
         NAMES[n as usize],
-        n.to_string(),
+        NAMES.join("-"),
         n as u8 as char,
         &n,
         values[[0, 1]],
@@ -314,8 +314,8 @@ fn message_leaves_out_what_a_kernel_cannot_send(rig: &Rig) -> Result<()> {
 
 #[kernel]
 fn overrun(steps: &mut [u32]) {
-    for step in 0..=steps.len() {
-        steps[step] = step as u32 + 1;
+    for step in 0..=steps.len() as u32 {
+        steps[step as usize] = step + 1;
     }
 }
 

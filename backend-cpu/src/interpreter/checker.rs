@@ -37,7 +37,7 @@ struct History {
 struct Record {
     id: [u64; 3],
     extent: [u64; 3],
-    /// When it last passed a barrier, one of its subgroups did, it passed a fence, and it used an atomic.
+    /// The times of the group's latest barrier, subgroup barrier, fence and atomic.
     barrier: u64,
     subgroup_barrier: u64,
     fence: u64,

@@ -9,7 +9,7 @@ use super::module::{Code, Id};
 pub(super) struct Variables {
     /// SPIR-V wants them before all other instructions.
     pub(super) declarations: Code,
-    /// For each variable, whether anything sets it apart from its declaration. No other needs memory.
+    /// For each variable, whether it is assigned after its declaration. Only such a variable needs memory.
     is_reassigned: Vec<bool>,
     pointers: Vec<Option<Id>>,
     values: Vec<Option<Id>>,

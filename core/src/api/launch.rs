@@ -138,7 +138,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Checks it for a device, compiles it unless it has no items, and moves its arguments into the result.
+    /// Checks the launch for a device, compiles the kernel unless there are no items, and moves the arguments into the
+    /// result.
     #[inline]
     pub(super) fn take_operation(
         &mut self,
@@ -149,7 +150,7 @@ impl Launch {
         self.call.bind(lowered, &device.info, site)?;
         check_owner(device, site, &self.call.accesses)?;
         let target = Target { source: &self.call.source, device, site };
-        // Bundles are only an optimisation. The limits are those of the kernel as it was written, so that they are the same for all.
+        // Bundles are only an optimisation, so the limits of the kernel as it was written apply to a bundled launch too.
         let chosen = if let Some(axis) = self.shape.bundle_axis()
             && let Some(bundled) = lowered.bundled(axis, &device.info)
             && self.shape.grid(&lowered.plain.kernel, usize::MAX, &device.info, site).is_ok()

@@ -30,7 +30,7 @@ pub(super) enum Request {
 }
 
 impl Request {
-    /// Checks it for a device, compiles its kernel, and moves its arguments into the result.
+    /// Checks the request for a device, compiles any kernel, and moves the arguments into the result.
     #[inline]
     pub(super) fn take_node(
         &mut self,

@@ -82,8 +82,8 @@ thread_local! {
     static LAST_WORD: LastWord = const { LastWord };
 }
 
-/// The driver's threads register handlers whenever they compile. `exit` drops its caller's locals before it
-/// runs any, which is the last chance to get ahead of those.
+/// The driver's threads register exit handlers whenever they compile. `exit` drops its caller's thread-locals before it runs
+/// any handler, so this drop is the last chance to go first.
 struct LastWord;
 
 impl Drop for LastWord {

@@ -432,8 +432,8 @@ pub trait Stream: Send {
         false
     }
 
-    /// Appends the writing of a beacon, if it has those. Once the host has seen that, all operations so far have
-    /// completed, and it may take their faults.
+    /// Appends the writing of a beacon, if the stream has beacons. Once the host has seen the beacon, all operations so far
+    /// have completed, and the host may take their faults.
     fn beacon(&mut self) -> Option<Beacon> {
         None
     }

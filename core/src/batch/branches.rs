@@ -109,7 +109,7 @@ impl Branches {
         plan
     }
 
-    /// Those of `after` that a branch does not follow yet, and what it follows once it has waited for them.
+    /// The nodes of `after` that a branch does not follow yet, and all that the branch follows once it has waited for them.
     fn waits_on(&self, branch: usize, after: &[usize]) -> (Links, Follows) {
         let mut follows = self
             .lasts

@@ -86,7 +86,7 @@ impl Operation {
         }
     }
 
-    /// Whether it is a launch that prints. Only a thread of the library submits those, once it has given them a console.
+    /// Whether it is a launch that prints. Such a launch needs a console, which only a thread of the library gives.
     #[inline]
     pub(crate) fn prints(&self) -> bool {
         self.compiled().is_some_and(|compiled| compiled.prints)

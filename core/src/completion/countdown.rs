@@ -13,7 +13,7 @@ pub(crate) fn when_all<'a>(
     release: impl FnOnce() + Send + 'static,
 ) {
     let waker = Waker::from(Arc::new(Countdown {
-        // One more, so that it is not released before all of them know of it.
+        // The extra count holds off the release until every obstacle knows of this countdown.
         left: AtomicUsize::new(obstacles.len() + 1),
         release: Mutex::new(Some(release)),
     }));

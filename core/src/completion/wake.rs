@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use std::task::Waker;
 
 thread_local! {
-    /// The wakers still to run, while this thread is deferring them. It has no destructor, so it
-    /// works while the thread's other locals are dropped, and one of those may be a user event.
+    /// The wakers still to run, while this thread is deferring them. The cell has no destructor, so it still works while
+    /// other thread-locals are dropped, such as a user event.
     static DUE: RefCell<Option<ManuallyDrop<VecDeque<Waker>>>> = const { RefCell::new(None) };
 }
 

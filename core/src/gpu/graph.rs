@@ -16,7 +16,8 @@ const CONTROL_GRID: Grid = Grid { groups: [1; 3], group_size: [32, 1, 1], items:
 
 pub(super) struct Graph<G: Gpu> {
     gpu: &'static G,
-    /// Kept, since its nodes are how those of the executable are named. Absent if the driver may have freed it.
+    /// Kept, since the driver names an executable's nodes by this graph's nodes. Absent if the driver may have freed the
+    /// graph.
     graph: Option<Handle>,
     nodes: Vec<Handle>,
     executable: Option<Handle>,

@@ -159,8 +159,8 @@ impl Replicas {
         Some(replica.owner.allocation())
     }
 
-    /// The span of a new replica for `wanted`, which takes the place of those that it overlaps. One that keeps growing
-    /// gets an eighth more, so that a window which slides over the buffer does not copy all behind it at each step.
+    /// The span of a new replica for `wanted`, which replaces the replicas that it overlaps. A replica that keeps growing
+    /// gets an eighth more, so that a window which slides over the buffer does not copy all earlier bytes at each step.
     pub(crate) fn span_for(&self, device: &Device, wanted: &Range<usize>) -> Range<usize> {
         let with_overlapping = |span: Range<usize>| {
             self.overlapping(device, span.clone())
@@ -177,7 +177,7 @@ impl Replicas {
         span
     }
 
-    /// Adds a replica, and drops those within its span. All that they held must be on its way to the new one.
+    /// Adds a replica, and drops the replicas within its span. Their contents must be on the way to the new replica.
     pub(crate) fn add(&mut self, device: &'static Device, span: Range<usize>, owner: Owner) {
         let known = self.on_devices.iter().position(|(known, _)| *known == device);
         let index = known.unwrap_or_else(|| {

@@ -13,8 +13,8 @@ pub(crate) struct Guard {
     pub(crate) site: CallSite,
 }
 
-/// Read guards may overlap each other. But among ranges of about one length, only those that start near a range can
-/// overlap it, so they are sorted by the logarithm of their length first.
+/// Read guards may overlap each other. Among ranges of about one length, only neighbours by their starts can overlap. So
+/// ranges are sorted by the logarithm of their length first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     only_reads: bool,

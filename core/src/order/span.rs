@@ -62,7 +62,7 @@ pub(crate) enum Timing {
         seconds: [f64; 2],
         bounds: [Instant; 2],
     },
-    /// It took no time on its stream, to which it was submitted then.
+    /// The command took no time on this stream, and was submitted at this instant.
     Passed(StreamId, Instant),
 }
 

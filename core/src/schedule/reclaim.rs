@@ -27,8 +27,8 @@ const POLL_AFTER: usize = 32 << 20;
 /// since any number may be waiting for the program.
 const KEPT_USES: usize = 1024;
 
-/// The commands that use a pool's memory but may be in none of its device's streams: held ones, and those of other
-/// devices. They are by the address of the pool, oldest first.
+/// The commands that use a pool's memory but may be in no stream of the pool's device: held commands, and commands of other
+/// devices. The key is the pool's address, and the oldest command comes first.
 static USES: Mutex<BTreeMap<usize, Vec<Use>>> = Mutex::new(BTreeMap::new());
 
 type Use = (Arc<Command>, Weak<Allocation>);

@@ -25,7 +25,7 @@ pub(crate) fn start_if_asked() {
     });
 }
 
-/// It calls no driver, since those may have shut down already. A forked child leaves the file to its parent.
+/// Calls no driver, since the drivers may have shut down already. A forked child leaves the file to its parent.
 extern "C" fn save_at_exit() {
     let Some((tracer, path)) = WHOLE_PROGRAM.get().filter(|_| !fork::has_lost_threads()) else {
         return;

@@ -22,7 +22,7 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// For a function, the variables that hold its results at its end.
     pub results: Vec<VarId>,
-    /// The functions that it calls, directly or not, each after those that it calls itself.
+    /// The functions that the kernel calls, directly or not. A function comes after its own callees.
     pub functions: Vec<Arc<Self>>,
     /// Every scalar variable.
     pub vars: Vec<Var>,

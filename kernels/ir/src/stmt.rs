@@ -124,8 +124,8 @@ pub enum Stmt {
     Clear(ArrayId, Expr, Line),
     /// The whole group leaves a loop, unless a condition holds for one item. Only converging makes these.
     Vote(Label, Expr),
-    /// Is run by all items of a scope, also by those that have gone another way, for which the
-    /// variable is false. They all reach each barrier, ballot and shuffle in it, and none faults.
+    /// Statements that all items of a scope run. The variable is false for an item that has gone another way. All items reach
+    /// each barrier, ballot and shuffle here, and none faults.
     Together(Scope, VarId, Vec<Stmt>),
 }
 
@@ -177,7 +177,7 @@ impl Stmt {
         first.iter().chain(second)
     }
 
-    /// Visits every statement in order, each before those inside it, and keeps it if `keep` says so.
+    /// Visits every statement in order, a parent before its children, and keeps the statements for which `keep` is true.
     pub(crate) fn retain_all(statements: &mut Vec<Self>, keep: &mut dyn FnMut(&mut Self) -> bool) {
         statements.retain_mut(|statement| {
             let kept = keep(statement);

@@ -32,11 +32,13 @@ goTo(cameras[5]);
 check("the others fade", pixelOf(cameras[5])[3] < plain[3] / 2);
 rowOf("merge").click();
 check("a second click ends that", view.highlighted === null);
+show(cameras[5].start, 2 * lengthOf(cameras[5]));
 check("labels are shortened", /^l.*…$/.test(labelOf(cameras[5], 34)) && calls("fillText").some(([text]) => text.startsWith("la")));
 
-press("0");
-const corners = calls("lineTo");
-check("the critical path is one line", calls("stroke").length === 1 && corners.length >= 2 * cameras.length);
+show(cameras[4].start, cameras[7].end - cameras[4].start);
+clear();
+const corners = calls("lineTo"), passes = span => corners.some(([x, y]) => Math.abs(x - xOf(span.end)) < 1 && Math.abs(y - yOf(span)) < rowHeight() / 2);
+check("the critical path is one line", calls("stroke").length === 1 && cameras.slice(4, 8).every(passes));
 goTo(cameras[4]);
 press("]");
 check("next follows the path", view.selected === cameras[5] && details.textContent.includes("on the critical path"));

@@ -98,8 +98,8 @@ impl<'a> Change<'a> {
         self.with("scalars_of", Some(node), call, None)
     }
 
-    /// Puts `launch` in the place of every launch of that kernel whose slices start where its own do. So those get its
-    /// size and its scalars, and longer or shorter slices: `.launch(saxpy(3.0, &x.slice(..n)?, &y.slice(..n)?).over(n))`.
+    /// Replaces every launch of the same kernel whose slices start at the same places. That changes the size, the scalars and
+    /// the lengths of the slices: `.launch(saxpy(3.0, &x.slice(..n)?, &y.slice(..n)?).over(n))`.
     #[track_caller]
     pub fn launch(self, launch: Launch) -> Self {
         self.with("launch", None, launch.call, Some(launch.shape))

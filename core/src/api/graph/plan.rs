@@ -1,4 +1,4 @@
-//! The batch that a graph runs. With roaming buffers, it is made again whenever those have other replicas.
+//! The batch that a graph runs. The batch is made again whenever the graph's roaming buffers have other replicas.
 
 use std::sync::Arc;
 

@@ -39,7 +39,7 @@ impl Repeat {
 pub(super) struct LatestLoop(Mutex<Option<(Repeat, Graph)>>);
 
 impl Recording {
-    /// Appends a loop, or changes nothing. It follows all before it, and all after it follow it.
+    /// Appends a loop, or changes nothing. The loop follows all earlier entries, and all later entries follow the loop.
     pub(super) fn add_loop(
         &mut self,
         context: &'static Context,

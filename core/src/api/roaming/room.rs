@@ -193,7 +193,7 @@ impl Room {
                 if locked.has_stayed_home() {
                     BUFFERS.add(buffer);
                 }
-                // If a move is refused, the old replicas stay, and those before it only repeat what these hold.
+                // If a move is refused, the old replicas stay. The earlier moves then only repeat what those replicas hold.
                 for planned in locked.moves_from(device, span.clone(), false)? {
                     moves.accept(&mut locked, new.allocation(), planned)?;
                 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Advice, Problem, grouped, key};
+use super::{Advice, Problem, SiteKey, grouped, key};
 use crate::order::Reason;
 use crate::trace::path::{self, Path, is_data};
 use crate::trace::{Kind, Span};
 
-/// Only this many call sites are tried, those that hold up the most first.
-const MAX_SITES: usize = 16;
+/// Only this many causes are tried, those that hold up the most first.
+const MAX_CAUSES: usize = 16;
 
 /// A wait is reported if it lengthens the path by at least one part in this many.
 const PARTS: u32 = 50;
@@ -19,6 +19,23 @@ struct Suspect {
     earlier: usize,
     blamed: usize,
     reason: Reason,
+}
+
+/// What one change to the program would remove.
+#[derive(PartialEq, Eq, Hash)]
+enum Cause {
+    WaitList(SiteKey),
+    /// The order of the queue with this number.
+    Queue(Option<usize>),
+}
+
+impl Cause {
+    fn of(span: &Span, reason: Reason) -> Self {
+        match reason {
+            Reason::WaitList => Self::WaitList(key(span.site)),
+            _ => Self::Queue(span.queue.as_ref().map(|queue| queue.number)),
+        }
+    }
 }
 
 /// Follows the path back from `later` through commands that only wait.
@@ -50,25 +67,26 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
         .rev()
         .filter(|&&it| spans[it].is_work())
         .filter_map(|&it| suspect(spans, &path, it));
-    let by_site = grouped(
-        suspects.map(|it| ((key(spans[it.blamed].site), it.reason == Reason::WaitList), it)),
-    );
-    let mut by_site = Vec::from_iter(by_site.into_values());
-    by_site.sort_by_cached_key(|all| {
+    let by_cause = grouped(suspects.map(|it| (Cause::of(&spans[it.blamed], it.reason), it)));
+    let mut by_cause = Vec::from_iter(by_cause.into_values());
+    by_cause.sort_by_cached_key(|all| {
         std::cmp::Reverse(all.iter().map(|it| spans[it.earlier].length()).sum::<Duration>())
     });
     let judge = |all: Vec<Suspect>| {
         let Suspect { later, earlier, blamed, reason } = *all.first()?;
         let site = spans[blamed].site;
-        let lost = path.length
-            - path::longest(spans, |span, why| span.site != site || why.is_none_or(is_data)).length;
+        let cause = Cause::of(&spans[blamed], reason);
+        let holds = |span: &Span, why: Option<Reason>| {
+            why.is_none_or(is_data) || Cause::of(span, reason) != cause
+        };
+        let lost = path.length - path::longest(spans, holds).length;
         let (later, earlier, times) = (spans[later].site, spans[earlier].site, all.len());
         let text = match reason {
             Reason::WaitList => format!(
                 "has a wait list that puts {later} behind {earlier}, whose data it does not need ({times}x); move or remove the wait"
             ),
             _ => format!(
-                "follows {earlier} only by the order of its queue ({times}x); use an out-of-order queue"
+                "follows {earlier} only by the order of its queue ({times}x on that queue); use an out-of-order queue"
             ),
         };
         let about = all.iter().flat_map(|it| [it.earlier, it.blamed, it.later]).collect();
@@ -76,5 +94,5 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
             Advice { problem: Problem::NeedlessWait, site, lost, span: blamed, spans: about, text };
         (!lost.is_zero() && lost >= path.length / PARTS).then_some(advice)
     };
-    by_site.into_iter().take(MAX_SITES).filter_map(judge).collect()
+    by_cause.into_iter().take(MAX_CAUSES).filter_map(judge).collect()
 }

@@ -82,6 +82,15 @@ fn queue_order_is_needless_unless_the_host_waited_anyway() {
 }
 
 #[test]
+fn order_of_one_queue_is_one_cause() {
+    let mut timeline = Timeline::default();
+    let first = timeline.add(Kind::Launch, 1, [0, 100], &[]);
+    let second = timeline.add(Kind::Launch, 1, [100, 100], &[(first, QueueOrder)]);
+    timeline.add(Kind::Launch, 1, [200, 100], &[(second, QueueOrder)]);
+    assert_eq!(timeline.advice(Problem::NeedlessWait), [(second, 200)]);
+}
+
+#[test]
 fn host_waits_count_only_after_single_launches() {
     for (batch, rounds, expected) in [(1, 20, vec![(1, 20 * 6)]), (3, 20, vec![]), (1, 5, vec![])] {
         let mut timeline = Timeline::default();

@@ -19,7 +19,7 @@ function facts(span) {
     span.site,
     [span.queue, `${span.row.device} ${span.row.name}`].filter(Boolean).join(" · "),
     [span.route, span.bytes && size(span.bytes), speed].filter(Boolean).join(" · "),
-    `Took ${duration(lengthOf(span))}, from ${instant(span.start)}`,
+    lengthOf(span) ? `Took ${duration(lengthOf(span))}, from ${instant(span.start)}` : `At ${instant(span.start)}`,
   ].filter(Boolean);
 }
 

@@ -15,7 +15,7 @@ const busy = sum(groups, group => group.total);
 const groupRows = groups.slice(0, MAX_GROUPS).map(({ members, total, bytes }) => {
   const [{ name, site }] = members, share = busy ? `${(100 * total / busy).toFixed(1)}%` : "";
   const numbers = [counted(members.length), duration(total), share, rate(bytes, total)].map(text => element("td", {}, text));
-  const row = element("tr", { tabIndex: 0 }, element("td", { title: name }, swatch(members[0]), name), element("td", { title: site }, site), ...numbers);
+  const row = element("tr", { tabIndex: 0 }, element("td", { title: name }, swatch(members[0]), name), element("td", { title: site }, site.split(/[/\\]/).at(-1)), ...numbers);
   row.onclick = () => {
     if (view.owner === row) return highlight(null);
     highlight(row, members);

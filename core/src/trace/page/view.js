@@ -30,8 +30,8 @@ function select(span) {
 // Selects a span and brings it into view. It zooms only if the span, or for a marker its neighbours, would be a sliver or not fit.
 function goTo(span) {
   const neighbours = [...span.follows.keys(), ...span.followers.keys()].filter(isWork);
-  const scale = lengthOf(span) || Math.max(greatest(neighbours, lengthOf), 1);
-  const length = scale * 200 < view.length || lengthOf(span) > view.length ? 16 * scale : view.length;
+  const around = Math.max(greatest(neighbours, lengthOf), 1), scale = lengthOf(span) || around;
+  const length = scale * 200 < view.length || lengthOf(span) > view.length ? 16 * clamp(around, scale, 3 * scale) : view.length;
   if (length !== view.length || span.start < view.from || span.end > view.from + length) show((span.start + span.end - length) / 2, length);
   select(span);
 }

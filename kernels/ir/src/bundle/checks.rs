@@ -7,8 +7,8 @@ use crate::flow::{Flow, Holder};
 use crate::kernel::Kernel;
 use crate::stmt::{Label, Stmt};
 
-/// For an item with no loops: statements that do nothing but fault where it would, and the item as it
-/// may run once those have passed. If its way depends on what is unknown in advance, it keeps its checks.
+/// Splits an item with no loops in two: statements that only fault where the item would, and the item without those checks.
+/// An item whose path is not known in advance keeps its checks.
 pub(super) fn hoist(kernel: &Kernel, item: &[Stmt]) -> (Option<Vec<Stmt>>, Vec<Stmt>) {
     let (mut checks, mut work) = (item.to_vec(), item.to_vec());
     let (unknown, mut is_foreseeable) = (unknown_variables(item), true);

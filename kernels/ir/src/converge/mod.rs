@@ -166,7 +166,7 @@ impl Converge<'_> {
                     round.extend(self.list(steps));
                     round.extend(self.arrive(Going::Round(label)));
                     if vote.is_some() {
-                        // Its end now depends on other items, so no compiler can unroll it fully.
+                        // The loop's end now depends on other items, so no compiler can unroll the loop fully.
                         repetition.unroll = Unroll::Freely;
                     }
                     out.push(Stmt::Loop(label, repetition, round));

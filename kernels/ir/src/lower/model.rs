@@ -56,7 +56,7 @@ pub(super) fn each_field<T, U>(
 
 #[derive(Clone)]
 pub(super) enum Value {
-    /// It is computed where it is used, so it has to be fixed before its operands change.
+    /// An expression that is computed at each use, and so has to be fixed before its operands change.
     Scalar(Expr),
     Record(Kind, Fields<Value>),
     /// An array that nothing else can change. It is `unique` if nothing else can read it either.

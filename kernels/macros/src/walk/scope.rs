@@ -55,7 +55,7 @@ pub(super) struct Scope {
     /// The ids of those in scope, innermost last.
     visible: Vec<usize>,
     depth: usize,
-    /// For each enclosing closure: the first id inside it, and those from outside that it uses.
+    /// For each enclosing closure: the id of its first own variable, and the ids of the variables that it captures.
     closures: Vec<(usize, Vec<usize>)>,
     /// In a `device_fn!`, the ids of the host's variables that it uses.
     hosts: Option<Vec<usize>>,

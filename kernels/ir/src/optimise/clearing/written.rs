@@ -84,9 +84,9 @@ struct Group<'a> {
     waiting: FxHashMap<Target, Items>,
     /// For the targets of jumps that may or may not have been taken, what had been written by then.
     doubts: FxHashMap<Target, Written>,
-    /// Those of them that some items may have jumped to and others not. Until those land, no write counts.
+    /// The targets that only some items may have jumped to. Until those items land, no write counts.
     unsure: FxHashSet<Target>,
-    /// In an arm that some items may take and others not, its writes. They count if the other arm has them too.
+    /// The writes of an arm that only some items may take. A write counts if the other arm has it too.
     writes: Option<Vec<Write>>,
     work: usize,
 }

@@ -146,7 +146,7 @@ fn only_reads(statement: &Stmt, own: Label, inside: &[Label], after_check: bool)
         }
 }
 
-/// Finds those of the `assigned` variables that may be read before they are among those that are surely `set`.
+/// Finds the `assigned` variables that may be read before they are surely `set`.
 fn find_carried(
     statements: &[Stmt],
     assigned: &[VarId],

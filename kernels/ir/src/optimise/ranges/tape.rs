@@ -283,8 +283,8 @@ impl Recorder {
         self.widest[node.0].is_empty()
     }
 
-    /// A tape with only what `wanted` needs, and where each of those is on it. Those that would make it longer than
-    /// `max_len` are left out.
+    /// A tape with only what the `wanted` nodes need, and each node's position on that tape. A node that would make the tape
+    /// longer than `max_len` is left out.
     pub(super) fn finish(self, wanted: &[Node], max_len: usize) -> (Tape, Vec<Option<Node>>) {
         let (mut tape, mut moved) = (Tape::default(), vec![None; self.tape.0.len()]);
         for &node in wanted {
