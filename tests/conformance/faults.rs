@@ -140,12 +140,6 @@ fn run(seed: u64, failing: std::ops::Range<usize>, out_of_memory: bool) -> Vec<&
 
 /// Has each call in turn be the first of `count` that fail.
 fn sweep(count: usize, out_of_memory: bool) -> Result<()> {
-    let mut kinds = BTreeSet::new();
-    for seed in 0..4 {
-        let failures =
-            (0..).map(|first: usize| run(seed, first..first.saturating_add(count), out_of_memory));
-        kinds.extend(failures.map_while(|failed| failed.first().copied()));
-    }
     let all = [
         "adopt",
         "allocate",
@@ -159,6 +153,16 @@ fn sweep(count: usize, out_of_memory: bool) -> Result<()> {
         "take_faults",
         "wait",
     ];
+    let mut kinds = BTreeSet::new();
+    for seed in 0..16 {
+        // Threads change the order of calls from run to run, so four sweeps may miss a rare one.
+        if seed >= 4 && kinds.len() == all.len() {
+            break;
+        }
+        let failures =
+            (0..).map(|first: usize| run(seed, first..first.saturating_add(count), out_of_memory));
+        kinds.extend(failures.map_while(|failed| failed.first().copied()));
+    }
     assert_eq!(Vec::from_iter(kinds), all);
     Ok(())
 }

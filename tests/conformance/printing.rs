@@ -299,8 +299,20 @@ fn complain_obscurely(span: Span, values: View<u32, 2>, plain: &[u32]) {
         &n,
         values[[0, 1]],
         global_id(),
-        w = NAMES.len(),
+        w = 1,
     );
+}
+
+const TICK: std::time::Duration = std::time::Duration::from_millis(1);
+
+/// It hides the kernels' function of this name.
+fn group_count() -> String {
+    String::new()
+}
+
+#[kernel]
+fn check_first<F: Fn(u32) -> u32>(check: DeviceFn<F>, values: &[u32]) {
+    check(values[0]);
 }
 
 fn message_leaves_out_what_a_kernel_cannot_send(rig: &Rig) -> Result<()> {
@@ -309,6 +321,23 @@ fn message_leaves_out_what_a_kernel_cannot_send(rig: &Rig) -> Result<()> {
     let launch = queue.launch(complain_obscurely(Span(1), &values.view([1, 2])?, &values).over(1));
     let none = |count: usize| "<not shown> ".repeat(count);
     assert_eq!(message_of(launch), format!("{}1 {}5 in 0", none(6), none(3)));
+
+    let (name, limit) = (String::from("layer"), 3);
+    let check = device_fn!(move |value: u32| {
+        assert!(
+            value < limit,
+            "{name} {:?} {} {} {value} {limit}",
+            TICK * value,
+            group_count(),
+            value as f64
+        );
+        value
+    });
+    let launch = check_first(check, &values).over(1);
+    assert_eq!(message_of(queue.launch(launch)), format!("{}4 3", none(4)));
+    let check =
+        device_fn!(|value: u32| -> u32 { panic!("{:.*}", value.count_ones() as usize, 1.25) });
+    assert_eq!(message_of(queue.launch(check_first(check, &values).over(1))), "<not shown>");
     Ok(())
 }
 

@@ -362,7 +362,7 @@ fn function_that_is_never_inlined_is_called() -> Result<()> {
           {
             u32 total_0 = x_0[0];
             { share_function0_t v = share_function0(total_0, 3u); t_0 = v.r0; t_1 = v.r1; t_2 = v.r2; t_3 = v.r3; t_4 = v.r4; }
-            if (t_2 == 2u) FAULT(2, global_x, global_y, global_z, t_3, t_4)
+            if (t_2 == 2u) FAULT(2, global_x, global_y, global_z, 0ull, 0ull)
             total_0 = t_1;
             y_0[0] = t_0 + t_1;
             return;

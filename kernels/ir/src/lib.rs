@@ -39,7 +39,7 @@ pub use fault::{FAULT_VALUES, FaultKind, FaultReport, FaultSite, Line, SiteId};
 pub use kernel::{Array, Bundle, Kernel, Param, Slice, Space, Var};
 pub use lower::{LowerError, lower, lower_function};
 pub use matrix::MatrixUnits;
-pub use message::{Channel, Encoding, MessageId, Messages, Received};
+pub use message::{Channel, Encoding, MessageId, Messages, NOT_SHOWN, Received};
 pub use ops::{AtomicOp, BinaryOp, Maths, UnaryOp};
 pub use optimise::{Argument, Assessment, Facts, Launch, Plan, unoptimised};
 pub use print::Source;

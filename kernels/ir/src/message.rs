@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use crate::types::Type;
 
+/// What stands for an argument that was not sent, and for a whole message that lacks a width or a precision.
+pub const NOT_SHOWN: &str = "<not shown>";
+
 /// How an argument travels.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Encoding {
@@ -30,7 +33,7 @@ pub enum Received<'a> {
     Missing,
 }
 
-type Write = dyn Fn(&[Received<'_>]) -> String + Send + Sync;
+type Write = dyn Fn(&[Received<'_>]) -> Option<String> + Send + Sync;
 
 /// A format string with the types of its arguments.
 pub struct Format {
@@ -105,7 +108,8 @@ impl Messages {
         });
         let arguments = Vec::from_iter(arguments);
         let text = catch_unwind(AssertUnwindSafe(|| (format.write)(&arguments)));
-        Some((*channel, text.unwrap_or_else(|_| "<formatting panicked>\n".to_owned())))
+        let text = text.unwrap_or_else(|_| Some("<formatting panicked>\n".to_owned()));
+        Some((*channel, text.unwrap_or_else(|| NOT_SHOWN.to_owned())))
     }
 
     fn receive<'a>(&'a self, encoding: &Encoding, words: &mut &'a [u32]) -> Option<Received<'a>> {

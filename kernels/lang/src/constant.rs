@@ -41,7 +41,22 @@ impl<T: Flatten> Witness<T> {
     pub fn constant(self, value: &T) -> Constant {
         consisting_of(T::ty(), std::slice::from_ref(value))
     }
+
+    /// The same in a panic's message, where a constant may be one that only the host has.
+    pub fn constant_if_any(self, value: &T) -> Constant {
+        self.constant(value)
+    }
 }
+
+/// Stands in for [`Witness::constant_if_any`] for all other types.
+pub trait HostConstant<T>: Sized {
+    /// Says that kernels cannot use the value.
+    fn constant_if_any(&self, _: &T) -> Constant {
+        Constant::Unsupported
+    }
+}
+
+impl<T> HostConstant<T> for Witness<T> {}
 
 /// Stands in for [`Witness::constant`] for a tuple struct or a variant that is passed as a function.
 pub trait ConstructorValue<F: Takes<Arguments>, Arguments>: Sized {

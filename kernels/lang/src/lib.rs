@@ -79,13 +79,16 @@ pub mod __private {
     pub use crate::message::{Shown, printed};
     pub use crate::methods::{in_scope as methods, look_alikes, positions};
     pub use crate::ops::*;
+    pub use crate::position::public as position;
     pub use crate::probe::{cast, constructor, errors, method_value};
     pub use crate::witness::*;
     pub use crate::words::{Pair, Union, Words};
 
     /// The traits that are in scope where a function's constants are listed.
     pub mod constants {
-        pub use crate::constant::{ConstructorValue as _, OrFunction as _, OtherConstant as _};
+        pub use crate::constant::{
+            ConstructorValue as _, HostConstant as _, OrFunction as _, OtherConstant as _,
+        };
         pub use crate::message::{LeftOut as _, Reported as _};
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anabranch_ir::{Encoding, Received};
+use anabranch_ir::{Encoding, NOT_SHOWN, Received};
 
 use crate::data::{Flatten, Reader};
 use crate::witness::Witness;
@@ -10,7 +10,8 @@ use crate::witness::Witness;
 /// What a kernel can send to the host. `Via` only keeps the `impl`s apart.
 #[diagnostic::on_unimplemented(
     message = "kernels cannot print a value of type `{Self}`",
-    note = "print scalars, `&str`, and arrays, slices, tuples, `Option`s and `#[device]` types of scalars; bound a generic type by `anabranch::Data`"
+    note = "print `&str`, scalars, and arrays, slices, tuples, `Option`s and `#[device]` types of scalars",
+    note = "turn an `Option<&T>` into a value with `copied()`; bound a generic type by `anabranch::Data`"
 )]
 pub trait Printable<Via> {
     /// What formats as this type does.
@@ -89,14 +90,18 @@ references!(&T, &mut T);
 
 /// How one argument is sent, if it is, and how it is rebuilt as a `T`.
 pub struct Carrier<T> {
-    /// For the argument's `Format`.
-    pub encoding: Option<Encoding>,
+    encoding: Option<Encoding>,
     rebuild: fn(Received<'_>) -> Option<T>,
 }
 
 impl<T> Carrier<T> {
+    /// How the argument travels, if it does.
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.encoding.clone()
+    }
+
     /// The argument at `index`.
-    pub fn receive(self, all: &[Received<'_>], index: usize) -> Shown<T> {
+    pub fn receive(&self, all: &[Received<'_>], index: usize) -> Shown<T> {
         Shown(all.get(index).copied().and_then(self.rebuild))
     }
 }
@@ -136,12 +141,10 @@ impl Shown<usize> {
     pub const MISSING: Self = Self(None);
 
     /// For a width or a precision, which has to be a `usize` itself.
-    pub fn count(self) -> usize {
-        self.0.unwrap_or(0)
+    pub fn count(self) -> Option<usize> {
+        self.0
     }
 }
-
-const NOT_SHOWN: &str = "<not shown>";
 
 macro_rules! formats {
     ($($format:ident)*) => {$(

@@ -17,7 +17,8 @@ pub(crate) fn group_items() -> usize {
     1
 }
 
-pub(crate) mod public {
+/// The functions that kernels can name.
+pub mod public {
     use anabranch_ir::Axis;
     use anabranch_ir::syntax::ask_for_position;
     use anabranch_macros::device;

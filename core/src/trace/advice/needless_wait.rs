@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::{Advice, Problem, SiteKey, grouped, key};
 use crate::order::Reason;
 use crate::trace::path::{self, Path, is_data};
@@ -75,9 +77,9 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
     let judge = |all: Vec<Suspect>| {
         let Suspect { later, earlier, blamed, reason } = *all.first()?;
         let site = spans[blamed].site;
-        let cause = Cause::of(&spans[blamed], reason);
+        let sites = FxHashSet::from_iter(all.iter().map(|it| key(spans[it.blamed].site)));
         let holds = |span: &Span, why: Option<Reason>| {
-            why.is_none_or(is_data) || Cause::of(span, reason) != cause
+            why.is_none_or(is_data) || !sites.contains(&key(span.site))
         };
         let lost = path.length - path::longest(spans, holds).length;
         let (later, earlier, times) = (spans[later].site, spans[earlier].site, all.len());

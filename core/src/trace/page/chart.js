@@ -91,14 +91,16 @@ function drawRow(row) {
   if (view.highlighted) drawBars(visible.filter(span => view.highlighted.has(span)), topOf(row));
 }
 
-// The corners of one line under the path's commands. Where those are too dense to tell apart, it passes through a sample.
+// The corners of one line that runs under the path's commands, and changes rows where the next one starts.
+// Where the commands are too dense to tell apart, it passes through a sample.
 function pathCorners() {
   const [from, to] = [view.from, view.from + view.length].map(time => search(critical.length, i => critical[i].start >= time));
   const visible = critical.slice(Math.max(from - 1, 0), to + 1), isDense = visible.length > width() / 8;
   const [corners, scale, height, offset] = [[], width() / view.length, rowHeight(), AXIS - chart.scrollTop - 3];
   for (const span of visible) {
     const [start, end] = [span.start, span.end].map(time => LABELS + (time - view.from) * scale), y = offset + (span.row.index + 1) * height;
-    if (!isDense || !corners.length || span === visible.at(-1) || end - corners.at(-1)[0] > 24) corners.push([start, y], [end, y]);
+    const [reached, level] = corners.at(-1) ?? [-Infinity, y];
+    if (!isDense || span === visible.at(-1) || end - reached > 10) corners.push([start, level], [start, y], [end, y]);
   }
   return corners;
 }
@@ -172,4 +174,4 @@ observers.push(({ selected }) => {
   draw();
 });
 chart.onscroll = draw;
-new ResizeObserver(draw).observe(chart);
+addEventListener("resize", draw);

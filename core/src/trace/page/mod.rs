@@ -58,7 +58,8 @@ fn advice(advice: &Advice) -> Value {
 /// The devices that ran anything, with their names.
 fn devices(trace: &Trace) -> Value {
     let all = Context::all().map(|context| &context.device.info);
-    let used = all.filter(|info| trace.rows.iter().any(|row| row.device == Some(info.spec())));
+    let queues = || trace.spans.iter().filter_map(|span| span.queue.as_ref());
+    let used = all.filter(|info| queues().any(|queue| queue.device == info.spec()));
     used.map(|info| format!("{} ({})", info.spec(), info.name())).collect()
 }
 

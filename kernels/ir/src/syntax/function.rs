@@ -60,7 +60,7 @@ impl Constant {
     /// A format. An argument with no encoding is never sent, and `write` gets one element for each.
     pub fn format(
         arguments: Vec<Option<Encoding>>,
-        write: impl Fn(&[Received<'_>]) -> String + Send + Sync + 'static,
+        write: impl Fn(&[Received<'_>]) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         Self::Format(Arc::new(Format { arguments, write: Box::new(write) }))
     }

@@ -113,6 +113,11 @@ impl Walk {
     fn free_function(&mut self, function: &mut Expr, path: &ExprPath, span: Span) -> usize {
         let (witness, item) = (self.witness(span), self.witness(span));
         let found = match std_function(path) {
+            // Only `global_id` and its kin get here. Lowering notices if the name stands for another function.
+            _ if self.is_in_panic => {
+                let p = private_at(span);
+                quote_spanned!(span=> ({ #item.place(&#path); #p::position::#path::__call(#p::position::#path) }))
+            }
             Some(fallback) => through_import(path, &fallback, &item),
             None => quote_spanned!(span=> #path::__call(*#item.place(&#path))),
         };

@@ -1,8 +1,8 @@
 //! Walks the format string and the arguments of a print or a panic. The kernel computes the arguments, and a closure on
 //! the host gives them to `format!`.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
@@ -12,10 +12,11 @@ use syn::{Expr, ExprLit, Ident, Lit, LitStr, Macro, Token, Type, UnOp, parse_quo
 
 use super::expr::last_name;
 use super::operators::arithmetic;
+use super::paths::single_name;
 use super::placeholders::{Argument, Placeholders};
 use super::tree::list;
 use super::{Parenthesise, Walk};
-use crate::tokens::{is_capitalised, is_scalar, no_lints, private, private_at, ungrouped};
+use crate::tokens::{is_scalar, private, private_at, ungrouped};
 
 /// The macros that give a literal.
 const LITERAL_MACROS: [&str; 7] =
@@ -74,9 +75,11 @@ impl Message {
     pub(super) fn text(&self) -> String {
         let text = self.literal().map(LitStr::value).unwrap_or_default();
         let is_named = |it: &Argument| matches!(it, Argument::Name(_));
-        let is_format = !self.arguments.is_empty()
-            || Placeholders::of(&text)
-                .is_some_and(|it| it.values.iter().chain(&it.counts).all(is_named));
+        // A macro of an older crate may have written it, which the compiler's arguments do not tell.
+        let has_only_names = Placeholders::of(&text)
+            .is_some_and(|it| it.values.iter().chain(&it.counts).all(is_named));
+        let is_old = || std::env::args_os().any(|it| it == "--edition=2018");
+        let is_format = !self.arguments.is_empty() || has_only_names && !is_old();
         if is_format { text } else { text.replace('{', "{{").replace('}', "}}") }
     }
 
@@ -134,12 +137,11 @@ impl Walk {
         end: &str,
         is_panic: bool,
     ) -> syn::Result<Walked> {
-        let (p, no_lints, are_counts) = (private(), no_lints(), message.complete());
-        let received = Ident::new("__received", Span::call_site());
+        let (p, are_counts) = (private(), message.complete());
         let (mut copy, mut trees, mut carriers, mut arguments) =
             <(TokenStream, Vec<_>, Vec<_>, Vec<_>)>::default();
         for ((name, mut expr), is_count) in message.arguments.into_iter().zip(are_counts) {
-            let (span, count) = (expr.span(), is_count.then(|| quote!(.count())));
+            let (span, count) = (expr.span(), is_count.then(|| quote!(.count()?)));
             let value = if self.is_known_to_host(&expr) {
                 quote!(#expr)
             } else if is_panic && !self.is_plain(&expr) {
@@ -149,25 +151,29 @@ impl Walk {
                 trees.push(self.expr(&mut expr)?);
                 self.is_in_panic = outer;
                 let witness = self.witnessed_place(&mut expr, span);
-                let (witness, index) = (self.detached(&witness), carriers.len());
-                let p = private_at(span);
-                let carrier = match is_panic {
+                let (p, witness, index) =
+                    (private_at(span), self.detached(&witness), carriers.len());
+                copy.extend(quote!(let _ = &#expr;));
+                carriers.push(match is_panic {
                     true => quote_spanned!(span=> #witness.reported()),
                     false => quote_spanned!(span=> #p::printed(#witness)),
-                };
-                copy.extend(quote!(let _ = &#expr;));
-                carriers.push(carrier.clone());
-                quote_spanned!(span=> #carrier.receive(#received, #index) #count)
+                });
+                let carrier = format_ident!("__carrier{index}");
+                quote!(#carrier.receive(__received, #index) #count)
             };
             let name = name.iter();
             arguments.push(quote!(#(#name =)* #value));
         }
-        let format = message.format;
+        let (format, names) = (
+            message.format,
+            Vec::from_iter((0..carriers.len()).map(|index| format_ident!("__carrier{index}"))),
+        );
         let id = self.list_constant(quote! {
-            #p::Constant::format(::std::vec![#(#carriers.encoding),*], move |#received| {
-                #no_lints
-                let text = ::std::format!(#format, #(#arguments),*);
-                text + #end
+            ({
+                #(let #names = #carriers;)*
+                #p::Constant::format(::std::vec![#(#names.encoding()),*], move |__received| {
+                    ::core::option::Option::Some(::std::format!(#format, #(#arguments),*) + #end)
+                })
             })
             .add_to
         });
@@ -184,36 +190,41 @@ impl Walk {
         }
     }
 
-    /// Whether an argument of a panic is sure to compile for a kernel. It may have functions that only the host can call.
+    /// Whether an argument of a panic is sure to compile for a kernel, and to ask nothing more of a device or of a
+    /// `device_fn!`'s captures. Other arguments may use what only the host has.
     fn is_plain(&self, expr: &Expr) -> bool {
-        let is_operand = |expr: &Expr| match expr {
-            Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_)),
-            Expr::Path(_) if self.is_constant(expr) => true,
-            _ => self.is_plain(expr),
+        let is_operand = |expr: &Expr| {
+            self.is_plain(expr)
+                || matches!(expr, Expr::Lit(_) | Expr::Path(_)) && self.is_constant(expr)
         };
         match expr {
-            Expr::Path(path) => path.path.get_ident().is_some_and(|name| {
-                self.scope.has(name) || self.scope.has_host() && !is_capitalised(name)
-            }),
+            Expr::Path(path) => self.is_variable(path),
             Expr::Paren(it) => self.is_plain(&it.expr),
             Expr::Field(it) => self.is_plain(&it.base),
             Expr::Reference(it) => self.is_plain(&it.expr),
             Expr::Unary(it) => !matches!(it.op, UnOp::Not(_)) && self.is_plain(&it.expr),
-            Expr::Cast(it) => {
-                let to_scalar = matches!(ungrouped(&it.ty), Type::Path(ty) if ty.path.get_ident().is_some_and(is_scalar));
-                to_scalar && self.is_plain(&it.expr)
+            Expr::Cast(it) if let Type::Path(ty) = ungrouped(&it.ty) => {
+                ty.path.get_ident().is_some_and(|ty| is_scalar(ty) && ty != "f64")
+                    && self.is_plain(&it.expr)
             }
-            Expr::Binary(it) => {
-                arithmetic(&it.op).is_some() && is_operand(&it.left) && is_operand(&it.right)
+            Expr::Binary(it) if arithmetic(&it.op).is_some() => match self.is_plain(&it.left) {
+                true => is_operand(&it.right),
+                false => {
+                    self.is_constant(&it.left) && is_operand(&it.left) && self.is_plain(&it.right)
+                }
+            },
+            Expr::Index(it) if let Expr::Array(axes) = &*it.index => {
+                self.is_plain(&it.expr) && axes.elems.iter().all(is_operand)
             }
             Expr::Index(it) => self.is_plain(&it.expr) && is_operand(&it.index),
-            Expr::Array(it) => it.elems.iter().all(is_operand),
-            Expr::Tuple(it) => it.elems.iter().all(is_operand),
             Expr::MethodCall(it) => {
                 it.method == "len" && it.args.is_empty() && self.is_plain(&it.receiver)
             }
-            Expr::Call(it) if let Expr::Path(function) = &*it.func => {
-                let (name, _) = last_name(&function.path);
+            Expr::Call(it)
+                if let Expr::Path(function) = &*it.func
+                    && !self.is_variable(function) =>
+            {
+                let name = single_name(function).map(Ident::to_string).unwrap_or_default();
                 let along_x = name.strip_suffix("_y").or(name.strip_suffix("_z")).unwrap_or(&name);
                 it.args.is_empty() && POSITIONS.contains(&along_x)
             }

@@ -170,7 +170,7 @@ struct Walk {
     /// The witness of what the innermost function or closure returns.
     result: Ident,
     calls_methods: bool,
-    /// Whether it is in an argument of a panic, where an operator or a method may have no source. Lowering then leaves that
+    /// Whether it is in an argument of a panic, where an operator, a call or a constant may be one that only the host has. Lowering then leaves that
     /// argument out.
     is_in_panic: bool,
 

@@ -83,6 +83,13 @@ impl Walk {
     pub(super) fn constant(&mut self, expr: &mut Expr) -> TokenStream {
         let (span, value) = (expr.span(), expr.to_token_stream());
         let id = match expr {
+            _ if self.is_in_panic => {
+                let witness = self.witnessed_place(expr, span);
+                let witness = self.detached(&witness);
+                self.list_constant(
+                    quote_spanned!(span=> #witness.constant_if_any(&(#value)).add_to),
+                )
+            }
             Expr::Lit(syn::ExprLit { lit: Lit::Int(_) | Lit::Float(_) | Lit::Bool(_), .. })
             | Expr::Cast(_) => {
                 let witness = self.witnessed(expr, span);
@@ -100,7 +107,7 @@ impl Walk {
 
     /// The same witness for the list of constants, which is `'static` even if the witness's type is not.
     pub(super) fn detached(&mut self, witness: &Ident) -> TokenStream {
-        let copy = format_ident!("{witness}_again");
+        let copy = format_ident!("{witness}_again", span = witness.span());
         self.statements.extend(quote!(let #copy = #witness.detached();));
         quote_spanned!(witness.span()=> #copy())
     }

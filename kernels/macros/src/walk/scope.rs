@@ -130,14 +130,9 @@ impl Scope {
         !self.candidates(name).0.is_empty()
     }
 
-    /// Whether it is in a `device_fn!`.
-    pub(super) fn has_host(&self) -> bool {
-        self.hosts.is_some()
-    }
-
     /// In a `device_fn!`, takes a name in lower case that is not yet known for a variable of the host.
     pub(super) fn capture_from_host(&mut self, name: &Ident) {
-        if self.has_host() && !is_capitalised(name) && !self.has(name) {
+        if self.hosts.is_some() && !is_capitalised(name) && !self.has(name) {
             let id = self.temporary(name, false);
             self.variables[id].uses = 2;
             self.hosts.iter_mut().for_each(|hosts| hosts.push(id));
