@@ -1,6 +1,6 @@
 //! Exchanges tensors with PyTorch, NumPy, JAX, CuPy and others by DLPack, with no copy.
 //!
-//! [`import`] makes a view of another library's tensor, and [`export`] makes a tensor of a view. Each takes a [`Stream`] that
+//! [`import()`] makes a view of another library's tensor, and [`export()`] makes a tensor of a view. Each takes a [`Stream`] that
 //! orders the two sides. Nothing here depends on Python; `examples/torch-op` has the glue for that.
 //!
 //! ```

@@ -120,7 +120,7 @@ impl Stream {
         (is_command_queue || queue.native_stream().is_some()).then_some(stream)
     }
 
-    /// The stream to ask a producer for, and then to pass to [`import`](crate::import) with the same queue.
+    /// The stream to ask a producer for, and then to pass to [`import`](crate::import()) with the same queue.
     pub fn of(queue: &Queue) -> Self {
         Self::On(queue.native_stream().unwrap_or(native::Stream::from_handle(std::ptr::null_mut())))
     }

@@ -75,7 +75,9 @@ pub(super) fn find(spans: &[Span]) -> Vec<Advice> {
         std::cmp::Reverse(all.iter().map(|it| spans[it.earlier].length()).sum::<Duration>())
     });
     let judge = |all: Vec<Suspect>| {
-        let Suspect { later, earlier, blamed, reason } = *all.first()?;
+        // The first are often part of setting up.
+        let Suspect { later, earlier, blamed, reason } =
+            *all.get(all.len().saturating_sub(1) / 2)?;
         let site = spans[blamed].site;
         let sites = FxHashSet::from_iter(all.iter().map(|it| key(spans[it.blamed].site)));
         let holds = |span: &Span, why: Option<Reason>| {

@@ -30,11 +30,8 @@ if (groups.length > MAX_GROUPS) byId("totals").append(faint(`and ${counted(group
 const adviceButtons = data.advice.map(({ site, text, lost, span, spans: about }) => {
   const button = element("button", {}, element("b", {}, `About ${duration(lost)} lost`), `${site} ${text}.`);
   button.onclick = () => {
-    const members = about.map(index => spans[index]);
-    // The first time is often not like the rest.
-    const alike = members.filter(it => it.name === spans[span].name && it.site === spans[span].site);
-    goTo(alike[alike.length >> 1] ?? spans[span]);
-    highlight(button, members);
+    goTo(spans[span]);
+    highlight(button, about.map(index => spans[index]));
   };
   return button;
 });
