@@ -22,7 +22,7 @@ struct Rounds {
     /// Where a flag is read to.
     flag: Lease,
     /// Present once a launch has printed.
-    console: Option<Arc<Console>>,
+    console: Option<Console>,
     /// The latest part, until that has been waited for.
     pending: Option<Arc<Command>>,
 }
@@ -111,11 +111,10 @@ impl Rounds {
     /// As for [`run`].
     unsafe fn print(&mut self, node: &BatchNode) -> Result<()> {
         self.settle()?;
-        let console = self
-            .console
-            .take()
-            .map_or_else(|| Console::new(self.streams.context).map(Arc::new), Ok)?;
-        self.console = Some(Arc::clone(&console));
+        let console = match &mut self.console {
+            Some(console) => console,
+            none => none.insert(Console::new(self.streams.context)?),
+        };
         let [clear, launch, download] = console.around(&node.operation).map(Work::Operation);
         // SAFETY: the console is this thread's alone, and is read once the download is done.
         unsafe {
@@ -125,7 +124,7 @@ impl Rounds {
             let launch = self.pending.take();
             self.submit(node.site, download, Accesses::new())?;
             self.settle()?;
-            console.print(node.site, &node.operation);
+            self.console.iter().for_each(|console| console.print(node.site, &node.operation));
             self.pending = launch;
         }
         self.settle()

@@ -22,7 +22,7 @@ use crate::tokens::{is_scalar, private, private_at, ungrouped};
 const LITERAL_MACROS: [&str; 7] =
     ["file", "line", "column", "module_path", "stringify", "concat", "env"];
 
-/// What the names of the functions start with that say where an item is.
+/// The functions that say where an item is along x. Each has two more, with `_y` and `_z`.
 const POSITIONS: [&str; 6] =
     ["global_id", "global_size", "local_id", "group_id", "group_size", "group_count"];
 
@@ -104,10 +104,14 @@ impl Message {
                 let is_it =
                     |it: &(Option<Ident>, Expr)| it.0.as_ref().is_some_and(|it| it.unraw() == name);
                 self.arguments.iter().position(is_it).unwrap_or_else(|| {
-                    let is_plain = ["self", "Self", "super", "crate", "_"].contains(&name.as_str())
+                    let needs_no_prefix = ["self", "Self", "super", "crate", "_"]
+                        .contains(&name.as_str())
                         || syn::parse_str::<Ident>(name).is_ok();
-                    let name =
-                        if is_plain { Ident::new(name, span) } else { Ident::new_raw(name, span) };
+                    let name = if needs_no_prefix {
+                        Ident::new(name, span)
+                    } else {
+                        Ident::new_raw(name, span)
+                    };
                     let path =
                         syn::ExprPath { attrs: Vec::new(), qself: None, path: name.clone().into() };
                     self.arguments.push((Some(name), Expr::Path(path)));
