@@ -175,8 +175,9 @@ fn advice_names_the_misplaced_wait_and_no_other() -> Result {
             run(&device, 8, Some(way), false)?;
             let mut advice = tracer.finish().advice();
             if way == Way::Chained {
-                assert_eq!(advice[0].problem, Problem::NeedlessWait, "{advice:#?}");
-                assert!(advice.iter().all(|it| it.problem != Problem::SerialQueues), "{advice:#?}");
+                // The rest is about finding the kernel's length.
+                let own = advice.iter().filter(|it| it.site.location.file() == file!());
+                assert_eq!(own.count(), 1, "{advice:#?}");
             }
             advice.retain(|it| it.problem == Problem::NeedlessWait);
             let named =

@@ -191,7 +191,7 @@ impl Device {
     }
 
     /// Gives the driver back the memory of dropped buffers, which is otherwise kept for reuse. It also drops the owners
-    /// of imports that have become idle, without the usual delay.
+    /// of imports that have become idle, without the usual delay, and waits up to a second for any that another thread is dropping.
     ///
     /// This is for sharing the device with other code. Anabranch does it by itself before it runs out.
     pub fn free_idle_memory(&self) {

@@ -18,6 +18,7 @@ use crate::rig::{LEN, ORDERS, Rig, add, reopen, spoil};
 cases![
     import_is_a_buffer_like_any_other if shares_memory,
     owner_is_dropped_once_the_memory_is_idle if shares_memory,
+    #[alone] freeing_idle_memory_waits_for_an_owner_that_is_being_dropped if shares_memory,
     import_refuses_memory_that_does_not_suit if shares_memory,
     import_refuses_memory_of_another_device if has_streams,
     commands_on_a_new_import_follow_those_on_the_old if shares_memory,
@@ -453,5 +454,30 @@ fn loop_lets_go_of_a_flag_that_its_body_does_not_use(rig: &Rig) -> Result<()> {
         queue.replay_while(&round, &whole_alias(&queue, &flag)?, 3)?;
     }
     assert_eq!(queue.read(&values)?, [6; LEN]);
+    Ok(())
+}
+
+fn freeing_idle_memory_waits_for_an_owner_that_is_being_dropped(rig: &Rig) -> Result<()> {
+    struct Slow(std::sync::mpsc::Sender<&'static str>);
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            let _ = self.0.send("started");
+            std::thread::sleep(Duration::from_millis(50));
+            let _ = self.0.send("ended");
+        }
+    }
+    let (queue, [original], gate) =
+        (rig.queue(Order::InOrder)?, rig.buffers([0])?, UserEvent::new());
+    let (sender, drops) = channel();
+    queue.finish()?;
+    // SAFETY: the buffer outlives the import, and is not used meanwhile.
+    let imported =
+        unsafe { queue.import::<u32>(place(&original.export()?, 0), LEN, Slow(sender)) }?;
+    queue.after([&gate.event()]).fill(&imported, 1)?;
+    drop(imported);
+    gate.complete();
+    assert_eq!(drops.recv(), Ok("started"));
+    rig.device.free_idle_memory();
+    assert_eq!(drops.try_recv(), Ok("ended"));
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::fork;
 use crate::info::{DeviceInfo, DeviceSpec, Order};
-use crate::memory::drop_idle_owners;
+use crate::memory::{await_dropped_owners, drop_idle_owners};
 
 /// An open device, which stays open until the process ends.
 #[derive(Clone, Copy)]
@@ -80,6 +80,7 @@ impl DeviceHandle {
         self.0.free_idle_memory();
         if !fork::has_lost_threads() {
             drop_idle_owners();
+            await_dropped_owners();
         }
     }
 }

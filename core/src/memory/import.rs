@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use super::allocation::Allocation;
@@ -20,6 +21,9 @@ use crate::order::{Command, Footprint, Mode};
 
 /// The owners of imports that have become idle under one of the library's locks, where no code of the user's may run.
 static IDLE: Mutex<Vec<ForeignOwner>> = Mutex::new(Vec::new());
+
+/// Read by each thread that is dropping some of those owners.
+static DROPPING: RwLock<()> = RwLock::new(());
 
 static RANGES: Mutex<Ranges> = Mutex::new(Ranges { by_start: BTreeMap::new(), sweep_at: 0 });
 
@@ -36,8 +40,15 @@ pub(crate) fn has_abandoned_imports() -> bool {
 
 /// Drops the owners of imports that have become idle. The caller holds no lock.
 pub(crate) fn drop_idle_owners() {
+    let _dropping = DROPPING.read_recursive();
     let idle = std::mem::take(&mut *IDLE.lock());
     drop(idle);
+}
+
+/// Waits for the owners that other threads are dropping. It gives up after a while, since an owner may need a lock that the
+/// caller holds.
+pub(crate) fn await_dropped_owners() {
+    drop(DROPPING.try_write_for(Duration::from_secs(1)));
 }
 
 /// What keeps imported memory alive. Dropping it ends the import.
