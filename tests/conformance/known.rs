@@ -45,6 +45,7 @@ const LLVMPIPE: &[(Shortcoming, &[&str])] = &[
             "advice_follows_what_the_program_does",
             "finish_follows_commands_that_were_done_already",
             "json_has_slices_and_arrows_and_keeps_names_as_text",
+            "arrows_in_json_lie_within_one_slice_where_those_touch",
             "environment_traces_a_whole_program",
         ],
     ),
@@ -75,6 +76,9 @@ const TRACED_PAIRS: [&str; 3] = [
     "step_of_heat_moves_its_halos_and_nothing_else",
 ];
 
+const CRASHING: [&str; 2] =
+    ["every_type_can_be_shuffled_and_summed", "messages_are_those_of_the_host"];
+
 pub(crate) fn about(rig: &Rig, topic: &str, case: &str) -> Known {
     let listed = LLVMPIPE.iter().find(|(_, cases)| cases.contains(&case));
     match topic {
@@ -83,7 +87,7 @@ pub(crate) fn about(rig: &Rig, topic: &str, case: &str) -> Known {
         }
         _ if !rig.is_llvmpipe() => Known::Passes,
         "kernels::differential" => Known::Skip("its compiler takes minutes for such long kernels"),
-        _ if case == "every_type_can_be_shuffled_and_summed" => Known::Skip("its compiler crashes"),
+        _ if CRASHING.contains(&case) => Known::Skip("its compiler crashes"),
         _ => listed.map_or(Known::Passes, |(shortcoming, _)| Known::Fails(shortcoming)),
     }
 }
